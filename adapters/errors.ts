@@ -1,0 +1,41 @@
+export type ErrorCode =
+  | "invalid-option"
+  | "invalid-request"
+  | "unsupported-platform"
+  | "unauthorized"
+  | "forbidden"
+  | "title-not-allowed"
+  | "destination-not-allowed"
+  | "title-not-found"
+  | "session-not-found"
+  | "destination-in-use"
+  | "destination-unusable"
+  | "session-conflict"
+  | "session-over"
+  | "not-transport-stream"
+  | "no-clock"
+  | "no-such-program"
+  | "no-keyframe"
+  | "position-out-of-range"
+  | "cannot-wind"
+  | "rate-too-low"
+  | "invalid-playlist"
+  | "unsupported-playlist"
+  | "origin-failed"
+  | "title-changed"
+  | "no-capacity"
+  | "draining"
+  | "closed";
+
+/** A failure that a user can act on: a stable code, and a detail that names the cause. */
+export class SlicecastError extends Error {
+  override readonly name: string = "SlicecastError";
+  readonly code: ErrorCode;
+  readonly detail: string;
+
+  constructor(code: ErrorCode, detail: string, options?: ErrorOptions) {
+    super(`${code}: ${detail}`, options);
+    this.code = code;
+    this.detail = detail;
+  }
+}

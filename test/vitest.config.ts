@@ -1,0 +1,17 @@
+import { fileURLToPath } from "node:url";
+import { defineConfig } from "vitest/config";
+
+const root = fileURLToPath(new URL("..", import.meta.url));
+const shared = { root, testTimeout: 60_000, hookTimeout: 60_000 };
+
+export default defineConfig({
+  test: {
+    root,
+    // Most tests wait on a paced stream, so more of them fit than there are cores.
+    maxWorkers: 3,
+    projects: [
+      { test: { ...shared, name: "unit", include: ["test/**/*.test.ts"], exclude: ["test/interop/**"] } },
+      { test: { ...shared, name: "interop", include: ["test/interop/**/*.test.ts"] } },
+    ],
+  },
+});
