@@ -24,6 +24,9 @@ export type ErrorCode =
   | "origin-failed"
   | "title-changed"
   | "no-capacity"
+  | "not-found"
+  | "request-too-large"
+  | "internal"
   | "draining"
   | "closed";
 
