@@ -1,0 +1,80 @@
+import type { Seconds } from "../../../adapters/time.ts";
+
+const STARTS_HALF_LIFE: Seconds = 3600;
+/** A paused viewer is expected back after this long, plus as long as the pause has lasted. */
+const PAUSE: Seconds = 60;
+
+/** A viewer who is paused (scale 0) or winding, and was at `position` at time `at`. */
+export interface Wanderer {
+  position: Seconds;
+  scale: number;
+  at: Seconds;
+}
+
+/** Where one title's viewers are, and how often a new one starts it. */
+export class Title {
+  readonly name: string;
+  /** Viewers and cached slices that refer to it. */
+  holders = 0;
+  /** For each playing viewer, the time at which it was or would have been at position 0. Playing keeps them sorted. */
+  readonly #epochs: Seconds[] = [];
+  readonly #wanderers = new Set<Wanderer>();
+  #starts = 0;
+  #startedAt: Seconds = Number.NEGATIVE_INFINITY;
+
+  constructor(name: string) {
+    this.name = name;
+  }
+
+  countStart(now: Seconds): void {
+    this.#starts = this.#startsAt(now) + 1;
+    this.#startedAt = now;
+  }
+
+  /** Starts a second. */
+  startRate(now: Seconds): number {
+    return (this.#startsAt(now) * Math.LN2) / STARTS_HALF_LIFE;
+  }
+
+  add(viewer: Seconds | Wanderer): void {
+    if (typeof viewer === "number") this.#epochs.splice(this.#firstFrom(viewer), 0, viewer);
+    else this.#wanderers.add(viewer);
+  }
+
+  delete(viewer: Seconds | Wanderer): void {
+    if (typeof viewer === "number") this.#epochs.splice(this.#firstFrom(viewer), 1);
+    else this.#wanderers.delete(viewer);
+  }
+
+  /** Playing time until the nearest viewer reads `[start, end)`; infinite if none is heading there. */
+  distance(start: Seconds, end: Seconds, now: Seconds): Seconds {
+    // A viewer about to leave the stretch has no more use for it.
+    const last = end - Math.min(0.5, (end - start) / 2);
+    const next = this.#firstFrom(now - last);
+    let nearest = next < this.#epochs.length ? (this.#epochs[next] as number) + start - now : Number.POSITIVE_INFINITY;
+    if (this.#wanderers.size > 0) {
+      // Winding at n times the speed gets there n times sooner but reads about one byte in n, which cancels out.
+      for (const { position, scale, at } of this.#wanderers) {
+        const here = position + scale * (now - at);
+        if (scale < 0 ? here < start : here > last) continue;
+        const way = Math.max(0, scale < 0 ? here - end : start - here);
+        nearest = Math.min(nearest, scale === 0 ? way + PAUSE + now - at : way);
+      }
+    }
+    return Math.max(0, nearest);
+  }
+
+  #startsAt(now: Seconds): number {
+    return this.#starts * Math.exp(((this.#startedAt - now) * Math.LN2) / STARTS_HALF_LIFE);
+  }
+
+  #firstFrom(epoch: Seconds): number {
+    let low = 0;
+    for (let high = this.#epochs.length; low < high; ) {
+      const middle = (low + high) >> 1;
+      if ((this.#epochs[middle] as number) < epoch) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+}

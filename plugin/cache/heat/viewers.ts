@@ -1,0 +1,108 @@
+import type { Seconds } from "../../../adapters/time.ts";
+import { Title, type Wanderer } from "./title.ts";
+
+/** Titles remembered though they have neither a viewer nor a cached slice. */
+export const MAX_IDLE_TITLES = 20_000;
+/** HTTP readers followed between their requests. */
+export const MAX_READERS = 20_000;
+const READER_TIMEOUT: Seconds = 30;
+/** A viewing that begins within this much of a title's beginning is a start. */
+const OPENING: Seconds = 15;
+/** A playing viewer this close to where it was expected needs no new entry. */
+const DRIFT: Seconds = 0.25;
+
+export interface Viewer {
+  /** `scale` is 1 when playing, 0 when paused, and the speed when winding. */
+  move(position: Seconds, scale: number, now: Seconds): void;
+  leave(): void;
+}
+
+/** Every viewer's playhead, by title. */
+export class Audience {
+  readonly #titles = new Map<string, Title>();
+  readonly #idle = new Set<Title>();
+  /** Least recently seen first. */
+  readonly #readers = new Map<string, { viewer: Viewer; position: Seconds; seenAt: Seconds }>();
+  #expiredAt: Seconds = Number.NEGATIVE_INFINITY;
+
+  /** How many titles are remembered. */
+  get titles(): number {
+    return this.#titles.size;
+  }
+
+  join(name: string, position: Seconds, now: Seconds): Viewer {
+    const title = this.hold(name);
+    if (position < OPENING) title.countStart(now);
+    let entry: Seconds | Wanderer | undefined = now - position;
+    title.add(entry);
+    return {
+      move(position, scale, now) {
+        if (entry === undefined || isExpected(entry, position, scale, now)) return;
+        title.delete(entry);
+        entry = scale === 1 ? now - position : { position, scale, at: now };
+        title.add(entry);
+      },
+      leave: () => {
+        if (entry === undefined) return;
+        title.delete(entry);
+        entry = undefined;
+        this.release(title);
+      },
+    };
+  }
+
+  /**
+   * An HTTP client reads `title` at `position`. It stays a viewer between its requests, until it falls silent.
+   * Returns whether it has moved on from an earlier position, and so is worth a prefetch.
+   */
+  follow(client: string, title: string, position: Seconds, now: Seconds): boolean {
+    this.expire(now);
+    const key = `${client} ${title}`;
+    const known = this.#readers.get(key);
+    if (!known && this.#readers.size >= MAX_READERS) return false;
+    const viewer = known?.viewer ?? this.join(title, position, now);
+    viewer.move(position, 1, now);
+    this.#readers.delete(key);
+    this.#readers.set(key, { viewer, position, seenAt: now });
+    return known !== undefined && position > known.position;
+  }
+
+  /** Drops the HTTP readers that have fallen silent. */
+  expire(now: Seconds): void {
+    if (now - this.#expiredAt < 1) return;
+    this.#expiredAt = now;
+    for (const [key, { viewer, seenAt }] of this.#readers) {
+      if (now - seenAt < READER_TIMEOUT) break;
+      viewer.leave();
+      this.#readers.delete(key);
+    }
+  }
+
+  /** The title's record, which is kept at least until the matching `release`. */
+  hold(name: string): Title {
+    let title = this.#titles.get(name);
+    if (!title) {
+      title = new Title(name);
+      this.#titles.set(name, title);
+    }
+    if (title.holders++ === 0) this.#idle.delete(title);
+    return title;
+  }
+
+  release(title: Title): void {
+    if (--title.holders > 0) return;
+    this.#idle.add(title);
+    if (this.#idle.size <= MAX_IDLE_TITLES) return;
+    // In batches, because finding a Set's first entry walks over all the deleted ones.
+    for (const oldest of this.#idle) {
+      this.#idle.delete(oldest);
+      this.#titles.delete(oldest.name);
+      if (this.#idle.size <= MAX_IDLE_TITLES * 0.9) break;
+    }
+  }
+}
+
+function isExpected(entry: Seconds | Wanderer, position: Seconds, scale: number, now: Seconds): boolean {
+  if (typeof entry === "number") return scale === 1 && Math.abs(now - position - entry) < DRIFT;
+  return scale === 0 && entry.scale === 0 && Math.abs(position - entry.position) < DRIFT;
+}
