@@ -1,0 +1,280 @@
+// Checks a transport stream against TR 101 290 as it comes, in constant memory.
+import { SECOND, stepBetween } from "../../adapters/mpegts/clock.ts";
+import {
+  hasPcr,
+  hasTransportError,
+  isDiscontinuity,
+  isScrambled,
+  NULL_PID,
+  PACKET_BITS,
+  PACKET_BYTES,
+  pcrOf,
+  pidOf,
+  SYNC_BYTE,
+  startsUnit,
+} from "../../adapters/mpegts/packet.ts";
+import { stampsOf } from "../../adapters/mpegts/pes.ts";
+import type { Seconds } from "../../adapters/time.ts";
+import { Faults, Repetition } from "./faults.ts";
+import { Framer } from "./framer.ts";
+import { PCR_INTERVAL, type PcrContext, PcrTrack } from "./pcr.ts";
+import { Pid } from "./pid.ts";
+import type { Report } from "./report.ts";
+import { Series } from "./series.ts";
+import { StreamTime } from "./stream-time.ts";
+import { Tables } from "./tables.ts";
+import { Timekeeper } from "./timekeeper.ts";
+
+export type { Check, Fault, Report } from "./report.ts";
+
+const PTS_INTERVAL: Seconds = 0.7;
+
+export interface AnalyserOptions {
+  /** How long a listed audio or video PID may be absent (1.6). The default is 5 s. */
+  readonly pidTimeout?: Seconds;
+}
+
+/** What carried the stream, told of what it may have caused. */
+export interface Carrier {
+  /** The counter, or a constant rate, shows packets to be missing between two offsets. */
+  onMissing(by: "counter" | "rate", packets: number, from: number, to: number): void;
+  onAdvance(measured: boolean): void;
+}
+
+export class Analyser {
+  readonly time = new StreamTime();
+  readonly faults = new Faults(this.time);
+  packets = 0;
+  readonly #timekeeper = new Timekeeper(this.time);
+  readonly #framer = new Framer(this.faults, (bytes, at, stride, base) => this.#readRun(bytes, at, stride, base));
+  readonly #tables = new Tables(this.faults, this.time, () => this.#relist());
+  readonly #pids = new Array<Pid | undefined>(NULL_PID + 1).fill(undefined);
+  readonly #known: Pid[] = [];
+  #due: Pid[] = [];
+  #firstPcrPid: number | undefined;
+  readonly #pidTimeout: Seconds;
+  readonly #carrier: Carrier | undefined;
+  readonly #pcrContext: PcrContext = {
+    faults: this.faults,
+    time: this.time,
+    intervalsMs: new Series(0.25, Math.max),
+    accuracyNs: new Series(0.25, Math.max),
+    packets: () => this.packets,
+    nulls: () => this.#pids[NULL_PID]?.packets ?? 0,
+    onMissing: (pid, packets, from, to) => {
+      if (pid === this.#firstPcrPid) this.#carrier?.onMissing("rate", packets, from, to);
+    },
+  };
+
+  constructor({ pidTimeout = 5 }: AnalyserOptions = {}, carrier?: Carrier) {
+    this.#pidTimeout = pidTimeout;
+    this.#carrier = carrier;
+    this.time.onAdvance = (measured) => {
+      this.#checkRepetition();
+      carrier?.onAdvance(measured);
+    };
+  }
+
+  get bytes(): number {
+    return this.#framer.bytes;
+  }
+
+  /** Takes the next bytes, cut anywhere. It keeps no reference to them. */
+  push(bytes: Uint8Array): void {
+    this.#framer.push(bytes);
+  }
+
+  /** Ends the stream. Call it once. */
+  finish(): Report {
+    this.#framer.push(new Uint8Array(0), true);
+    this.#timekeeper.end(this.bytes);
+    for (const { pcrs } of this.#known) pcrs?.fit();
+    this.#checkWhatNeverCame();
+    this.time.flush();
+    return this.#report();
+  }
+
+  #readRun(bytes: Uint8Array, from: number, stride: number, base: number): number {
+    let at = from;
+    do {
+      this.#readPacket(bytes, at, base + at);
+      at += stride;
+    } while (at + PACKET_BYTES <= bytes.length && bytes[at] === SYNC_BYTE);
+    return at;
+  }
+
+  #readPacket(bytes: Uint8Array, at: number, offset: number): void {
+    this.packets++;
+    const pid = pidOf(bytes, at);
+    if (hasTransportError(bytes, at)) {
+      this.#readDamaged(pid, bytes, at, offset);
+      return;
+    }
+    const state = this.#pids[pid] ?? this.#add(pid);
+    state.packets++;
+    if (pid === NULL_PID) return;
+    const continuity = state.follow(bytes, at);
+    if (typeof continuity !== "string") this.#break(state, continuity, offset);
+    state.offset = offset;
+    if (isScrambled(bytes, at) && state.scrambledPackets++ === 0) this.#noteScrambled(state, offset);
+    if (state.pcrs && isDiscontinuity(bytes, at)) state.pcrs.flagged = true;
+    if (continuity !== "duplicate") {
+      if (state.kind === "table") this.#tables.read(pid, bytes, at, offset);
+      else if (startsUnit(bytes, at)) this.#readPes(state, bytes, at, offset);
+    }
+    if (hasPcr(bytes, at)) this.#readPcr(state, bytes, at, offset);
+  }
+
+  /** Nothing in a damaged packet can be trusted, so it raises no other error; it only keeps its counter running. */
+  #readDamaged(pid: number, bytes: Uint8Array, at: number, offset: number): void {
+    this.faults.raise({ check: "2.1", pid, offset, detail: "the transport error indicator is set" });
+    const state = this.#pids[pid];
+    if (!state) return;
+    state.packets++;
+    if (state.expects(bytes, at)) state.follow(bytes, at);
+    this.#tables.interrupt(pid);
+  }
+
+  #break(state: Pid, { lost, detail }: { lost: number; detail: string }, offset: number): void {
+    const { pid, offset: since } = state;
+    state.lostPackets += lost;
+    this.#tables.interrupt(pid);
+    this.#carrier?.onMissing("counter", lost, since, offset);
+    if (!this.faults.holeBetween(since, offset)) this.faults.addHole(since, offset, "source");
+    this.faults.raise({ check: "1.4", pid, offset, detail, since });
+  }
+
+  #noteScrambled(state: Pid, offset: number): void {
+    this.time.when(offset, (time) => {
+      state.firstScrambled = { offset, time };
+    });
+  }
+
+  #readPcr(state: Pid, bytes: Uint8Array, at: number, offset: number): void {
+    this.#firstPcrPid ??= state.pid;
+    state.pcrs ??= new PcrTrack(state.pid, this.#pcrContext);
+    this.#timekeeper.read(state.pcrWitness, offset, state.pcrs.read(pcrOf(bytes, at), offset));
+  }
+
+  #readPes(state: Pid, bytes: Uint8Array, at: number, offset: number): void {
+    const stamps = stampsOf(bytes, at);
+    // Scrambling hides the PTS, which is no fault of it.
+    if (state.due) this.time.when(offset, stamps || isScrambled(bytes, at) ? state.due.pts.see : state.due.pts.expect);
+    if (!stamps || !(state.due || state.kind === "unlisted")) return;
+    const step = state.dts === undefined ? -1 : stepBetween(state.dts, stamps.dts);
+    state.dts = stamps.dts;
+    this.#timekeeper.read(state.dtsWitness, offset, step >= 0 && step <= SECOND ? step : undefined);
+  }
+
+  #add(pid: number): Pid {
+    const state = new Pid(pid);
+    this.#pids[pid] = state;
+    this.#known.push(state);
+    if (pid === NULL_PID) state.kind = "null";
+    this.#nameTable(state);
+    return state;
+  }
+
+  #nameTable(state: Pid): void {
+    const name = this.#tables.nameOf(state.pid);
+    if (name) [state.kind, state.name] = ["table", name];
+    else if (state.kind === "table") state.kind = "unlisted";
+  }
+
+  /** Gives each PID the part that the tables now give it. */
+  #relist(): void {
+    const due = new Set<Pid>();
+    for (const state of this.#known) this.#nameTable(state);
+    for (const { pcrPid, streams } of this.#tables.programs.values()) {
+      const clock = pcrPid === null ? undefined : (this.#pids[pcrPid] ?? this.#add(pcrPid));
+      if (clock?.kind === "unlisted") clock.kind = "pcr";
+      for (const { pid, kind, codec } of streams) {
+        const state = this.#pids[pid] ?? this.#add(pid);
+        if (state.name === "PAT" || state.name === "PMT" || pid === NULL_PID) continue;
+        [state.kind, state.name] = [kind, codec];
+        // Subtitles, cues and data come only when there is something to say.
+        if (kind === "video" || kind === "audio") due.add(state);
+      }
+    }
+    for (const state of this.#due) if (!due.has(state)) state.due = undefined;
+    this.#due = [...due];
+    for (const state of due) {
+      const { pid } = state;
+      state.due ??= {
+        packet: new Repetition(this.faults, { check: "1.6", pid, what: "packet", limit: this.#pidTimeout }),
+        pts: new Repetition(this.faults, { check: "2.5", pid, what: "PTS", limit: PTS_INTERVAL }),
+        seen: 0,
+      };
+    }
+  }
+
+  #checkRepetition(): void {
+    const { time } = this;
+    this.#tables.checkRepetition();
+    for (const { due, offset, packets } of this.#due) {
+      if (due && due.seen !== packets) {
+        due.seen = packets;
+        due.packet.restart(time.at(offset), offset);
+      }
+      due?.packet.expect(time.now, time.offset);
+    }
+  }
+
+  #checkWhatNeverCame(): void {
+    const end = { offset: this.bytes, time: this.time.now };
+    for (const pid of new Set([...this.#tables.programs.values()].map(({ pcrPid }) => pcrPid))) {
+      const pcrs = pid === null ? undefined : this.#pids[pid]?.pcrs;
+      // The time after the last PCR is a guess, so it is judged loosely.
+      const silence = end.time - (pcrs?.time ?? 0);
+      if (pid === null || silence <= (pcrs ? 1 : PCR_INTERVAL / SECOND)) continue;
+      const detail = pcrs ? `no PCR in the last ${silence.toFixed(1)} s` : "the programme's PCR PID carries no PCR";
+      this.faults.raise({ check: "2.3a", pid, offset: end.offset, detail }, end.time);
+    }
+    for (const { pid, firstScrambled: first } of this.#tables.hasCat ? [] : this.#known) {
+      const detail = "packets are scrambled, but there is no CAT";
+      if (first) this.faults.raise({ check: "2.6", pid, offset: first.offset, detail }, first.time);
+    }
+  }
+
+  #report(): Report {
+    const { bytes, packets, faults } = this;
+    const stride = this.#framer.stride ?? PACKET_BYTES;
+    const duration = this.time.isKnown ? this.time.now : null;
+    const rateOf = (packets: number) => (duration ? Math.round((packets * PACKET_BITS) / duration) : null);
+    const pids = this.#known.toSorted((a, b) => a.pid - b.pid);
+    const { step, values } = this.time.bytes.plot();
+    // A last step that is not full would look like a drop in the rate.
+    const rates = values
+      .slice(0, Math.floor(this.time.now / step))
+      .map((n) => ((n ?? 0) / stride / step) * PACKET_BITS);
+    return {
+      bytes,
+      packets,
+      packetSize: this.#framer.stride ?? null,
+      skippedBytes: Math.max(0, bytes - packets * stride),
+      duration,
+      bitrate: rateOf(packets),
+      errors: faults.errors,
+      causes: faults.causes,
+      faults: faults.listed.toSorted((a, b) => a.offset - b.offset),
+      lostPackets: pids.reduce((total, { lostPackets }) => total + lostPackets, 0),
+      programs: [...this.#tables.programs.values()],
+      pids: pids.map(({ pid, kind, name, packets, scrambledPackets, lostPackets }) => {
+        return { pid, kind, name, packets, bitrate: rateOf(packets), scrambledPackets, lostPackets };
+      }),
+      pcr: pids.flatMap(({ pcrs }) => pcrs?.report() ?? []),
+      plots: {
+        bitrate: { step, values: rates.map(Math.round) },
+        pcrIntervalMs: this.#pcrContext.intervalsMs.plot(),
+        pcrAccuracyNs: this.#pcrContext.accuracyNs.plot(),
+      },
+    };
+  }
+}
+
+/** Analyses a whole stream. */
+export function analyse(bytes: Uint8Array, options?: AnalyserOptions): Report {
+  const analyser = new Analyser(options);
+  analyser.push(bytes);
+  return analyser.finish();
+}

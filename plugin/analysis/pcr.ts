@@ -1,0 +1,146 @@
+// The PCRs of one PID: checks 2.3a, 2.3b and 2.4.
+import { MILLISECOND, SECOND, stepBetween, type Ticks } from "../../adapters/mpegts/clock.ts";
+import type { Seconds } from "../../adapters/time.ts";
+import { fitConstantRate, type Interval } from "./accuracy.ts";
+import type { Faults } from "./faults.ts";
+import type { PcrReport } from "./report.ts";
+import type { Series } from "./series.ts";
+import type { StreamTime } from "./stream-time.ts";
+
+export const PCR_INTERVAL: Ticks = 100 * MILLISECOND;
+/** A longer step is a break in the clock, not time. */
+export const LONGEST_STEP: Ticks = 10 * SECOND;
+const NANOSECOND: Ticks = SECOND / 1e9;
+const TOLERANCE: Ticks = 500 * NANOSECOND;
+/** Intervals to which one rate is fitted. */
+const WINDOW = 64;
+
+export interface PcrContext {
+  readonly faults: Faults;
+  readonly time: StreamTime;
+  readonly intervalsMs: Series;
+  readonly accuracyNs: Series;
+  /** The stream's packets so far, and its null packets. */
+  packets(): number;
+  nulls(): number;
+  /** Told of packets that a constant rate shows to be missing between two offsets. */
+  onMissing(pid: number, packets: number, from: number, to: number): void;
+}
+
+interface Sample extends Interval {
+  readonly from: number;
+  readonly offset: number;
+  time: Seconds | null;
+}
+
+const inMs = (ticks: Ticks): string => `${(ticks / MILLISECOND).toFixed(1)} ms`;
+
+export class PcrTrack {
+  /** A discontinuity indicator has come since the last PCR. */
+  flagged = false;
+  /** Where and when the last PCR came. */
+  offset = 0;
+  time: Seconds = 0;
+  #count = 0;
+  #flags = 0;
+  #pcr: Ticks = 0;
+  #packet = 0;
+  #lastStep: Ticks | undefined;
+  #steps = { count: 0, total: 0, longest: 0 };
+  #window: Sample[] = [];
+  #nullsBeforeWindow = 0;
+  #constantIntervals = 0;
+  #worstError: Ticks = 0;
+  readonly #pid: number;
+  readonly #context: PcrContext;
+
+  constructor(pid: number, context: PcrContext) {
+    this.#pid = pid;
+    this.#context = context;
+  }
+
+  /** Takes a PCR. Returns the time since the one before, unless the clock broke in between. */
+  read(pcr: Ticks, offset: number): Ticks | undefined {
+    const packet = this.#context.packets();
+    if (this.#window.length >= WINDOW) this.fit();
+    if (this.#count > 0 && this.flagged) this.#flags++;
+    const step = this.#count > 0 && !this.flagged ? this.#check(stepBetween(this.#pcr, pcr), offset) : undefined;
+    const sample: Sample = { packets: packet - this.#packet, ticks: step ?? 0, from: this.offset, offset, time: null };
+    if (step === undefined) this.fit();
+    else this.#window.push(sample);
+    this.#context.time.when(offset, (time) => {
+      sample.time = time;
+      this.time = time ?? 0;
+      if (step !== undefined) this.#context.intervalsMs.add(this.time, step / MILLISECOND);
+    });
+    this.#count++;
+    this.#pcr = pcr;
+    this.#packet = packet;
+    this.offset = offset;
+    this.flagged = false;
+    return step;
+  }
+
+  #check(step: Ticks, offset: number): Ticks | undefined {
+    const isTime = step >= 0 && step <= LONGEST_STEP;
+    const wasRegular = this.#lastStep !== undefined && this.#lastStep <= PCR_INTERVAL;
+    if (isTime) {
+      this.#lastStep = step;
+      this.#steps.count++;
+      this.#steps.total += step;
+      this.#steps.longest = Math.max(this.#steps.longest, step);
+    }
+    if (step >= 0 && step <= PCR_INTERVAL) return step;
+
+    // Only the bytes in between tell a PCR that came late from a clock that jumped.
+    const byBytes = this.#context.time.estimate(offset - this.offset);
+    const { faults } = this.#context;
+    const isWhole = faults.holeBetween(this.offset, offset) === undefined;
+    const jumped = wasRegular && isWhole && byBytes <= PCR_INTERVAL && step > 4 * byBytes;
+    const wasLate = isTime ? !jumped : byBytes > LONGEST_STEP / 2;
+    const where = { pid: this.#pid, offset, since: this.offset };
+    if (wasLate) faults.raise({ ...where, check: "2.3a", detail: `no PCR for ${inMs(isTime ? step : byBytes)}` });
+    faults.raise({ ...where, check: "2.3b", detail: `the PCR stepped by ${inMs(step)} with no flag` });
+    return isTime && !jumped ? step : undefined;
+  }
+
+  /** Judges the accuracy of the PCRs since the last fit. */
+  fit(): void {
+    const { faults, accuracyNs, nulls, onMissing } = this.#context;
+    const samples = this.#window.splice(0);
+    const deviations = fitConstantRate(samples, nulls() > this.#nullsBeforeWindow) ?? [];
+    this.#nullsBeforeWindow = nulls();
+    this.#constantIntervals += deviations.length;
+    for (const [n, { missing, error: rest }] of deviations.entries()) {
+      const { packets, ticks, from, offset, time } = samples[n] as Sample;
+      const [before, after] = [deviations[n - 1], deviations[n + 1]];
+      const returns = missing === -(before?.missing ?? 0);
+      const lasts = missing > 0 && !returns && missing !== -(after?.missing ?? 0);
+      if (lasts) onMissing(this.#pid, missing, from, offset);
+      // Packets known to be lost have been reported as that, and are not the clock's fault.
+      const excused = missing === 0 || returns || faults.holeBetween(from, offset) !== undefined;
+      const error = excused ? rest : rest + (missing * ticks) / Math.max(1, packets + missing);
+      this.#worstError = Math.max(this.#worstError, Math.abs(error));
+      accuracyNs.add(time ?? this.time, Math.abs(error) / NANOSECOND);
+      // A clock that shifts and stays there is one fault, not one for each later PCR.
+      if (Math.abs(error) > TOLERANCE && Math.abs(error - (before?.error ?? 0)) > TOLERANCE) {
+        const detail = `the PCR is ${Math.round(error / NANOSECOND)} ns from its place`;
+        faults.raise({ check: "2.4", pid: this.#pid, offset, detail }, time ?? undefined);
+      }
+    }
+  }
+
+  report(): PcrReport {
+    const { count, total, longest } = this.#steps;
+    const constantBitrate = this.#constantIntervals > count / 2;
+    return {
+      pid: this.#pid,
+      count: this.#count,
+      meanIntervalMs: count > 0 ? total / count / MILLISECOND : null,
+      maxIntervalMs: count > 0 ? longest / MILLISECOND : null,
+      flaggedDiscontinuities: this.#flags,
+      constantBitrate,
+      accuracyNs: constantBitrate ? Math.round(this.#worstError / NANOSECOND) : null,
+    };
+  }
+}

@@ -1,0 +1,112 @@
+// What an analysis finds, as plain data. This is also the shape of `analyze --json`.
+import type { StreamKind } from "../../adapters/mpegts/codecs.ts";
+import type { Seconds } from "../../adapters/time.ts";
+
+/** The first- and second-priority checks of ETSI TR 101 290. */
+export const CHECKS = {
+  "1.1": "Sync loss",
+  "1.2": "Sync byte",
+  "1.3": "PAT",
+  "1.4": "Continuity",
+  "1.5": "PMT",
+  "1.6": "PID",
+  "2.1": "Transport",
+  "2.2": "CRC",
+  "2.3a": "PCR repetition",
+  "2.3b": "PCR discontinuity",
+  "2.4": "PCR accuracy",
+  "2.5": "PTS",
+  "2.6": "CAT",
+} as const;
+
+export type Check = keyof typeof CHECKS;
+
+/** Where a fault arose: in the file or encoder, on the network, or because the analyser itself dropped datagrams. */
+export type Cause = "source" | "delivery" | "analyser";
+
+export interface Fault {
+  readonly check: Check;
+  /** Null where no packet could be read. */
+  readonly pid: number | null;
+  /** Stream time since the first byte; null in a stream with no clock. */
+  readonly time: Seconds | null;
+  readonly offset: number;
+  readonly cause: Cause;
+  readonly detail: string;
+}
+
+/** Values at equal steps of time from zero; null where nothing was measured. */
+export interface Plot {
+  readonly step: Seconds;
+  readonly values: (number | null)[];
+}
+
+export interface PidReport {
+  readonly pid: number;
+  readonly kind: StreamKind | "table" | "pcr" | "null" | "unlisted";
+  /** The codec, or the table's name. */
+  readonly name: string;
+  readonly packets: number;
+  readonly bitrate: number | null;
+  readonly scrambledPackets: number;
+  /** By the continuity counter, which cannot see a run of 16. */
+  readonly lostPackets: number;
+}
+
+export interface ProgramReport {
+  readonly number: number;
+  readonly pmtPid: number;
+  readonly pcrPid: number | null;
+  readonly streams: { pid: number; type: number; kind: StreamKind; codec: string }[];
+}
+
+export interface PcrReport {
+  readonly pid: number;
+  readonly count: number;
+  readonly meanIntervalMs: number | null;
+  readonly maxIntervalMs: number | null;
+  readonly flaggedDiscontinuities: number;
+  readonly constantBitrate: boolean;
+  /** The worst distance from the time that byte position gives; null unless the bit rate is constant. */
+  readonly accuracyNs: number | null;
+}
+
+export interface DeliveryReport {
+  readonly protocol: "udp" | "rtp";
+  readonly datagrams: number;
+  readonly duration: Seconds;
+  /** The spread of arrival time less PCR time: all of it, and its middle 99.9%. Null in a stream with no clock. */
+  readonly jitterMs: number | null;
+  readonly jitter999Ms: number | null;
+  readonly longestSilenceMs: number;
+  /** RFC 4445, in the worst second: the delay factor, and transport packets lost or out of order. */
+  readonly mdi: { readonly delayFactorMs: number | null; readonly mediaLossRate: number };
+  /** Transport packets that the network lost. */
+  readonly lostPackets: number;
+  readonly rtp: { lost: number; reordered: number; duplicates: number; restarts: number } | null;
+  /** Datagrams that reached this machine and that the analyser had no room for. They are not counted as lost. */
+  readonly analyserDrops: number;
+  readonly plots: { readonly jitterMs: Plot; readonly delayFactorMs: Plot; readonly lostPackets: Plot };
+}
+
+export interface Report {
+  readonly bytes: number;
+  readonly packets: number;
+  readonly packetSize: number | null;
+  /** Bytes in no whole packet: before the first, after the last, or while sync was lost. */
+  readonly skippedBytes: number;
+  /** Null in a stream with neither PCRs nor timestamps, where no repetition can be checked. */
+  readonly duration: Seconds | null;
+  readonly bitrate: number | null;
+  readonly errors: Record<Check, number>;
+  readonly causes: Record<Cause, number>;
+  /** The first faults of each check, by offset. `errors` counts them all. */
+  readonly faults: Fault[];
+  readonly lostPackets: number;
+  readonly programs: ProgramReport[];
+  readonly pids: PidReport[];
+  readonly pcr: PcrReport[];
+  readonly plots: { readonly bitrate: Plot; readonly pcrIntervalMs: Plot; readonly pcrAccuracyNs: Plot };
+  /** Only for a stream that came as datagrams. */
+  readonly delivery?: DeliveryReport;
+}
