@@ -53,18 +53,18 @@ export class Audience {
 
   /**
    * An HTTP client reads `title` at `position`. It stays a viewer between its requests, until it falls silent.
-   * Returns whether it has moved on from an earlier position, and so is worth a prefetch.
+   * Returns how far it has moved on since its last request: 0 if it is new, or has gone back.
    */
-  follow(client: string, title: string, position: Seconds, now: Seconds): boolean {
+  follow(client: string, title: string, position: Seconds, now: Seconds): Seconds {
     this.expire(now);
     const key = `${client} ${title}`;
     const known = this.#readers.get(key);
-    if (!known && this.#readers.size >= MAX_READERS) return false;
+    if (!known && this.#readers.size >= MAX_READERS) return 0;
     const viewer = known?.viewer ?? this.join(title, position, now);
     viewer.move(position, 1, now);
     this.#readers.delete(key);
     this.#readers.set(key, { viewer, position, seenAt: now });
-    return known !== undefined && position > known.position;
+    return known ? Math.max(0, position - known.position) : 0;
   }
 
   /** Drops the HTTP readers that have fallen silent. */
