@@ -1,0 +1,76 @@
+#pragma once
+
+#include "arena.h"
+#include "pacer.h"
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+namespace slicecast {
+
+/// Owns pacers, streams and sockets for the JavaScript thread, which names them by number. Every number is checked:
+/// a wrong one throws std::out_of_range or std::logic_error.
+class Engine {
+public:
+  using Id = std::uint32_t;
+
+  Engine(std::shared_ptr<Arena> arena, std::span<const Pace> paces);
+
+  struct Entry {
+    Entry(const Shape& shape, std::optional<Rtp> rtp) : stream(shape, rtp) {}
+    Stream stream;
+    std::shared_ptr<const Patch> patch = std::make_shared<const Patch>();
+    std::shared_ptr<Sender> sender;
+    std::string group;
+    Pacer* pacer = nullptr;
+    bool isStarted = false;
+    std::unique_lock<std::mutex> hold{stream.hold, std::defer_lock};
+  };
+
+  Id open(const Shape& shape, std::optional<Rtp> rtp);
+  /// Gives a stream a pacer and a socket. Streams of one `group` on one pacer share sockets.
+  void connect(Id id, std::size_t pacer, const std::string& group, const Route& route, const Address& to);
+  void start(Id id);
+  /// Frees a stream, unless its pacer must let go of it first: then it is stopped, and the result is false.
+  bool free(Id id);
+
+  Entry& entry(Id id) { return *entries_.at(id); }
+  /// Bytes of the arena, for a run.
+  [[nodiscard]] std::span<const std::uint8_t> extent(std::size_t address, std::size_t bytes) const;
+  [[nodiscard]] std::span<const std::unique_ptr<Pacer>> pacers() const { return pacers_; }
+  /// Streams on a socket that cannot segment.
+  [[nodiscard]] std::size_t unsegmentedStreams() const;
+
+  /// Shapes what is due by `horizon` on a stream that has no pacer, and hands over each datagram with its time.
+  template <typename Take> void pull(Id id, Ticks horizon, std::size_t mostDatagrams, Take take) {
+    Entry& pulled = entry(id);
+    if (pulled.pacer != nullptr) {
+      throw std::logic_error("a paced stream cannot be pulled");
+    }
+    Stream& stream = pulled.stream;
+    for (Ticks due = stream.shaper.due(); due <= horizon && due < kNever && mostDatagrams > 0; batch_.clear()) {
+      const Ticks time = std::exchange(due, stream.shapeBurst(batch_, due, due, false));
+      for (Message& message : batch_.messages()) {
+        message.sentBytes = message.bytes;
+        message.sentDatagrams = 1;
+        stream.count(message);
+        take(message, time);
+        mostDatagrams -= mostDatagrams > 0 ? 1 : 0;
+      }
+    }
+    stream.mark();
+    stream.publish();
+  }
+
+private:
+  std::shared_ptr<Arena> arena_;
+  Id nextId_ = 1;
+  Batch batch_;
+  std::unordered_map<std::string, std::vector<std::weak_ptr<Sender>>> senders_;
+  std::unordered_map<Id, std::unique_ptr<Entry>> entries_;
+  /// Last, so that the threads end before anything that they use.
+  std::vector<std::unique_ptr<Pacer>> pacers_;
+};
+
+} // namespace slicecast

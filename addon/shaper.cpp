@@ -1,0 +1,316 @@
+#include "shaper.h"
+
+#include <algorithm>
+
+namespace slicecast {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Ticks kPcrInterval = 40ms;
+constexpr Ticks kTableInterval = 100ms;
+/// Keeps an added packet inside its interval, whatever is rounded or sent in between.
+constexpr Ticks kPcrMargin = 1ms;
+constexpr Ticks kTableMargin = 5ms;
+/// A timestamp further than this from the clock is damaged, or belongs to another programme.
+constexpr Ticks kFurthestStamp = 20s;
+/// How far padding may hold back a packet whose decode time it cannot read.
+constexpr Ticks kBlindSlack = 500ms;
+constexpr double kTickBitsPerPacket = kPacketBytes * 8.0 * Ticks::period::den;
+
+/// A packet without payload does not advance the counter (ISO 13818-1, 2.4.3.3).
+unsigned counterAfter(const PidState& state, PacketView packet) { return state.counter + (hasPayload(packet) ? 1 : 0); }
+
+void renumber(Packet packet, PidState& state) {
+  setCounter(packet, counterAfter(state, packet));
+  state.counter = counterOf(packet);
+  state.rebases = true;
+}
+
+void renumberAsSource(Packet packet, PidState& state) {
+  if (state.rebases) {
+    state.shift = (counterAfter(state, packet) - counterOf(packet)) & 0x0fU;
+    state.rebases = false;
+  }
+  setCounter(packet, counterOf(packet) + state.shift);
+  state.counter = counterOf(packet);
+}
+
+} // namespace
+
+Ticks Shaper::slotTime(std::int64_t slot) const {
+  return Ticks{static_cast<std::int64_t>(static_cast<double>(slot) * kTickBitsPerPacket / shape_.padTo)};
+}
+
+Ticks Shaper::nextSlot() const { return isPadded() ? slotTime(slot_) : time_ + shape_.fillerStep; }
+
+Pid Shaper::outputPid(PacketView packet) const {
+  const Pid pid = pidOf(packet);
+  for (const auto& [from, to] : run_->patch->pids) {
+    if (from == pid) {
+      return to;
+    }
+  }
+  return pid;
+}
+
+bool Shaper::isLeftOut(PacketView packet) const {
+  return run_->patch->rewrites && (pidOf(packet) == kNullPid ? isPadded() : outputPid(packet) == kNullPid);
+}
+
+bool Shaper::hasDatagram() const {
+  std::size_t packets = run_->count - index_;
+  for (const Run* run = run_; packets < shape_.packetsPerDatagram && !run->has(kLast);) {
+    if (run->has(kFiller) && run->end >= kNever) {
+      return true;
+    }
+    run = run->next.load(std::memory_order_acquire);
+    if (run == nullptr) {
+      return false;
+    }
+    packets += run->count;
+  }
+  return true;
+}
+
+/// Padding and filler send in even slots. A PCR or a table takes the last slot that is soon enough for it.
+Shaper::Next Shaper::inSlot(Kind otherwise) const {
+  const Patch& patch = *run_->patch;
+  const Ticks time = nextSlot();
+  const Ticks following = isPadded() ? slotTime(slot_ + 1) : time + shape_.fillerStep;
+  const bool tablesAreDue = owesTables_ || following + (following - time) - lastTables_ > kTableInterval;
+  if (patch.pcrPid != kNullPid && (following - lastPcr_ > kPcrInterval || (owesPcr_ && !owesTables_))) {
+    return {Kind::pcr, time};
+  }
+  return {tableBytes_ > 0 || (tablesAreDue && !patch.tables.empty()) ? Kind::table : otherwise, time};
+}
+
+Shaper::Next Shaper::amidSource() const {
+  Next next{Kind::source, std::max(run_->timeOf(index_), time_)};
+  if (isPadded()) {
+    return inSlot(run_->timeOf(index_) <= nextSlot() ? Kind::source : Kind::null);
+  }
+  if (owesTables_ || owesPcr_) {
+    return {owesTables_ ? Kind::table : Kind::pcr, next.time};
+  }
+  const auto goFirstIfDue = [&](Kind kind, Ticks due) {
+    if (due < next.time) {
+      next = {kind, std::max(due, time_)};
+    }
+  };
+  if (run_->has(kAddPcrs) && run_->patch->pcrPid != kNullPid) {
+    goFirstIfDue(Kind::pcr, lastPcr_ + kPcrInterval - kPcrMargin);
+  }
+  if (run_->has(kRepeatTables) && !run_->patch->tables.empty()) {
+    goFirstIfDue(Kind::table, lastTables_ + kTableInterval - kTableMargin);
+  }
+  return next;
+}
+
+Shaper::Next Shaper::filler(bool midDatagram) const {
+  if (!isQuiet()) {
+    return inSlot(Kind::null);
+  }
+  return midDatagram ? Next{Kind::null, time_} : Next{Kind::none, kNever};
+}
+
+Shaper::Next Shaper::peek(bool midDatagram) {
+  if (tableBytes_ > 0) {
+    return isPadded() ? inSlot(Kind::table) : Next{Kind::table, time_};
+  }
+  while (state_ == State::flowing) {
+    if (index_ < run_->count) {
+      if (!isLeftOut(run_->packet(index_))) {
+        return amidSource();
+      }
+      ++index_;
+    } else if (run_->has(kFiller) && (isQuiet() ? run_->end >= kNever : nextSlot() < run_->end)) {
+      return filler(midDatagram);
+    } else if (run_->has(kLast)) {
+      state_ = State::finished;
+    } else if (const Run* next = run_->next.load(std::memory_order_acquire)) {
+      enter(*next);
+    } else {
+      state_ = State::starved;
+    }
+  }
+  if (state_ == State::starved || (midDatagram && isPadded())) {
+    return filler(midDatagram);
+  }
+  return {Kind::none, kNever};
+}
+
+void Shaper::enter(const Run& run) {
+  run_ = &run;
+  index_ = 0;
+  if (run.has(kRebase | kNewClock)) {
+    pids_.forEach([&](PidState& state) {
+      state.rebases = true;
+      state.owesDiscontinuity = state.owesDiscontinuity || run.has(kNewClock);
+    });
+  }
+  owesTables_ = (owesTables_ || run.has(kAnnounce)) && !run.patch->tables.empty();
+  owesPcr_ = (owesPcr_ || run.has(kAnnounce)) && run.patch->pcrPid != kNullPid;
+}
+
+Ticks Shaper::due() {
+  // Starving between two datagrams, not inside one, leaves nothing to pad out.
+  if (state_ == State::flowing && !hasDatagram()) {
+    state_ = State::starved;
+  }
+  return peek(false).time;
+}
+
+void Shaper::prefetch(Ticks horizon) const {
+  constexpr double kMostPackets = 48;
+  const double ahead = static_cast<double>((horizon - run_->timeOf(index_)).count()) / (run_->ticksPerPacket + 1);
+  const auto packets = static_cast<std::size_t>(std::clamp(ahead, 0.0, kMostPackets)) + shape_.packetsPerDatagram;
+  for (std::size_t index = index_; index < std::min(run_->count, index_ + packets); ++index) {
+    __builtin_prefetch(run_->packet(index).data());
+  }
+}
+
+void Shaper::rejoin() {
+  if (state_ == State::starved) {
+    state_ = State::flowing;
+  }
+}
+
+void Shaper::shape(Batch& batch) {
+  for (std::size_t packets = 0; packets < shape_.packetsPerDatagram;) {
+    const Next next = peek(packets > 0);
+    if (next.kind == Kind::none) {
+      return;
+    }
+    if (next.kind == Kind::source && !run_->patch->rewrites && !isPadded()) {
+      packets += passUntouched(batch, shape_.packetsPerDatagram - packets);
+    } else {
+      emit(batch, next);
+      ++packets;
+    }
+  }
+}
+
+/// Sends packets from where they lie. Their headers are read all the same, since a join must carry on from them.
+std::size_t Shaper::passUntouched(Batch& batch, std::size_t most) {
+  const Run& run = *run_;
+  const std::size_t count = std::min(most, run.count - index_);
+  for (std::size_t index = index_; index < index_ + count; ++index) {
+    const PacketView packet = run.packet(index);
+    PidState& state = pids_[pidOf(packet)];
+    state.counter = counterOf(packet);
+    if (startsUnit(packet)) {
+      noteStamps(packet, findStamps(packet), state, run.timeOf(index));
+    }
+    batch.refer(packet);
+  }
+  index_ += count;
+  time_ = std::max(time_, run.timeOf(index_ - 1));
+  return count;
+}
+
+void Shaper::emit(Batch& batch, Next next) {
+  const Patch& patch = *run_->patch;
+  const Packet packet = batch.stage<kPacketBytes>();
+  time_ = next.time;
+  ++slot_;
+  switch (next.kind) {
+  case Kind::source:
+    std::ranges::copy(run_->packet(index_), packet.begin());
+    rewrite(packet);
+    ++index_;
+    break;
+  case Kind::table:
+    std::copy_n(&patch.tables[tableBytes_], kPacketBytes, packet.begin());
+    renumber(packet, pids_[pidOf(packet)]);
+    lastTables_ = tableBytes_ == 0 ? time_ : lastTables_;
+    tableBytes_ = (tableBytes_ + kPacketBytes) % patch.tables.size();
+    owesTables_ = owesTables_ && tableBytes_ > 0;
+    break;
+  case Kind::pcr: {
+    PidState& state = pids_[patch.pcrPid];
+    writeEmpty(packet, patch.pcrPid);
+    setCounter(packet, state.counter);
+    setPcr(packet, time_ + patch.clock);
+    setDiscontinuity(packet, std::exchange(state.owesDiscontinuity, false));
+    lastPcr_ = time_;
+    owesPcr_ = false;
+    break;
+  }
+  default:
+    writeEmpty(packet, kNullPid);
+  }
+}
+
+void Shaper::rewrite(Packet packet) {
+  const Patch& patch = *run_->patch;
+  const Pid pid = outputPid(packet);
+  if (pid == kNullPid) {
+    return;
+  }
+  PidState& state = pids_[pid];
+  setPid(packet, pid);
+  if (run_->has(kRenumber)) {
+    renumber(packet, state);
+  } else {
+    renumberAsSource(packet, state);
+  }
+  if (hasAdaptation(packet)) {
+    // Where the shaper keeps the clock going, the source's flag would announce a jump that is gone.
+    if (pid == patch.pcrPid && run_->has(kAddPcrs)) {
+      setDiscontinuity(packet, false);
+    }
+    if (hasPcr(packet)) {
+      restampPcr(packet, state, run_->timeOf(index_));
+    }
+  }
+  if (startsUnit(packet)) {
+    const StampPlaces places = findStamps(packet);
+    if (places.pts != 0) {
+      shiftStamp(packet, places.pts, patch.offset);
+    }
+    if (places.dts != places.pts) {
+      shiftStamp(packet, places.dts, patch.offset);
+    }
+    noteStamps(packet, places, state, time_);
+  }
+  if (isPadded() && hasPayload(packet)) {
+    const Ticks due = run_->timeOf(index_);
+    if (time_ > std::max(due + shape_.padSlack, state.isStamped ? state.dts : due + kBlindSlack)) {
+      state_ = State::overrun;
+    }
+  }
+}
+
+void Shaper::restampPcr(Packet packet, PidState& state, Ticks due) {
+  const Patch& patch = *run_->patch;
+  if (std::exchange(state.owesDiscontinuity, false)) {
+    setDiscontinuity(packet, true);
+  }
+  if (state.pid != patch.pcrPid) {
+    setPcr(packet, pcrOf(packet) + patch.offset + (time_ - due));
+    return;
+  }
+  const Ticks stated = time_ + stepBetween(time_ + patch.clock, pcrOf(packet) + patch.offset);
+  // An added PCR can overtake the source's next, where the source repeats values.
+  lastPcr_ = isPadded() || run_->has(kRetime) || stated < lastPcr_ ? std::max(time_, lastPcr_) : stated;
+  setPcr(packet, lastPcr_ + patch.clock);
+}
+
+void Shaper::noteStamps(PacketView packet, StampPlaces places, PidState& state, Ticks time) const {
+  state.isStamped = false;
+  if (places.pts == 0) {
+    return;
+  }
+  const auto leadOf = [&](std::size_t at) { return stepBetween(time + run_->patch->clock, stampAt(packet, at)); };
+  const Ticks ptsLead = leadOf(places.pts);
+  const Ticks dtsLead = leadOf(places.dts);
+  if (std::chrono::abs(ptsLead) < kFurthestStamp && std::chrono::abs(dtsLead) < kFurthestStamp) {
+    state.isStamped = true;
+    state.step = state.dts == -kNever ? Ticks::zero() : time + dtsLead - state.dts;
+    state.dts = time + dtsLead;
+    state.latestPts = std::max(state.latestPts, time + ptsLead);
+  }
+}
+
+} // namespace slicecast
