@@ -5,7 +5,7 @@ import type { Policy } from "./policy.ts";
 /** The playing time of 8 MiB at 3.75 Mb/s: a slice that a viewer reaches in this time has heat 1. */
 const UNIT: Seconds = 18;
 
-/** Expected reads a second: by the nearest viewer, and by one who has yet to start the title. */
+/** The sooner a slice is read again, the hotter: by the nearest viewer, or by one who has yet to start the title. */
 export const audience: Policy = {
   heat(slice, now) {
     const { title, start, end } = slice;
@@ -13,6 +13,6 @@ export const audience: Policy = {
     const future = 1 / (start + 1 / title.startRate(now));
     // A plain object may be read in any order, so its repeated reads count too.
     const repeated = slice.placed ? 0 : ((readsAt(slice, now) - 1) * Math.LN2) / READS_HALF_LIFE;
-    return UNIT * (present + Math.max(future, repeated));
+    return UNIT * Math.max(present, future, repeated);
   },
 };

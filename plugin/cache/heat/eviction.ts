@@ -12,7 +12,7 @@ import type { Audience } from "./viewers.ts";
 const POLICIES: Record<HeatName, Policy> = { audience, frequency, lru };
 
 /** Slices scored afresh, in turn, at each eviction: this finds those that have cooled since they were offered. */
-const SWEEP = 8;
+const SWEEP = 4;
 /** Up to this many slices, all are scored at each eviction. */
 const SMALL_CACHE = 64;
 

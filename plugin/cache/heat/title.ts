@@ -1,6 +1,7 @@
 import type { Seconds } from "../../../adapters/time.ts";
 
-const STARTS_HALF_LIFE: Seconds = 3600;
+/** The count of starts halves every hour. */
+const STARTS_DECAY = Math.LN2 / 3600;
 /** A paused viewer is expected back after this long, plus as long as the pause has lasted. */
 const PAUSE: Seconds = 60;
 
@@ -18,32 +19,31 @@ export class Title {
   holders = 0;
   /** For each playing viewer, the time at which it was or would have been at position 0. Playing keeps them sorted. */
   readonly #epochs: Seconds[] = [];
-  readonly #wanderers = new Set<Wanderer>();
-  #starts = 0;
-  #startedAt: Seconds = Number.NEGATIVE_INFINITY;
+  #wanderers: Set<Wanderer> | undefined;
+  /** When the count of starts will have decayed to 1. */
+  #fadesAt: Seconds = Number.NEGATIVE_INFINITY;
 
   constructor(name: string) {
     this.name = name;
   }
 
   countStart(now: Seconds): void {
-    this.#starts = this.#startsAt(now) + 1;
-    this.#startedAt = now;
+    this.#fadesAt = now + Math.log1p(this.#startsAt(now)) / STARTS_DECAY;
   }
 
   /** Starts a second. */
   startRate(now: Seconds): number {
-    return (this.#startsAt(now) * Math.LN2) / STARTS_HALF_LIFE;
+    return this.#startsAt(now) * STARTS_DECAY;
   }
 
   add(viewer: Seconds | Wanderer): void {
     if (typeof viewer === "number") this.#epochs.splice(this.#firstFrom(viewer), 0, viewer);
-    else this.#wanderers.add(viewer);
+    else this.#wanderers = (this.#wanderers ?? new Set<Wanderer>()).add(viewer);
   }
 
   delete(viewer: Seconds | Wanderer): void {
     if (typeof viewer === "number") this.#epochs.splice(this.#firstFrom(viewer), 1);
-    else this.#wanderers.delete(viewer);
+    else if (this.#wanderers?.delete(viewer) && this.#wanderers.size === 0) this.#wanderers = undefined;
   }
 
   /** Playing time until the nearest viewer reads `[start, end)`; infinite if none is heading there. */
@@ -52,7 +52,7 @@ export class Title {
     const last = end - Math.min(0.5, (end - start) / 2);
     const next = this.#firstFrom(now - last);
     let nearest = next < this.#epochs.length ? (this.#epochs[next] as number) + start - now : Number.POSITIVE_INFINITY;
-    if (this.#wanderers.size > 0) {
+    if (this.#wanderers) {
       // Winding at n times the speed gets there n times sooner but reads about one byte in n, which cancels out.
       for (const { position, scale, at } of this.#wanderers) {
         const here = position + scale * (now - at);
@@ -65,7 +65,7 @@ export class Title {
   }
 
   #startsAt(now: Seconds): number {
-    return this.#starts * Math.exp(((this.#startedAt - now) * Math.LN2) / STARTS_HALF_LIFE);
+    return Math.exp((this.#fadesAt - now) * STARTS_DECAY);
   }
 
   #firstFrom(epoch: Seconds): number {
