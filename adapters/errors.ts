@@ -13,12 +13,14 @@ export type ErrorCode =
   | "session-conflict"
   | "session-over"
   | "not-transport-stream"
+  | "invalid-capture"
   | "no-clock"
   | "no-such-program"
   | "no-keyframe"
   | "position-out-of-range"
   | "cannot-wind"
   | "rate-too-low"
+  | "invalid-trace"
   | "invalid-playlist"
   | "unsupported-playlist"
   | "origin-failed"
@@ -27,6 +29,7 @@ export type ErrorCode =
   | "not-found"
   | "request-too-large"
   | "internal"
+  | "cannot-listen"
   | "draining"
   | "closed";
 
