@@ -75,7 +75,29 @@ interface NativeEngine {
   close(): void;
 }
 
+export interface ListenAddress {
+  /** A local IP address, or a multicast group to join. */
+  readonly host: string;
+  /** Zero takes a free one. */
+  readonly port: number;
+  /** An address of the interface to join on. */
+  readonly localaddr?: string;
+  /** Makes the join source-specific. */
+  readonly sources?: readonly string[];
+}
+
+export interface NativeReceiver {
+  /** Moves whole arrivals, laid out as in receiver.h, and returns the bytes written. */
+  drain(into: Uint8Array): number;
+  ports(): Float64Array;
+  dropped(): Float64Array;
+  /** Queues what the kernel still holds, and receives no more. */
+  stop(): void;
+  close(): void;
+}
+
 export interface Native {
+  Receiver: new (addresses: Required<ListenAddress>[], queueBytes: number) => NativeReceiver;
   Arena: new (bytes: number) => NativeArena;
   Engine: new (arena: NativeArena, burst: Ticks, cpus: Int32Array) => NativeEngine;
   measureCeiling(route: Route, datagramsPerMessage: number, seconds: Seconds): Float64Array;

@@ -1,0 +1,73 @@
+// Datagrams with their kernel timestamps, from the addon's receiver.
+import { setTimeout as sleep } from "node:timers/promises";
+import { SlicecastError } from "../../adapters/errors.ts";
+import type { Seconds } from "../../adapters/time.ts";
+import { type ListenAddress, loadAddon, type NativeReceiver } from "../../addon/addon.ts";
+
+/**
+ * `socket` is the address's place in the list. `payload` is valid only during the call. `time` counts from the start
+ * of listening. `dropped` is how many of this socket's datagrams found no room here since its previous one.
+ */
+export type OnDatagram = (socket: number, payload: Buffer, time: Seconds, dropped: number) => void;
+
+/** The size of the addon's `Arrival`, whose fields `drain` reads. */
+const HEADER_BYTES = 16;
+const DRAIN_MS = 10;
+/** A datagram that has just been sent may still be on its way through the kernel. */
+const SETTLE_MS = 10;
+
+export class Listener {
+  /** The port of each address, which is news where 0 was asked for. */
+  readonly ports: readonly number[];
+  readonly #receiver: NativeReceiver;
+  readonly #batch = Buffer.allocUnsafeSlow(1 << 18);
+  readonly #queueBytes: number;
+  readonly #onDatagram: OnDatagram;
+  readonly #timer: NodeJS.Timeout;
+  #closed: Promise<number[]> | undefined;
+
+  constructor(addresses: readonly ListenAddress[], onDatagram: OnDatagram, queueBytes = 32 << 20) {
+    const { Receiver } = loadAddon();
+    try {
+      this.#receiver = new Receiver(
+        addresses.map(({ host, port, localaddr = "", sources = [] }) => ({ host, port, localaddr, sources })),
+        queueBytes,
+      );
+    } catch (cause) {
+      throw new SlicecastError("destination-unusable", (cause as Error).message, { cause });
+    }
+    this.ports = [...this.#receiver.ports()];
+    this.#queueBytes = queueBytes;
+    this.#onDatagram = onDatagram;
+    this.#timer = setInterval(() => this.#drain(), DRAIN_MS);
+  }
+
+  /** Hands over what has arrived and closes the sockets. Gives, for each, how many datagrams found no room here. */
+  close(): Promise<number[]> {
+    this.#closed ??= sleep(SETTLE_MS).then(() => {
+      clearInterval(this.#timer);
+      this.#receiver.stop();
+      const dropped = [...this.#receiver.dropped()];
+      this.#drain();
+      this.#receiver.close();
+      return dropped;
+    });
+    return this.#closed;
+  }
+
+  #drain(): void {
+    const batch = this.#batch;
+    // One queue's worth at most, so that a flood cannot hold the event loop for ever.
+    for (let budget = this.#queueBytes; budget > 0; ) {
+      const length = this.#receiver.drain(batch);
+      if (length === 0) return;
+      budget -= length;
+      for (let at = 0; at < length; ) {
+        const end = at + HEADER_BYTES + batch.readUInt16LE(at + 14);
+        const payload = batch.subarray(at + HEADER_BYTES, end);
+        this.#onDatagram(batch.readUInt16LE(at + 12), payload, batch.readDoubleLE(at), batch.readUInt32LE(at + 8));
+        at = (end + 7) & ~7;
+      }
+    }
+  }
+}
