@@ -1,0 +1,115 @@
+// The transport streams in a capture, and the datagrams of one of them.
+import { SlicecastError } from "../errors.ts";
+import { PACKET_BYTES, SYNC_BYTE } from "../mpegts/packet.ts";
+import { parseRtp, protocolOf } from "../rtp.ts";
+import type { Seconds } from "../time.ts";
+import { type Bookmark, readFrames } from "./capture.ts";
+import { isKnownLink, nameOf, udpIn } from "./udp.ts";
+
+export interface Flow {
+  /** `SOURCE:PORT>DESTINATION:PORT` */
+  readonly name: string;
+  readonly key: string;
+  readonly protocol: "udp" | "rtp";
+  datagrams: number;
+  /** Of those, the ones that the capture holds only in part. */
+  cut: number;
+}
+
+export interface CapturedDatagram {
+  readonly time: Seconds;
+  readonly payload: Buffer;
+}
+
+const MOST_FLOWS = 10_000;
+const MOST_SHOWN = 20;
+
+/** Other protocols start with a "G" now and then, but do not go on in packets. */
+function carriesPackets(datagram: Buffer, isWhole: boolean): boolean {
+  const payload = parseRtp(datagram)?.payload ?? datagram;
+  return !isWhole || payload.length === PACKET_BYTES || payload[PACKET_BYTES] === SYNC_BYTE;
+}
+
+/** The UDP flows that carry a transport stream, busiest first. */
+export async function listFlows(path: string): Promise<Flow[]> {
+  const flows = new Map<string, Flow>();
+  let unknownLink: number | undefined;
+  for await (const { frames } of readFrames(path)) {
+    for (const frame of frames) {
+      if (!isKnownLink(frame.link)) unknownLink = frame.link;
+      const udp = udpIn(frame);
+      if (!udp) continue;
+      const { key, payload, isWhole } = udp;
+      const protocol = flows.has(key) ? undefined : protocolOf(payload);
+      if (protocol && carriesPackets(payload, isWhole)) {
+        if (flows.size === MOST_FLOWS) {
+          throw new SlicecastError("invalid-capture", `the capture has over ${MOST_FLOWS} streams. Filter it first.`);
+        }
+        flows.set(key, { name: nameOf(key), key, protocol, datagrams: 0, cut: 0 });
+      }
+      const flow = flows.get(key);
+      if (flow) flow.datagrams++;
+      if (flow && !isWhole) flow.cut++;
+    }
+  }
+  if (flows.size > 0) return [...flows.values()].sort((a, b) => b.datagrams - a.datagrams);
+  const why = unknownLink === undefined ? "" : `: its link type ${unknownLink} is not Ethernet, raw IP or Linux "any"`;
+  throw new SlicecastError("not-transport-stream", `the capture has no MPEG-TS over UDP or RTP${why}`);
+}
+
+/** `choice` is the destination's port, host or both, or a flow's whole name. */
+function matches({ name }: Flow, choice: string): boolean {
+  const destination = name.slice(name.indexOf(">") + 1);
+  const colon = destination.lastIndexOf(":");
+  const host = destination.slice(0, colon);
+  const wanted = choice.toLowerCase().replace(/^(udp|rtp):\/\/@?|\s/g, "");
+  return [name, destination, host, host.replace(/[[\]]/g, ""), destination.slice(colon + 1)].includes(wanted);
+}
+
+/** The one flow that fits the choice, or the capture's only one. */
+export async function chooseFlow(path: string, choice?: string): Promise<Flow> {
+  const all = await listFlows(path);
+  const fitting = choice === undefined ? all : all.filter((flow) => matches(flow, choice));
+  const [flow] = fitting;
+  if (!flow || fitting.length > 1) {
+    const shown = flow ? fitting : all;
+    const lines = shown.slice(0, MOST_SHOWN).map((f) => `  ${f.name}  ${f.protocol}, ${f.datagrams} datagrams`);
+    if (shown.length > MOST_SHOWN) lines.push(`  and ${shown.length - MOST_SHOWN} more`);
+    const problem = flow
+      ? `the capture has ${fitting.length} such streams`
+      : `no stream in the capture fits "${choice}"`;
+    throw new SlicecastError("invalid-option", `${problem}. Choose one with --flow:\n${lines.join("\n")}`);
+  }
+  if (flow.cut > 0) {
+    const why = "by the snap length (capture with -s 0) or by IP fragmentation";
+    throw new SlicecastError("invalid-capture", `${flow.cut} datagrams of ${flow.name} are cut short, ${why}`);
+  }
+  return flow;
+}
+
+/** Captured on its sender, a UDP GSO message is one frame that holds several RTP datagrams end to end. */
+function splitRtp(message: Buffer): Buffer[] {
+  const first = parseRtp(message);
+  if (!first) return [message];
+  let size = first.payload.byteOffset - message.byteOffset;
+  while (message[size] === SYNC_BYTE) size += PACKET_BYTES;
+  if (size >= message.length || parseRtp(message.subarray(size))?.ssrc !== first.ssrc) return [message];
+  return Array.from({ length: Math.ceil(message.length / size) }, (_, n) => message.subarray(n * size, (n + 1) * size));
+}
+
+/** A flow's datagrams, in the batches of `readFrames`. */
+export async function* readFlow(
+  path: string,
+  flow: Flow,
+  from?: Bookmark,
+): AsyncGenerator<{ start: Bookmark; datagrams: CapturedDatagram[] }> {
+  for await (const { start, frames } of readFrames(path, from)) {
+    const datagrams = frames.flatMap((frame) => {
+      const udp = udpIn(frame);
+      if (udp?.key !== flow.key) return [];
+      const payloads = flow.protocol === "rtp" ? splitRtp(udp.payload) : [udp.payload];
+      return payloads.map((payload) => ({ time: frame.time, payload }));
+    });
+    yield { start, datagrams };
+  }
+}
