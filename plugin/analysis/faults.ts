@@ -15,9 +15,12 @@ export interface Finding {
   readonly since?: number;
 }
 
+export const noErrors = () =>
+  Object.fromEntries(Object.keys(CHECKS).map((check) => [check, 0])) as Record<Check, number>;
+
 export class Faults {
-  readonly errors = Object.fromEntries(Object.keys(CHECKS).map((check) => [check, 0])) as Record<Check, number>;
-  readonly causes: Record<Cause, number> = { source: 0, delivery: 0, analyser: 0 };
+  readonly errors = noErrors();
+  readonly causes = { source: noErrors(), delivery: noErrors(), analyser: noErrors() };
   readonly listed: Fault[] = [];
   readonly #holes: { from: number; to: number; cause: Cause }[] = [];
   readonly #time: StreamTime;
@@ -39,7 +42,7 @@ export class Faults {
   /** Without a `time`, the fault gets that of its offset as soon as the stream's clock tells it. */
   raise({ check, pid, offset, detail, since }: Finding, time?: Seconds | null): void {
     const cause = (since === undefined ? undefined : this.holeBetween(since, offset)) ?? "source";
-    this.causes[cause]++;
+    this.causes[cause][check]++;
     if (++this.errors[check] > MOST_LISTED) return;
     const list = (time: Seconds | null) => this.listed.push({ check, pid, time, offset, cause, detail });
     if (time === undefined) this.#time.when(offset, list);

@@ -14,6 +14,8 @@ const NANOSECOND: Ticks = SECOND / 1e9;
 const TOLERANCE: Ticks = 500 * NANOSECOND;
 /** Intervals to which one rate is fitted. */
 const WINDOW = 64;
+/** Intervals held back from a fit, so that the last one has enough and holes in sparse PIDs have come to light. */
+const HELD_BACK = 16;
 
 export interface PcrContext {
   readonly faults: Faults;
@@ -27,7 +29,7 @@ export interface PcrContext {
   onMissing(pid: number, packets: number, from: number, to: number): void;
 }
 
-interface Sample extends Interval {
+interface Sample extends Omit<Interval, "hasHole"> {
   readonly from: number;
   readonly offset: number;
   time: Seconds | null;
@@ -62,7 +64,7 @@ export class PcrTrack {
   /** Takes a PCR. Returns the time since the one before, unless the clock broke in between. */
   read(pcr: Ticks, offset: number): Ticks | undefined {
     const packet = this.#context.packets();
-    if (this.#window.length >= WINDOW) this.fit();
+    if (this.#window.length >= WINDOW + HELD_BACK) this.fit(WINDOW);
     if (this.#count > 0 && this.flagged) this.#flags++;
     const step = this.#count > 0 && !this.flagged ? this.#check(stepBetween(this.#pcr, pcr), offset) : undefined;
     const sample: Sample = { packets: packet - this.#packet, ticks: step ?? 0, from: this.offset, offset, time: null };
@@ -95,19 +97,24 @@ export class PcrTrack {
     // Only the bytes in between tell a PCR that came late from a clock that jumped.
     const byBytes = this.#context.time.estimate(offset - this.offset);
     const { faults } = this.#context;
-    const isWhole = faults.holeBetween(this.offset, offset) === undefined;
-    const jumped = wasRegular && isWhole && byBytes <= PCR_INTERVAL && step > 4 * byBytes;
+    // No network takes the clock far back.
+    const hole = step < -SECOND ? undefined : faults.holeBetween(this.offset, offset);
+    // The hole's time is spread over the whole interval, so it explains whatever is late in any part of that.
+    if (hole) faults.addHole(this.offset, offset, hole);
+    const jumped = wasRegular && !hole && byBytes <= PCR_INTERVAL && step > 4 * byBytes;
     const wasLate = isTime ? !jumped : byBytes > LONGEST_STEP / 2;
-    const where = { pid: this.#pid, offset, since: this.offset };
+    const where = { pid: this.#pid, offset, since: hole && this.offset };
     if (wasLate) faults.raise({ ...where, check: "2.3a", detail: `no PCR for ${inMs(isTime ? step : byBytes)}` });
     faults.raise({ ...where, check: "2.3b", detail: `the PCR stepped by ${inMs(step)} with no flag` });
     return isTime && !jumped ? step : undefined;
   }
 
   /** Judges the accuracy of the PCRs since the last fit. */
-  fit(): void {
+  fit(count = this.#window.length): void {
     const { faults, accuracyNs, nulls, onMissing } = this.#context;
-    const samples = this.#window.splice(0);
+    const samples = this.#window
+      .splice(0, count)
+      .map((sample) => ({ ...sample, hasHole: faults.holeBetween(sample.from, sample.offset) !== undefined }));
     const deviations = fitConstantRate(samples, nulls() > this.#nullsBeforeWindow) ?? [];
     this.#nullsBeforeWindow = nulls();
     this.#constantIntervals += deviations.length;

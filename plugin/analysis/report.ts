@@ -75,7 +75,7 @@ export interface DeliveryReport {
   readonly protocol: "udp" | "rtp";
   readonly datagrams: number;
   readonly duration: Seconds;
-  /** The spread of arrival time less PCR time: all of it, and its middle 99.9%. Null in a stream with no clock. */
+  /** How late datagrams are for their PCR time, against the earliest nearby: the worst, and 99.9% of them. */
   readonly jitterMs: number | null;
   readonly jitter999Ms: number | null;
   readonly longestSilenceMs: number;
@@ -99,7 +99,8 @@ export interface Report {
   readonly duration: Seconds | null;
   readonly bitrate: number | null;
   readonly errors: Record<Check, number>;
-  readonly causes: Record<Cause, number>;
+  /** The same counts, shared out by cause. */
+  readonly causes: Record<Cause, Record<Check, number>>;
   /** The first faults of each check, by offset. `errors` counts them all. */
   readonly faults: Fault[];
   readonly lostPackets: number;
@@ -109,4 +110,9 @@ export interface Report {
   readonly plots: { readonly bitrate: Plot; readonly pcrIntervalMs: Plot; readonly pcrAccuracyNs: Plot };
   /** Only for a stream that came as datagrams. */
   readonly delivery?: DeliveryReport;
+}
+
+/** A report, and the name of what it is about. */
+export interface Analysis extends Report {
+  readonly source: string;
 }

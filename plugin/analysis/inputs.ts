@@ -1,0 +1,106 @@
+// Analyses what is stored: a file, a capture or a URL.
+import { open } from "node:fs/promises";
+import { unescape as percentDecode } from "node:querystring";
+import { SlicecastError } from "../../adapters/errors.ts";
+import { looksLike } from "../../adapters/mpegts/sync.ts";
+import { isCapture, startsCapture } from "../../adapters/pcap/capture.ts";
+import { chooseFlow, readFlow } from "../../adapters/pcap/flows.ts";
+import type { Seconds } from "../../adapters/time.ts";
+import { Analyser, type AnalyserOptions } from "./analyser.ts";
+import { DeliveryAnalyser } from "./delivery.ts";
+import type { Analysis } from "./report.ts";
+
+export interface InputOptions extends AnalyserOptions {
+  /** Stop after this much of the stream. */
+  readonly duration?: Seconds;
+  readonly flow?: string;
+  /** Ends the reading early. What has been read is still reported. */
+  readonly signal?: AbortSignal;
+}
+
+/** Whole packets of each of the three sizes, so that pieces of a sound file need no joining. */
+const PIECE_BYTES = 4 * 153_408;
+/** With a duration, the time is looked at after each of these. */
+const STEP_BYTES = 188 * 16;
+const MOST_JUNK_BYTES = 16 << 20;
+
+/** The next piece is read while the caller works on this one. */
+async function* piecesOf(path: string): AsyncGenerator<Uint8Array> {
+  const file = await open(path);
+  let [ready, spare] = [Buffer.allocUnsafeSlow(PIECE_BYTES), Buffer.allocUnsafeSlow(PIECE_BYTES)];
+  let reading = file.read(ready, 0, PIECE_BYTES);
+  try {
+    for (let { bytesRead } = await reading; bytesRead > 0; { bytesRead } = await reading) {
+      reading = file.read(spare, 0, PIECE_BYTES);
+      yield ready.subarray(0, bytesRead);
+      [ready, spare] = [spare, ready];
+    }
+  } finally {
+    await reading.finally(() => file.close());
+  }
+}
+
+async function analysePieces(source: string, pieces: AsyncIterable<Uint8Array>, options: InputOptions) {
+  const { duration = Infinity, signal } = options;
+  const analyser = new Analyser(options);
+  const step = duration === Infinity ? PIECE_BYTES : STEP_BYTES;
+  const wantsMore = () => analyser.time.now < duration && (analyser.packets > 0 || analyser.bytes < MOST_JUNK_BYTES);
+  let head: Buffer | undefined;
+  try {
+    for await (const piece of pieces) {
+      head ??= Buffer.from(piece.subarray(0, 64));
+      if (startsCapture(head)) {
+        throw new SlicecastError("invalid-capture", `${source} is a capture, which is read only from a regular file`);
+      }
+      for (let at = 0; at < piece.length && wantsMore(); at += step) analyser.push(piece.subarray(at, at + step));
+      if (!wantsMore() || signal?.aborted) break;
+    }
+  } catch (error) {
+    if (!signal?.aborted || !head) throw error;
+  }
+  const report = analyser.finish();
+  if (report.packets > 0) return { source, ...report };
+  const seems = looksLike(head ?? Buffer.alloc(0));
+  throw new SlicecastError("not-transport-stream", `${source} is not a transport stream: it looks like ${seems}`);
+}
+
+async function analyseCapture(path: string, options: InputOptions): Promise<Analysis> {
+  const { duration = Infinity, signal } = options;
+  const flow = await chooseFlow(path, options.flow);
+  const analyser = new DeliveryAnalyser(options);
+  for await (const { datagrams } of readFlow(path, flow)) {
+    for (const { payload, time } of datagrams) if (analyser.elapsed < duration) analyser.push(payload, time);
+    if (analyser.elapsed >= duration || signal?.aborted) break;
+  }
+  return { source: `${path} ${flow.name}`, ...analyser.finish() };
+}
+
+/** A transport stream or a capture, told apart by content. */
+export async function analyseFile(path: string, options: InputOptions = {}): Promise<Analysis> {
+  try {
+    if (await isCapture(path)) return await analyseCapture(path, options);
+    if (options.flow) throw new SlicecastError("invalid-option", `--flow is for captures, and ${path} is not one`);
+    return await analysePieces(path, piecesOf(path), options);
+  } catch (cause) {
+    if (!(cause instanceof Error && "syscall" in cause)) throw cause;
+    throw new SlicecastError("title-not-found", `${path} cannot be read: ${cause.message}`, { cause });
+  }
+}
+
+export async function analyseUrl(url: URL, options: InputOptions = {}): Promise<Analysis> {
+  // A password or a signed query stays out of reports and errors.
+  const source = url.origin + url.pathname;
+  const credentials = Buffer.from(percentDecode(`${url.username}:${url.password}`)).toString("base64");
+  const headers: Record<string, string> = url.username ? { authorization: `Basic ${credentials}` } : {};
+  try {
+    const response = await fetch(source + url.search, { headers, signal: options.signal });
+    if (response.ok && response.body) return await analysePieces(source, response.body, options);
+    await response.body?.cancel();
+    const code = response.status === 404 ? "title-not-found" : "origin-failed";
+    throw new SlicecastError(code, `${source} answered with status ${response.status}`);
+  } catch (error) {
+    if (error instanceof SlicecastError) throw error;
+    const { message, code } = ((error as Error).cause ?? error) as NodeJS.ErrnoException;
+    throw new SlicecastError("origin-failed", `${source} cannot be read: ${message || code}`);
+  }
+}

@@ -1,0 +1,188 @@
+// An analysis in words and tables. The summary and the page set the same outline.
+import { CHECKS, type Check, type DeliveryReport, type Fault } from "../report.ts";
+import { type Criterion, countOf, type Judged } from "../verdict.ts";
+
+export interface Table {
+  readonly title: string;
+  /** A list of names and values has no head. */
+  readonly head?: readonly string[];
+  readonly rows: readonly (readonly string[])[];
+  /** Said under the table. */
+  readonly note?: string;
+}
+
+const numbers = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const count = (value: number): string => numbers.format(value);
+const measure = (value: number | null, unit: string, digits = 1): string =>
+  value === null ? "-" : `${value.toFixed(digits)} ${unit}`;
+const pidName = (pid: number | null): string => (pid === null ? "-" : `${pid} (0x${pid.toString(16)})`);
+const rate = (bits: number | null): string =>
+  bits !== null && bits < 1e6 ? measure(bits / 1e3, "kb/s") : measure(bits && bits / 1e6, "Mb/s", 3);
+const total = (counts: Record<Check, number>): number => Object.values(counts).reduce((a, b) => a + b);
+
+export const nameOf = (criterion: Criterion): string =>
+  criterion === "loss" ? "Network loss" : `${criterion} ${CHECKS[criterion]}`;
+
+export const faultLine = ({ pid, time, offset, cause, detail }: Fault): string =>
+  `PID ${pidName(pid)} at ${measure(time, "s", 3)}, byte ${offset} (${cause}): ${detail}`;
+
+export function headline(judged: Judged): string {
+  const { failures, delivery, errors } = judged;
+  if (failures.includes("received")) {
+    return delivery?.datagrams
+      ? `${count(delivery.datagrams)} datagrams came, with no MPEG-TS`
+      : "nothing was received";
+  }
+  const failed = failures.map(
+    (failure) => failure !== "received" && `${nameOf(failure)} (${count(countOf(judged, failure))})`,
+  );
+  if (failed.length > 0) return failed.join(", ");
+  return total(errors) > 0 ? `${count(total(errors))} found by checks that do not fail the stream` : "no errors";
+}
+
+/** Whose fault it is, and what could not be checked. */
+export function remarks({ causes, delivery, duration, packets }: Judged): string[] {
+  const [source, network] = [total(causes.source), total(causes.delivery)];
+  const said: [unknown, string][] = [
+    [delivery && source, `Errors in the stream itself, from the file or the encoder: ${count(source)}.`],
+    [network, `Errors from delivery, where the network lost or reordered datagrams: ${count(network)}.`],
+    [network && !delivery?.rtp, "Bare UDP has no sequence numbers, so any gap between datagrams counts as delivery's."],
+    [
+      delivery?.analyserDrops,
+      `The analyser itself dropped ${count(delivery?.analyserDrops ?? 0)} datagrams, which explains ${count(total(causes.analyser))} of the errors. Give it a quieter core, or raise net.core.rmem_max.`,
+    ],
+    [packets > 0 && duration === null, "The stream has no usable clock, so no repetition was checked."],
+  ];
+  return said.flatMap(([applies, remark]) => (applies ? remark : []));
+}
+
+function streamTable({ packets, packetSize, skippedBytes, duration, bitrate, lostPackets, pcr }: Judged): Table {
+  const isConstant = pcr.some(({ constantBitrate }) => constantBitrate);
+  const rows = [
+    ["Packets", `${count(packets)} of ${packetSize} bytes`],
+    ["Duration", measure(duration, "s", 3)],
+    ["Bit rate", `${rate(bitrate)}${isConstant ? ", constant" : ""}`],
+    ["Lost, by the counters", `${count(lostPackets)} packets`],
+    ["Outside any packet", `${count(skippedBytes)} bytes`],
+  ];
+  return { title: "Stream", rows };
+}
+
+function deliveryTable(delivery: DeliveryReport): Table {
+  const { rtp, mdi } = delivery;
+  const rows = [
+    [
+      "Datagrams",
+      `${count(delivery.datagrams)} of ${delivery.protocol.toUpperCase()} in ${measure(delivery.duration, "s", 3)}`,
+    ],
+    ["Jitter", `${measure(delivery.jitterMs, "ms", 2)}; 99.9% within ${measure(delivery.jitter999Ms, "ms", 2)}`],
+    ["Longest silence", measure(delivery.longestSilenceMs, "ms")],
+    ["MDI (DF:MLR)", `${mdi.delayFactorMs?.toFixed(1) ?? "-"}:${mdi.mediaLossRate}`],
+    ["Lost on the network", `${count(delivery.lostPackets)} packets`],
+    ...(rtp
+      ? [
+          [
+            "RTP",
+            Object.entries(rtp)
+              .map(([name, value]) => `${count(value)} ${name}`)
+              .join(", "),
+          ],
+        ]
+      : []),
+    ["Dropped by the analyser", `${count(delivery.analyserDrops)} datagrams`],
+  ];
+  return { title: "Delivery", rows };
+}
+
+function checksTable({ errors, causes, delivery, failures }: Judged): Table {
+  const rows = (Object.keys(CHECKS) as Check[]).map((check) => [
+    nameOf(check),
+    count(errors[check]),
+    ...(delivery ? [count(causes.source[check]), count(causes.delivery[check])] : []),
+    failures.includes(check) ? "FAILED" : errors[check] > 0 ? "warning" : "ok",
+  ]);
+  return {
+    title: "TR 101 290",
+    head: ["Check", "Errors", ...(delivery ? ["Source", "Delivery"] : []), "Result"],
+    rows,
+  };
+}
+
+const programsTable = ({ programs }: Judged): Table => ({
+  title: "Programmes",
+  head: ["Number", "PMT", "PCR", "Streams"],
+  rows: programs.map(({ number, pmtPid, pcrPid, streams }) => [
+    String(number),
+    pidName(pmtPid),
+    pidName(pcrPid),
+    streams.map(({ pid, codec }) => `${pid} ${codec}`).join(", ") || "no PMT seen",
+  ]),
+});
+
+const pidsTable = ({ pids }: Judged): Table => ({
+  title: "PIDs",
+  head: ["PID", "Carries", "Packets", "Bit rate", "Lost", "Scrambled"],
+  rows: pids.map(({ pid, kind, name, packets, bitrate, lostPackets, scrambledPackets }) => [
+    pidName(pid),
+    kind === "table" ? name : `${kind} ${name}`.trim(),
+    count(packets),
+    rate(bitrate),
+    count(lostPackets),
+    count(scrambledPackets),
+  ]),
+});
+
+const pcrTable = ({ pcr }: Judged): Table => ({
+  title: "PCR",
+  head: ["PID", "Count", "Mean interval", "Longest", "Flagged breaks", "Accuracy"],
+  rows: pcr.map((track) => [
+    pidName(track.pid),
+    count(track.count),
+    measure(track.meanIntervalMs, "ms"),
+    measure(track.maxIntervalMs, "ms"),
+    count(track.flaggedDiscontinuities),
+    track.accuracyNs === null ? "no constant rate" : `±${count(track.accuracyNs)} ns`,
+  ]),
+});
+
+function faultsTable({ faults, errors }: Judged, most: number): Table {
+  const shown = new Map<Check, number>();
+  const rows = faults
+    .filter(({ check }) => (shown.set(check, (shown.get(check) ?? 0) + 1).get(check) ?? 0) <= most)
+    .map(({ check, pid, time, offset, cause, detail }) => [
+      check,
+      pidName(pid),
+      measure(time, "s", 3),
+      String(offset),
+      cause,
+      detail,
+    ]);
+  const note =
+    total(errors) > rows.length ? `The first ${most} of each check; ${count(total(errors))} in all.` : undefined;
+  return { title: "Errors", head: ["Check", "PID", "Time", "Byte", "Cause", "Detail"], rows, note };
+}
+
+/** The tables that have something in them, with at most `mostFaults` errors of each check. */
+export function tablesOf(judged: Judged, mostFaults: number): Table[] {
+  if (judged.packets === 0) return [];
+  const delivery = judged.delivery ? [deliveryTable(judged.delivery)] : [];
+  const rest = [programsTable, pidsTable, pcrTable, checksTable].map((table) => table(judged));
+  return [streamTable(judged), ...delivery, ...rest, faultsTable(judged, mostFaults)].filter(
+    ({ rows }) => rows.length > 0,
+  );
+}
+
+/** One row for each of many streams. */
+export const overview = (all: readonly Judged[]): Table => ({
+  title: "Streams",
+  head: ["Stream", "Bit rate", "Errors", "Jitter", "Lost", "Dropped here", "Result"],
+  rows: all.map(({ source, bitrate, errors, delivery, lostPackets, verdict }) => [
+    source,
+    rate(bitrate),
+    count(total(errors)),
+    measure(delivery?.jitterMs ?? null, "ms"),
+    count(delivery?.lostPackets ?? lostPackets),
+    count(delivery?.analyserDrops ?? 0),
+    verdict === "failed" ? "FAILED" : verdict,
+  ]),
+});
