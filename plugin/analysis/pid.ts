@@ -52,7 +52,9 @@ export class Pid {
   #explain(bytes: Uint8Array, at: number, tail: number): Continuity {
     if (this.#counter < 0 || isDiscontinuity(bytes, at)) return "continues";
     const counter = counterOf(bytes, at);
-    if (counter === this.#counter && tail === this.#tail) {
+    if (counter === this.#counter) {
+      // Fifteen lost packets and a muxer that failed to count look alike, so none is counted as lost.
+      if (tail !== this.#tail) return { lost: 0, detail: `the counter stays at ${counter}, with another payload` };
       return ++this.#repeats === 1 ? "duplicate" : { lost: 0, detail: "a packet came more than twice" };
     }
     const expected = (this.#counter + (hasPayload(bytes, at) ? 1 : 0)) & 15;

@@ -49,7 +49,7 @@ export interface PidReport {
   readonly packets: number;
   readonly bitrate: number | null;
   readonly scrambledPackets: number;
-  /** By the continuity counter, which cannot see a run of 16. */
+  /** By the continuity counter, which cannot count a run of 15 or more. */
   readonly lostPackets: number;
 }
 

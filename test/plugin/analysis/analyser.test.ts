@@ -155,7 +155,9 @@ describe("one fault raises its error, and only those that it implies", () => {
     const at = video.findIndex((_, n) => n > 100 && video.slice(n, n + 15).every(isPlain));
     video.slice(at, at + 15).forEach(blank);
     video[at + 15][187] = ~video[at - 1][187];
-    expect(stream.analyse()).toMatchObject({ lostPackets: 15, faults: [{ check: "1.4" }] });
+    expect(stream.analyse()).toMatchObject({
+      faults: [{ check: "1.4", detail: expect.stringContaining("another payload") }],
+    });
   });
 
   test("a packet without payload that advances the counter", () => {
