@@ -1,19 +1,28 @@
 // PCR accuracy: how far each PCR lies from the time that its place in a constant-rate stream gives it.
 import { MILLISECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
+import type { Seconds } from "../../adapters/time.ts";
 
 /** The stretch between two PCRs. */
-export interface Interval {
+export class Interval {
+  readonly from: number;
+  readonly to: number;
   readonly packets: number;
   readonly ticks: Ticks;
   /** Packets are known to have been lost in it. */
-  readonly hasHole: boolean;
-}
+  hasHole = false;
+  /** Set by a fit: the whole packets that it lacks for its time (negative if it has too many)... */
+  missing = 0;
+  /** ...and what is then left of the error of the PCR that ends it. */
+  error: Ticks = Number.NaN;
+  /** When it ends. */
+  time: Seconds = Number.NaN;
 
-export interface Deviation {
-  /** Whole packets that the interval lacks for its time; negative if it has too many. */
-  readonly missing: number;
-  /** What is left of the error of the PCR that ends the interval. */
-  readonly error: Ticks;
+  constructor(from: number, to: number, packets: number, ticks: Ticks) {
+    this.from = from;
+    this.to = to;
+    this.packets = packets;
+    this.ticks = ticks;
+  }
 }
 
 const FEWEST_INTERVALS = 8;
@@ -21,48 +30,75 @@ const FEWEST_INTERVALS = 8;
 const UNSTEADY_SHARE = 0.25;
 /** The jitter that ISO 13818-9 allows a whole network: no muxer of a constant rate is worse for long. */
 const LOOSEST: Ticks = 0.025 * MILLISECOND;
+/** A sound muxer's PCRs are this close to the line from the first to the last, and need no other fit. */
+const ROUNDING: Ticks = 2;
 
 const median = (values: number[]): number => new Float64Array(values).sort()[values.length >> 1] ?? 0;
 
+/** Sets each error against the line of this rate through the start, with the missing packets put back. */
+function measure(intervals: readonly Interval[], ticksPerPacket: number): Ticks {
+  let error = 0;
+  let worst = 0;
+  for (const interval of intervals) {
+    error += interval.ticks - (interval.packets + interval.missing) * ticksPerPacket;
+    interval.error = error;
+    worst = Math.max(worst, Math.abs(error));
+  }
+  return worst;
+}
+
 /** Null packets show that a constant rate was meant, so the stream only has to stay near one. */
-function paddedIsSteady(deviations: readonly Deviation[], intervals: readonly Interval[]): boolean {
-  const isOff = deviations.map(({ missing }, n) => !intervals[n]?.hasHole && Math.abs(missing) > 1);
+function paddedIsSteady(intervals: readonly Interval[]): boolean {
+  const isOff = intervals.map(({ missing, hasHole }) => !hasHole && Math.abs(missing) > 1);
   const changesRate = isOff.some((off, n) => off && isOff[n + 1] && isOff[n + 2]);
   return !changesRate && isOff.filter(Boolean).length <= isOff.length * UNSTEADY_SHARE;
 }
 
 /** A still picture in VBR also repeats one size, so without padding each PCR that strays must be alone. */
-function unpaddedIsSteady(deviations: readonly Deviation[], intervals: readonly Interval[]): boolean {
+function unpaddedIsSteady(intervals: readonly Interval[]): boolean {
   let shift = 0;
-  const isOff = deviations.map(({ missing, error }, n) => {
-    if (!intervals[n]?.hasHole) shift += missing;
+  const isOff = intervals.map(({ missing, error, hasHole }) => {
+    if (!hasHole) shift += missing;
     return shift !== 0 || Math.abs(error) > LOOSEST;
   });
   const isAlone = isOff.every((off, n) => !off || (isOff[n - 1] === false && isOff[n + 1] === false));
   return isAlone && isOff.filter(Boolean).length <= isOff.length * UNSTEADY_SHARE;
 }
 
-/**
- * Fits a constant rate to consecutive intervals, by medians so that a few bad PCRs do not bend it. Gives nothing if
- * the rate is not constant.
- */
-export function fitConstantRate(intervals: readonly Interval[], isPadded: boolean): Deviation[] | undefined {
+/** Fits by medians, so that a few bad PCRs do not bend the line. */
+function fitRobustly(intervals: readonly Interval[], isPadded: boolean): boolean {
   const whole = intervals.filter(({ hasHole }) => !hasHole);
   const roughRate = median(whole.map(({ packets, ticks }) => ticks / packets));
-  if (whole.length < FEWEST_INTERVALS || roughRate <= 0) return undefined;
-
-  let [x, y] = [0, 0];
-  const points = intervals.map(({ packets, ticks }) => {
-    const missing = Math.round(ticks / roughRate - packets);
-    x += packets + missing;
-    y += ticks;
-    return { x, y, missing };
+  if (whole.length < FEWEST_INTERVALS || roughRate <= 0) return false;
+  let place = 0;
+  const places = intervals.map((interval) => {
+    interval.missing = Math.round(interval.ticks / roughRate - interval.packets);
+    place += interval.packets + interval.missing;
+    return place;
   });
-  const half = points.length >> 1;
-  const rate = median(
-    points.slice(half).map((far, n) => (far.y - (points[n]?.y ?? 0)) / Math.max(1, far.x - (points[n]?.x ?? 0))),
-  );
-  const centre = median(points.map(({ x, y }) => y - x * rate));
-  const deviations = points.map(({ x, y, missing }) => ({ missing, error: y - x * rate - centre }));
-  return (isPadded ? paddedIsSteady : unpaddedIsSteady)(deviations, intervals) ? deviations : undefined;
+  if (isPadded && !paddedIsSteady(intervals)) return false;
+
+  measure(intervals, roughRate);
+  const half = intervals.length >> 1;
+  const slopes = intervals
+    .slice(half)
+    .map(
+      (far, n) => (far.error - (intervals[n]?.error ?? 0)) / Math.max(1, (places[n + half] ?? 0) - (places[n] ?? 0)),
+    );
+  measure(intervals, roughRate + median(slopes));
+  const centre = median(intervals.map(({ error }) => error));
+  for (const interval of intervals) interval.error -= centre;
+  return isPadded || unpaddedIsSteady(intervals);
+}
+
+/** Whether consecutive intervals have a constant rate. If so, their `missing` and `error` are set. */
+export function fitConstantRate(intervals: readonly Interval[], isPadded: boolean): boolean {
+  let ticks = 0;
+  let packets = 0;
+  for (const interval of intervals) {
+    ticks += interval.ticks;
+    packets += interval.packets;
+  }
+  if (intervals.length < FEWEST_INTERVALS || ticks === 0) return false;
+  return measure(intervals, ticks / packets) <= ROUNDING || fitRobustly(intervals, isPadded);
 }

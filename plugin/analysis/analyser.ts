@@ -8,12 +8,14 @@ import {
   NULL_PID,
   PACKET_BITS,
   PACKET_BYTES,
+  payloadAt,
   pcrOf,
   pidOf,
   SYNC_BYTE,
   startsUnit,
+  u8,
 } from "../../adapters/mpegts/packet.ts";
-import { stampsOf } from "../../adapters/mpegts/pes.ts";
+import { stampsOf, startsPes } from "../../adapters/mpegts/pes.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { Faults, Repetition } from "./faults.ts";
 import { Framer } from "./framer.ts";
@@ -28,6 +30,9 @@ import { Timekeeper } from "./timekeeper.ts";
 export type { Check, Fault, Report } from "./report.ts";
 
 const PTS_INTERVAL: Seconds = 0.7;
+
+const announcesPts = (bytes: Uint8Array, at: number): boolean =>
+  startsPes(bytes, at) && u8(bytes, payloadAt(bytes, at) + 7) >= 0x80;
 
 export interface AnalyserOptions {
   /** How long a listed audio or video PID may be absent (1.6). The default is 5 s. */
@@ -59,7 +64,7 @@ export class Analyser {
     time: this.time,
     intervalsMs: new Series(0.25, Math.max),
     accuracyNs: new Series(0.25, Math.max),
-    packets: () => this.packets,
+    timekeeper: this.#timekeeper,
     nulls: () => this.#pids[NULL_PID]?.packets ?? 0,
     onMissing: (pid, packets, from, to) => {
       if (pid === this.#firstPcrPid) this.#carrier?.onMissing("rate", packets, from, to);
@@ -95,43 +100,47 @@ export class Analyser {
   }
 
   #readRun(bytes: Uint8Array, from: number, stride: number, base: number): number {
+    const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     let at = from;
     do {
-      this.#readPacket(bytes, at, base + at);
-      at += stride;
+      const state = this.#readPacket(bytes, view, at, base + at);
+      const count = 1 + (state && state.kind !== "table" ? state.skim(view, at, stride) : 0);
+      this.packets += count;
+      at += count * stride;
     } while (at + PACKET_BYTES <= bytes.length && bytes[at] === SYNC_BYTE);
     return at;
   }
 
-  #readPacket(bytes: Uint8Array, at: number, offset: number): void {
-    this.packets++;
+  /** Returns the packet's PID, unless the packet is damaged. */
+  #readPacket(bytes: Uint8Array, view: DataView, at: number, offset: number): Pid | undefined {
     const pid = pidOf(bytes, at);
     if (hasTransportError(bytes, at)) {
-      this.#readDamaged(pid, bytes, at, offset);
-      return;
+      this.#readDamaged(pid, bytes, view, at, offset);
+      return undefined;
     }
     const state = this.#pids[pid] ?? this.#add(pid);
     state.packets++;
-    if (pid === NULL_PID) return;
-    const continuity = state.follow(bytes, at);
+    if (pid === NULL_PID) return state;
+    const continuity = state.follow(bytes, view, at);
     if (typeof continuity !== "string") this.#break(state, continuity, offset);
     state.offset = offset;
     if (isScrambled(bytes, at) && state.scrambledPackets++ === 0) this.#noteScrambled(state, offset);
     if (state.pcrs && isDiscontinuity(bytes, at)) state.pcrs.flagged = true;
     if (continuity !== "duplicate") {
-      if (state.kind === "table") this.#tables.read(pid, bytes, at, offset);
+      if (state.kind === "table") this.#tables.read(pid, bytes, view, at, offset);
       else if (startsUnit(bytes, at)) this.#readPes(state, bytes, at, offset);
     }
     if (hasPcr(bytes, at)) this.#readPcr(state, bytes, at, offset);
+    return state;
   }
 
   /** Nothing in a damaged packet can be trusted, so it raises no other error; it only keeps its counter running. */
-  #readDamaged(pid: number, bytes: Uint8Array, at: number, offset: number): void {
+  #readDamaged(pid: number, bytes: Uint8Array, view: DataView, at: number, offset: number): void {
     this.faults.raise({ check: "2.1", pid, offset, detail: "the transport error indicator is set" });
     const state = this.#pids[pid];
     if (!state) return;
     state.packets++;
-    if (state.expects(bytes, at)) state.follow(bytes, at);
+    if (state.expects(bytes, at)) state.follow(bytes, view, at);
     this.#tables.interrupt(pid);
   }
 
@@ -153,15 +162,19 @@ export class Analyser {
   #readPcr(state: Pid, bytes: Uint8Array, at: number, offset: number): void {
     this.#firstPcrPid ??= state.pid;
     state.pcrs ??= new PcrTrack(state.pid, this.#pcrContext);
-    this.#timekeeper.read(state.pcrWitness, offset, state.pcrs.read(pcrOf(bytes, at), offset));
+    state.pcrs.read(pcrOf(bytes, at), offset, this.packets);
   }
 
   #readPes(state: Pid, bytes: Uint8Array, at: number, offset: number): void {
-    const stamps = stampsOf(bytes, at);
+    const { due, pesOffset } = state;
+    state.pesOffset = offset;
     // Scrambling hides the PTS, which is no fault of it.
-    if (state.due) this.time.when(offset, stamps || isScrambled(bytes, at) ? state.due.pts.see : state.due.pts.expect);
-    if (!stamps || !(state.due || state.kind === "unlisted")) return;
-    const step = state.dts === undefined ? -1 : stepBetween(state.dts, stamps.dts);
+    if (due) this.time.when(offset, announcesPts(bytes, at) || isScrambled(bytes, at) ? due.pts.see : due.pts.expect);
+    const isWitness = (due || state.kind === "unlisted") && !this.#timekeeper.hasPcrSince(pesOffset);
+    const stamps = isWitness ? stampsOf(bytes, at) : undefined;
+    if (!stamps) return;
+    const follows = state.dtsWitness.offset === pesOffset;
+    const step = follows ? stepBetween(state.dts, stamps.dts) : -1;
     state.dts = stamps.dts;
     this.#timekeeper.read(state.dtsWitness, offset, step >= 0 && step <= SECOND ? step : undefined);
   }

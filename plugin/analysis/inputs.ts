@@ -1,13 +1,12 @@
 // Analyses what is stored: a file, a capture or a URL.
+import { readSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { unescape as percentDecode } from "node:querystring";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { looksLike } from "../../adapters/mpegts/sync.ts";
 import { isCapture, startsCapture } from "../../adapters/pcap/capture.ts";
-import { chooseFlow, readFlow } from "../../adapters/pcap/flows.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { Analyser, type AnalyserOptions } from "./analyser.ts";
-import { DeliveryAnalyser } from "./delivery.ts";
 import type { Analysis } from "./report.ts";
 
 export interface InputOptions extends AnalyserOptions {
@@ -19,24 +18,27 @@ export interface InputOptions extends AnalyserOptions {
 }
 
 /** Whole packets of each of the three sizes, so that pieces of a sound file need no joining. */
-const PIECE_BYTES = 4 * 153_408;
+const PIECE_BYTES = 2 * 153_408;
+const PIECES_IN_A_TURN = 512;
 /** With a duration, the time is looked at after each of these. */
 const STEP_BYTES = 188 * 16;
 const MOST_JUNK_BYTES = 16 << 20;
 
-/** The next piece is read while the caller works on this one. */
+/** Pieces stay in the core's cache between the read and the analysis, which a read on another thread would lose. */
 async function* piecesOf(path: string): AsyncGenerator<Uint8Array> {
   const file = await open(path);
-  let [ready, spare] = [Buffer.allocUnsafeSlow(PIECE_BYTES), Buffer.allocUnsafeSlow(PIECE_BYTES)];
-  let reading = file.read(ready, 0, PIECE_BYTES);
+  const buffer = Buffer.allocUnsafeSlow(PIECE_BYTES);
   try {
-    for (let { bytesRead } = await reading; bytesRead > 0; { bytesRead } = await reading) {
-      reading = file.read(spare, 0, PIECE_BYTES);
-      yield ready.subarray(0, bytesRead);
-      [ready, spare] = [spare, ready];
+    const isRegular = (await file.stat()).isFile();
+    for (let count = 1; ; count++) {
+      // A pipe may block for ever, and signals are seen only between turns of the event loop.
+      const takesTurn = !isRegular || count % PIECES_IN_A_TURN === 0;
+      const length = takesTurn ? (await file.read(buffer)).bytesRead : readSync(file.fd, buffer);
+      if (length === 0) return;
+      yield buffer.subarray(0, length);
     }
   } finally {
-    await reading.finally(() => file.close());
+    await file.close();
   }
 }
 
@@ -66,6 +68,8 @@ async function analysePieces(source: string, pieces: AsyncIterable<Uint8Array>, 
 
 async function analyseCapture(path: string, options: InputOptions): Promise<Analysis> {
   const { duration = Infinity, signal } = options;
+  const { chooseFlow, readFlow } = await import("../../adapters/pcap/flows.ts");
+  const { DeliveryAnalyser } = await import("./delivery.ts");
   const flow = await chooseFlow(path, options.flow);
   const analyser = new DeliveryAnalyser(options);
   for await (const { datagrams } of readFlow(path, flow)) {

@@ -1,15 +1,14 @@
 // The PCRs of one PID: checks 2.3a, 2.3b and 2.4.
 import { MILLISECOND, SECOND, stepBetween, type Ticks } from "../../adapters/mpegts/clock.ts";
 import type { Seconds } from "../../adapters/time.ts";
-import { fitConstantRate, type Interval } from "./accuracy.ts";
+import { fitConstantRate, Interval } from "./accuracy.ts";
 import type { Faults } from "./faults.ts";
 import type { PcrReport } from "./report.ts";
 import type { Series } from "./series.ts";
 import type { StreamTime } from "./stream-time.ts";
+import { LONGEST_STEP, type Timekeeper, Witness } from "./timekeeper.ts";
 
 export const PCR_INTERVAL: Ticks = 100 * MILLISECOND;
-/** A longer step is a break in the clock, not time. */
-export const LONGEST_STEP: Ticks = 10 * SECOND;
 const NANOSECOND: Ticks = SECOND / 1e9;
 const TOLERANCE: Ticks = 500 * NANOSECOND;
 /** Intervals to which one rate is fitted. */
@@ -20,19 +19,13 @@ const HELD_BACK = 16;
 export interface PcrContext {
   readonly faults: Faults;
   readonly time: StreamTime;
+  readonly timekeeper: Timekeeper;
   readonly intervalsMs: Series;
   readonly accuracyNs: Series;
-  /** The stream's packets so far, and its null packets. */
-  packets(): number;
+  /** The stream's null packets so far. */
   nulls(): number;
   /** Told of packets that a constant rate shows to be missing between two offsets. */
   onMissing(pid: number, packets: number, from: number, to: number): void;
-}
-
-interface Sample extends Omit<Interval, "hasHole"> {
-  readonly from: number;
-  readonly offset: number;
-  time: Seconds | null;
 }
 
 const inMs = (ticks: Ticks): string => `${(ticks / MILLISECOND).toFixed(1)} ms`;
@@ -49,10 +42,11 @@ export class PcrTrack {
   #packet = 0;
   #lastStep: Ticks | undefined;
   #steps = { count: 0, total: 0, longest: 0 };
-  #window: Sample[] = [];
+  #window: Interval[] = [];
   #nullsBeforeWindow = 0;
   #constantIntervals = 0;
   #worstError: Ticks = 0;
+  readonly #witness = new Witness("pcr");
   readonly #pid: number;
   readonly #context: PcrContext;
 
@@ -61,26 +55,26 @@ export class PcrTrack {
     this.#context = context;
   }
 
-  /** Takes a PCR. Returns the time since the one before, unless the clock broke in between. */
-  read(pcr: Ticks, offset: number): Ticks | undefined {
-    const packet = this.#context.packets();
+  /** Takes a PCR, in the stream's `packet`th packet. */
+  read(pcr: Ticks, offset: number, packet: number): void {
+    const { time, timekeeper, intervalsMs } = this.#context;
     if (this.#window.length >= WINDOW + HELD_BACK) this.fit(WINDOW);
     if (this.#count > 0 && this.flagged) this.#flags++;
     const step = this.#count > 0 && !this.flagged ? this.#check(stepBetween(this.#pcr, pcr), offset) : undefined;
-    const sample: Sample = { packets: packet - this.#packet, ticks: step ?? 0, from: this.offset, offset, time: null };
+    timekeeper.read(this.#witness, offset, step);
+    this.time = time.near(offset);
     if (step === undefined) this.fit();
-    else this.#window.push(sample);
-    this.#context.time.when(offset, (time) => {
-      sample.time = time;
-      this.time = time ?? 0;
-      if (step !== undefined) this.#context.intervalsMs.add(this.time, step / MILLISECOND);
-    });
+    else {
+      const interval = new Interval(this.offset, offset, packet - this.#packet, step);
+      interval.time = this.time;
+      this.#window.push(interval);
+      intervalsMs.add(this.time, step / MILLISECOND);
+    }
     this.#count++;
     this.#pcr = pcr;
     this.#packet = packet;
     this.offset = offset;
     this.flagged = false;
-    return step;
   }
 
   #check(step: Ticks, offset: number): Ticks | undefined {
@@ -112,27 +106,29 @@ export class PcrTrack {
   /** Judges the accuracy of the PCRs since the last fit. */
   fit(count = this.#window.length): void {
     const { faults, accuracyNs, nulls, onMissing } = this.#context;
-    const samples = this.#window
-      .splice(0, count)
-      .map((sample) => ({ ...sample, hasHole: faults.holeBetween(sample.from, sample.offset) !== undefined }));
-    const deviations = fitConstantRate(samples, nulls() > this.#nullsBeforeWindow) ?? [];
+    const intervals = this.#window.splice(0, count);
+    if (faults.holeBetween(intervals[0]?.from ?? this.offset, this.offset)) {
+      for (const interval of intervals) interval.hasHole = faults.holeBetween(interval.from, interval.to) !== undefined;
+    }
+    const isPadded = nulls() > this.#nullsBeforeWindow;
     this.#nullsBeforeWindow = nulls();
-    this.#constantIntervals += deviations.length;
-    for (const [n, { missing, error: rest }] of deviations.entries()) {
-      const { packets, ticks, from, offset, time } = samples[n] as Sample;
-      const [before, after] = [deviations[n - 1], deviations[n + 1]];
-      const returns = missing === -(before?.missing ?? 0);
-      const lasts = missing > 0 && !returns && missing !== -(after?.missing ?? 0);
+    if (!fitConstantRate(intervals, isPadded)) return;
+    this.#constantIntervals += intervals.length;
+    let before: Interval | undefined;
+    for (let n = 0; n < intervals.length; before = intervals[n++]) {
+      const { packets, ticks, from, to: offset, time, missing, error: rest } = intervals[n] as Interval;
+      const returns = missing + (before?.missing ?? 0) === 0;
+      const lasts = missing > 0 && !returns && missing + (intervals[n + 1]?.missing ?? 0) !== 0;
       if (lasts) onMissing(this.#pid, missing, from, offset);
       // Packets known to be lost have been reported as that, and are not the clock's fault.
       const excused = missing === 0 || returns || faults.holeBetween(from, offset) !== undefined;
       const error = excused ? rest : rest + (missing * ticks) / Math.max(1, packets + missing);
       this.#worstError = Math.max(this.#worstError, Math.abs(error));
-      accuracyNs.add(time ?? this.time, Math.abs(error) / NANOSECOND);
+      accuracyNs.add(time, Math.abs(error) / NANOSECOND);
       // A clock that shifts and stays there is one fault, not one for each later PCR.
       if (Math.abs(error) > TOLERANCE && Math.abs(error - (before?.error ?? 0)) > TOLERANCE) {
         const detail = `the PCR is ${Math.round(error / NANOSECOND)} ns from its place`;
-        faults.raise({ check: "2.4", pid: this.#pid, offset, detail }, time ?? undefined);
+        faults.raise({ check: "2.4", pid: this.#pid, offset, detail }, time);
       }
     }
   }

@@ -1,6 +1,13 @@
 // What is known of one PID, and the continuity rule.
 import type { Ticks } from "../../adapters/mpegts/clock.ts";
-import { counterOf, hasPayload, isDiscontinuity, PACKET_BYTES, u16 } from "../../adapters/mpegts/packet.ts";
+import {
+  counterOf,
+  hasPayload,
+  isDiscontinuity,
+  NULL_PID,
+  PACKET_BYTES,
+  SYNC_BYTE,
+} from "../../adapters/mpegts/packet.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Repetition } from "./faults.ts";
 import type { PcrTrack } from "./pcr.ts";
@@ -8,6 +15,13 @@ import type { PidReport } from "./report.ts";
 import { Witness } from "./timekeeper.ts";
 
 export type Continuity = "continues" | "duplicate" | { readonly lost: number; readonly detail: string };
+
+/** The end of a payload tells a true duplicate from another packet with the same counter. */
+const tailOf = (view: DataView, at: number): number => view.getInt32(at + PACKET_BYTES - 4) >> 1;
+
+/** In a packet's first four bytes: the priority, the PID and the scrambling, which last from packet to packet. */
+const LASTING_BITS = 0x3fffc0;
+const SYNC_AND_PAYLOAD = (SYNC_BYTE << 24) | 0x10;
 
 export class Pid {
   packets = 0;
@@ -19,15 +33,15 @@ export class Pid {
   name = "";
   firstScrambled: { offset: number; time: Seconds | null } | undefined;
   pcrs: PcrTrack | undefined;
-  dts: Ticks | undefined;
+  /** Of its last PES. */
+  pesOffset = Infinity;
+  dts: Ticks = 0;
   /** While a PMT lists it as audio or video: its packets (1.6) and its PTSs (2.5) must keep coming. */
   due: { readonly packet: Repetition; readonly pts: Repetition; seen: number } | undefined;
-  readonly pcrWitness = new Witness("pcr");
   readonly dtsWitness = new Witness("dts");
   readonly pid: number;
   #counter = -1;
   #repeats = 0;
-  /** The end of the last payload. It tells a true duplicate from another packet with the same counter. */
   #tail = 0;
 
   constructor(pid: number) {
@@ -40,8 +54,32 @@ export class Pid {
     return counterOf(bytes, at) === ((this.#counter + (hasPayload(bytes, at) ? 1 : 0)) & 15);
   }
 
-  follow(bytes: Uint8Array, at: number): Continuity {
-    const tail = (u16(bytes, at + PACKET_BYTES - 4) << 14) ^ u16(bytes, at + PACKET_BYTES - 2);
+  /**
+   * Takes the packets after the one at `from`, which has been read, while they only carry more of its payload with the
+   * right counter. Nearly all packets are such, so this loop sets the analyser's speed. Returns how many it took.
+   */
+  skim(view: DataView, from: number, stride: number): number {
+    const first = view.getInt32(from);
+    const plain = (first & LASTING_BITS) | SYNC_AND_PAYLOAD;
+    // The counter of null packets means nothing.
+    const mask = this.pid === NULL_PID ? ~15 : ~0;
+    const last = view.byteLength - PACKET_BYTES;
+    let count = 0;
+    for (let at = from + stride; at <= last; at += stride, count++) {
+      if (((view.getInt32(at) ^ (plain | ((first + count + 1) & 15))) & mask) !== 0) break;
+    }
+    if (count === 0) return 0;
+    this.#counter = (first + count) & 15;
+    this.#repeats = 0;
+    this.#tail = tailOf(view, from + count * stride);
+    this.packets += count;
+    if ((first & 0xc0) !== 0 && this.pid !== NULL_PID) this.scrambledPackets += count;
+    this.offset += count * stride;
+    return count;
+  }
+
+  follow(bytes: Uint8Array, view: DataView, at: number): Continuity {
+    const tail = tailOf(view, at);
     const result = this.expects(bytes, at) ? "continues" : this.#explain(bytes, at, tail);
     this.#counter = counterOf(bytes, at);
     if (result === "continues") this.#repeats = 0;

@@ -9,7 +9,8 @@ export const sum: Merge = (a, b) => a + b;
 
 /** A value over time in constant memory: when it is full, neighbours merge and the step doubles. */
 export class Series {
-  #values: (number | undefined)[] = [];
+  /** NaN where nothing was measured. */
+  #values: number[] = [];
   #step: Seconds;
   readonly #merge: Merge;
 
@@ -34,12 +35,13 @@ export class Series {
   }
 
   plot(): Plot {
-    return { step: this.#step, values: Array.from(this.#values, (value) => value ?? null) };
+    return { step: this.#step, values: this.#values.map((value) => (Number.isNaN(value) ? null : value)) };
   }
 
   #put(index: number, value: number): void {
-    const held = this.#values[index];
-    this.#values[index] = held === undefined ? value : this.#merge(held, value);
+    while (this.#values.length <= index) this.#values.push(Number.NaN);
+    const held = this.#values[index] as number;
+    this.#values[index] = Number.isNaN(held) ? value : this.#merge(held, value);
   }
 
   #reach(time: Seconds): void {
@@ -47,7 +49,7 @@ export class Series {
       const fine = this.#values;
       this.#values = [];
       this.#step *= 2;
-      for (const [n, value] of fine.entries()) if (value !== undefined) this.#put(n >> 1, value);
+      for (const [n, value] of fine.entries()) if (!Number.isNaN(value)) this.#put(n >> 1, value);
     }
   }
 }

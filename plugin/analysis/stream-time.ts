@@ -22,7 +22,10 @@ export class StreamTime {
   #lastStep: Ticks = 0;
   #recentTicks: Ticks = 0;
   #recentBytes = 0;
-  #waiting: { offset: number; call: Timed }[] = [];
+  /** A queue in two arrays that are never shortened: this runs for every PES and table. */
+  readonly #waitingOffsets: number[] = [];
+  readonly #waitingCalls: Timed[] = [];
+  #waiting = 0;
 
   get isKnown(): boolean {
     return this.#recentTicks > 0;
@@ -38,8 +41,15 @@ export class StreamTime {
     return this.isKnown ? (bytes * this.#recentTicks) / this.#recentBytes : 0;
   }
 
+  /** The best guess, without waiting, for an offset at or past the latest reading. */
+  near(offset: number): Seconds {
+    return this.now + this.#guess(offset - this.offset) / SECOND;
+  }
+
   when(offset: number, call: Timed): void {
-    if (this.#waiting.push({ offset, call }) < MOST_WAITING) return;
+    this.#waitingOffsets[this.#waiting] = offset;
+    this.#waitingCalls[this.#waiting] = call;
+    if (++this.#waiting < MOST_WAITING) return;
     if (this.isKnown) this.advance(Math.max(offset, this.offset));
     else this.flush();
   }
@@ -63,7 +73,7 @@ export class StreamTime {
 
   /** Answers all that still wait. */
   flush(): void {
-    for (const { offset, call } of this.#waiting.splice(0)) call(this.isKnown ? this.now : null, offset);
+    this.#answer(Infinity);
   }
 
   #guess(bytes: number): Ticks {
@@ -76,12 +86,18 @@ export class StreamTime {
     this.now += seconds;
     this.offset = offset;
     this.#secondsPerByte = bytes > 0 ? seconds / bytes : 0;
-    const waiting = this.#waiting;
-    this.#waiting = [];
-    for (const entry of waiting) {
-      if (entry.offset <= offset) entry.call(this.at(entry.offset), entry.offset);
-      else this.#waiting.push(entry);
-    }
+    this.#answer(offset);
     this.onAdvance(measured);
+  }
+
+  #answer(upTo: number): void {
+    const count = this.#waiting;
+    this.#waiting = 0;
+    for (let n = 0; n < count; n++) {
+      const offset = this.#waitingOffsets[n] as number;
+      const call = this.#waitingCalls[n] as Timed;
+      if (offset > upTo) this.when(offset, call);
+      else call(this.isKnown ? this.at(Math.min(offset, this.offset)) : null, offset);
+    }
   }
 }

@@ -1,8 +1,16 @@
 // Follows the tables: what the stream says it holds, and checks 1.3, 1.5, 2.2 and 2.6.
 import { codecOf } from "../../adapters/mpegts/codecs.ts";
-import { isScrambled, NULL_PID, PAT_PID, u8 } from "../../adapters/mpegts/packet.ts";
+import {
+  isScrambled,
+  NULL_PID,
+  PACKET_BYTES,
+  PAT_PID,
+  payloadAt,
+  startsUnit,
+  u8,
+} from "../../adapters/mpegts/packet.ts";
 import { PAT_TABLE, type Pat, PMT_TABLE, parsePat, parsePmt } from "../../adapters/mpegts/psi.ts";
-import { crc32, SectionReader } from "../../adapters/mpegts/sections.ts";
+import { crc32, SectionReader, sectionBytes } from "../../adapters/mpegts/sections.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { type Faults, Repetition } from "./faults.ts";
 import type { Check, ProgramReport } from "./report.ts";
@@ -25,6 +33,12 @@ const FIXED_PIDS: Readonly<Record<number, string>> = {
   20: "TDT",
 };
 
+function hasWords(view: DataView, at: number, words: Int32Array): boolean {
+  let n = 0;
+  while (n < words.length && words[n] === view.getInt32(at + 4 + 4 * n, true)) n++;
+  return n === words.length;
+}
+
 export class Tables {
   hasCat = false;
   /** The programmes of the current PAT, each with its latest PMT. */
@@ -32,6 +46,8 @@ export class Tables {
   readonly #patSections = new Map<number, Pat>();
   /** Each table's latest section: most are repeats, which need no parsing. */
   readonly #latest = new WeakMap<object, Buffer>();
+  /** For a PID whose last packet was by itself a sound table: its words from the header to the stuffing. */
+  readonly #sound = new Map<number, Int32Array>();
   readonly #readers = new Map<number, SectionReader>();
   readonly #repetitions = new Map<number, Repetition>();
   readonly #faults: Faults;
@@ -50,15 +66,35 @@ export class Tables {
     return pid !== PAT_PID && this.#repetitions.has(pid) ? "PMT" : FIXED_PIDS[pid];
   }
 
-  read(pid: number, bytes: Uint8Array, at: number, offset: number): void {
+  read(pid: number, bytes: Uint8Array, view: DataView, at: number, offset: number): void {
     if (isScrambled(bytes, at)) {
       const check = this.#checkOf(pid);
       if (check) this.#faults.raise({ check, pid, offset, detail: `the ${this.nameOf(pid)} is scrambled` });
       return;
     }
+    const sound = this.#sound.get(pid);
+    if (sound && startsUnit(bytes, at) && hasWords(view, at, sound)) {
+      this.#see(pid, offset);
+      return;
+    }
+    this.#sound.delete(pid);
     const reader = this.#readers.get(pid) ?? new SectionReader();
     this.#readers.set(pid, reader);
-    for (const section of reader.read(bytes, at)) this.#take(pid, section, offset);
+    const taken = reader.read(bytes, at).map((section) => this.#take(pid, section, offset));
+    const end = at + 5 + sectionBytes(bytes, at + 5);
+    const isAlone =
+      startsUnit(bytes, at) && payloadAt(bytes, at) === at + 4 && bytes[at + 4] === 0 && bytes[end] === 0xff;
+    if (isAlone && end < at + PACKET_BYTES && taken.length === 1 && taken[0]) {
+      this.#sound.set(
+        pid,
+        Int32Array.from({ length: (end - at) >> 2 }, (_, n) => view.getInt32(at + 4 + 4 * n, true)),
+      );
+    }
+  }
+
+  #see(pid: number, offset: number): void {
+    const repetition = this.#repetitions.get(pid);
+    if (repetition) this.#time.when(offset, repetition.see);
   }
 
   /** Drops a section of which a packet was lost, so that the loss is not also a CRC error. */
@@ -83,7 +119,8 @@ export class Tables {
     this.#time.when(offset, repetition.expect);
   }
 
-  #take(pid: number, section: Buffer, offset: number): void {
+  /** True if the section is sound and is the table that belongs on its PID. */
+  #take(pid: number, section: Buffer, offset: number): boolean {
     const table = u8(section, 0);
     const check = this.#checkOf(pid);
     const expected = table === (pid === PAT_PID ? PAT_TABLE : pid === CAT_PID ? CAT_TABLE : PMT_TABLE);
@@ -91,15 +128,16 @@ export class Tables {
     if (hasCrc && crc32(section) !== 0) {
       this.#faults.raise({ check: "2.2", pid, offset, detail: `bad CRC in a section of the ${this.nameOf(pid)}` });
     } else if (check && expected) {
-      const repetition = this.#repetitions.get(pid);
-      if (repetition) this.#time.when(offset, repetition.see);
+      this.#see(pid, offset);
       if (pid === PAT_PID) this.#takePat(section, offset);
       else if (pid === CAT_PID) this.hasCat = true;
       else this.#takePmt(pid, section);
+      return true;
     } else if (check && !(check === "1.5" && table >= FIRST_PRIVATE_TABLE)) {
       const detail = `table id 0x${table.toString(16)} on the PID of the ${this.nameOf(pid)}`;
       this.#faults.raise({ check, pid, offset, detail });
     }
+    return false;
   }
 
   #isRepeat(table: object | undefined, section: Buffer): boolean {
@@ -118,6 +156,7 @@ export class Tables {
       .slice(0, MOST_PROGRAMS);
     const before = new Map(this.programs);
     this.programs.clear();
+    this.#sound.clear();
     for (const { number, pmtPid } of listed) {
       const known = before.get(number);
       this.programs.set(number, known?.pmtPid === pmtPid ? known : { number, pmtPid, pcrPid: null, streams: [] });

@@ -1,6 +1,5 @@
 // Chooses what drives the stream's time: the first PID with PCRs, another if that falls silent, else decode times.
 import { SECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
-import { LONGEST_STEP } from "./pcr.ts";
 import type { StreamTime } from "./stream-time.ts";
 
 /** A series of readings: the PCRs of one PID, or its decode times. */
@@ -15,6 +14,8 @@ export class Witness {
   }
 }
 
+/** A longer step is a break in the clock, not time. */
+export const LONGEST_STEP: Ticks = 10 * SECOND;
 const PATIENCE: Ticks = SECOND;
 
 export class Timekeeper {
@@ -25,6 +26,11 @@ export class Timekeeper {
 
   constructor(time: StreamTime) {
     this.#time = time;
+  }
+
+  /** Whether PCRs have moved the time on since an offset, so that no decode time is needed. */
+  hasPcrSince(offset: number): boolean {
+    return this.#keeper?.kind === "pcr" && this.#time.offset >= offset;
   }
 
   /** Takes a reading, `step` after the witness's last; no step is a break. */

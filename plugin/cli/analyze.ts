@@ -2,11 +2,9 @@ import { once } from "node:events";
 import { access, constants, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { Command, InvalidArgumentError } from "commander";
-import { formatDestination, parseDestination } from "../../adapters/destination.ts";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { noErrors } from "../analysis/faults.ts";
 import { analyseFile, analyseUrl, type InputOptions } from "../analysis/inputs.ts";
-import { watchStreams } from "../analysis/live.ts";
 import { summary } from "../analysis/output/summary.ts";
 import type { Analysis, Check } from "../analysis/report.ts";
 import { type Criterion, type Judged, judge, parseCriteria } from "../analysis/verdict.ts";
@@ -81,6 +79,8 @@ export async function publish(analyses: readonly Analysis[], options: ReportOpti
 }
 
 async function listen(input: string, options: Options, signal: AbortSignal): Promise<Analysis[]> {
+  const { formatDestination, parseDestination } = await import("../../adapters/destination.ts");
+  const { watchStreams } = await import("../analysis/live.ts");
   const first = parseDestination(input);
   const step = first.protocol === "rtp" ? 2 : 1;
   const addresses = Array.from({ length: options.streams ?? 1 }, (_, n) => ({ ...first, port: first.port + n * step }));

@@ -11,8 +11,8 @@ export interface Table {
   readonly note?: string;
 }
 
-const numbers = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const count = (value: number): string => numbers.format(value);
+/** Intl would add a tenth to the time that a large file takes. */
+const count = (value: number): string => value.toFixed(0).replace(/\B(?=(\d{3})+$)/g, ",");
 const measure = (value: number | null, unit: string, digits = 1): string =>
   value === null ? "-" : `${value.toFixed(digits)} ${unit}`;
 const pidName = (pid: number | null): string => (pid === null ? "-" : `${pid} (0x${pid.toString(16)})`);
