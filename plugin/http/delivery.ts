@@ -1,0 +1,61 @@
+import { ServerResponse } from "node:http";
+import { Socket } from "node:net";
+import type { Transfer } from "./transfer.ts";
+
+const { write, end } = ServerResponse.prototype;
+const IS_NODE = !("deno" in process.versions || "bun" in process.versions);
+
+/**
+ * Only Node's own response, on its own socket, says when the kernel has taken a write.
+ * A wrapper (compression, a response cache), HTTP/2 or another runtime may keep a buffer for longer.
+ */
+const showsCompletion = (response: ServerResponse): boolean =>
+  IS_NODE && response.write === write && response.end === end && response.socket instanceof Socket;
+
+/** Writes a transfer that is ready to a response whose head is set. A failure cuts the connection. */
+export async function writeBody(transfer: Transfer, response: ServerResponse): Promise<void> {
+  response.on("close", () => transfer.close());
+  transfer.onAbort = () => response.destroy();
+  let drained: (() => void) | undefined;
+  for (;;) {
+    const views = showsCompletion(response) ? transfer.lend() : undefined;
+    const last = views?.pop() ?? transfer.copy();
+    // Node corks the socket for the tick, so these leave in one system call.
+    if (views) for (const view of views) response.write(view);
+    if (transfer.done) return void response.end(last);
+    if (views) await new Promise((taken) => response.write(last, taken));
+    else if (!response.write(last)) {
+      // One listener for good: compression middleware moves listeners to where they cannot be removed.
+      if (!drained) response.on("drain", () => drained?.());
+      await new Promise<void>((resolve) => {
+        drained = resolve;
+      });
+    }
+    await transfer.ready();
+  }
+}
+
+/** A web stream never says when its reader is through with a chunk, so it gets copies. */
+export function streamBody(transfer: Transfer, onFailure: (error: unknown) => void): ReadableStream<Uint8Array> {
+  return new ReadableStream(
+    {
+      start(controller) {
+        transfer.onAbort = (reason) => controller.error(reason);
+      },
+      async pull(controller) {
+        try {
+          await transfer.ready();
+          controller.enqueue(transfer.copy());
+        } catch (error) {
+          onFailure(error);
+          throw error;
+        }
+        if (!transfer.done) return;
+        transfer.close();
+        controller.close();
+      },
+      cancel: () => transfer.close(),
+    },
+    { highWaterMark: 0 },
+  );
+}

@@ -1,0 +1,153 @@
+import type { IncomingHttpHeaders } from "node:http";
+import { SlicecastError } from "../../adapters/errors.ts";
+import { OriginError, type Range } from "../../adapters/origins/exchange.ts";
+import { keyOfPath, titleOfKey } from "../../adapters/origins/keys.ts";
+import type { Seconds } from "../../adapters/time.ts";
+import type { Cache, Version } from "../cache/cache.ts";
+import { isOpen, mayView, refusal, type ViewingRule } from "../playout/authorize.ts";
+import { describe, type Fields, headersFor } from "./representation.ts";
+import { select, selectRange } from "./selection.ts";
+import { type Target, withoutParameters } from "./target.ts";
+import { PATIENCE, Transfer, Transfers, WINDOW_BYTES } from "./transfer.ts";
+import { Viewers } from "./viewers.ts";
+
+/** Tries at an object that is replaced before the answer's first byte has left. */
+const ATTEMPTS = 3;
+const UNKNOWN_LENGTH = 10 ** 15;
+
+export interface MediaOptions extends ViewingRule {
+  readonly cache: Cache;
+  /** Query parameters that are no part of the cache key; `*` is all. */
+  readonly ignoreQuery?: readonly string[] | undefined;
+}
+
+export interface HttpStats {
+  requests: number;
+  hits: number;
+  misses: number;
+  /** By `authorize`, or for the lack of it. */
+  refused: number;
+  /** Cut short by the edge: the origin failed, or the client stopped reading. */
+  aborted: number;
+  sentBytes: number;
+  active: number;
+}
+
+export interface Answer {
+  readonly status: number;
+  readonly headers: Fields;
+  /** The body, with its first bytes ready. Whoever takes it must close it. */
+  readonly transfer: Transfer | null;
+}
+
+/** The oldest answer that the client will take without the origin's word (RFC 9111, 5.2.1). */
+function maxAgeOf({ "cache-control": control }: IncomingHttpHeaders): Seconds | undefined {
+  const found = control && /(?:^|,)\s*(?:no-cache|max-age="?(\d+))/i.exec(control);
+  return found ? Number(found[1] ?? 0) : undefined;
+}
+
+/** The bytes to ask for while the length is unknown. Where a suffix lies cannot be told yet. */
+function wantOf(method: string, headers: IncomingHttpHeaders): Range | undefined {
+  if (method !== "GET" || headers.range?.includes("=-")) return undefined;
+  const { from, to } = selectRange(headers.range, UNKNOWN_LENGTH);
+  return to > from ? { from, to: Math.min(to, from + WINDOW_BYTES) } : undefined;
+}
+
+/** Answers GET and HEAD from the cache. */
+export class Media {
+  readonly #options: MediaOptions;
+  readonly #ignored: readonly string[];
+  readonly #transfers: Transfers;
+  readonly #viewers: Viewers;
+  readonly #counts = { requests: 0, hits: 0, misses: 0, refused: 0 };
+
+  constructor(options: MediaOptions) {
+    this.#options = options;
+    this.#ignored = options.ignoreQuery ?? [];
+    this.#transfers = new Transfers(options.cache);
+    this.#viewers = new Viewers(options.cache, (target) => this.keyOf(target));
+  }
+
+  /** It is not checked: the cache does that before it asks the origin, and so holds no bad key. */
+  keyOf({ path, query }: Target): string {
+    const kept = withoutParameters(query, this.#ignored);
+    return kept === "" ? path.slice(1) : `${path.slice(1)}?${kept}`;
+  }
+
+  async answer(method: string, target: Target, headers: IncomingHttpHeaders, clientAddress: string): Promise<Answer> {
+    const options = this.#options;
+    const { cache } = options;
+    const key = this.keyOf(target);
+    this.#counts.requests++;
+    if (!isOpen(options)) {
+      // Checked first, so that `authorize` never sees a title such as free/../paid.ts.
+      const title = titleOfKey(keyOfPath(key));
+      if (!(await mayView(options, { kind: "http", title, clientAddress, headers, query: target.query }))) {
+        this.#counts.refused++;
+        throw refusal(options);
+      }
+    }
+
+    for (let attempt = 1; ; attempt++) {
+      let transfer: Transfer | null = null;
+      try {
+        this.#transfers.admit();
+        const maxAge = attempt > 1 ? 0 : maxAgeOf(headers);
+        let version = cache.peek(key, maxAge);
+        let forward: string | undefined;
+        if (!version) [version, forward] = await this.#open(key, maxAge, wantOf(method, headers));
+
+        const { length } = version;
+        const { fields } = describe(version, cache.now);
+        const selection = select(method, headers, fields, length);
+        const { status, from, to } = selection;
+        if (method === "GET" && to > from) {
+          // Behind a proxy every viewer has the proxy's address. The header is trusted with nothing but heat.
+          const viewer = (headers["x-forwarded-for"] as string | undefined)?.slice(0, 64) ?? clientAddress;
+          transfer = new Transfer(this.#transfers, version, from, to, this.#viewers.follow(viewer, version, to));
+          if (!transfer.resident) {
+            forward ??= "partial";
+            await transfer.ready();
+          }
+        }
+        this.#counts[forward ? "misses" : "hits"]++;
+        const answered = headersFor(fields, selection, length);
+        answered.age = `${Math.floor(version.age(cache.now()))}`;
+        answered["cache-status"] = forward ? `slicecast; fwd=${forward}` : "slicecast; hit";
+        return { status, headers: answered, transfer };
+      } catch (error) {
+        transfer?.close();
+        const changed = error instanceof SlicecastError && error.code === "title-changed";
+        if (!changed || attempt === ATTEMPTS) throw this.#forViewer(error);
+      }
+    }
+  }
+
+  stats(): HttpStats {
+    const { aborted, sentBytes, active } = this.#transfers;
+    return { ...this.#counts, aborted, sentBytes, active: active.size };
+  }
+
+  close(): void {
+    this.#transfers.close();
+  }
+
+  /** The version, and why the request went forward (RFC 9211, 2.2). */
+  async #open(key: string, maxAge: Seconds | undefined, want: Range | undefined): Promise<[Version, string]> {
+    const { cache } = this.#options;
+    const fresh = maxAge !== undefined && cache.peek(key);
+    const askedAt = cache.now();
+    // A client that asks for the origin's word would not thank us for an old answer.
+    const staleIfError = maxAge === undefined && "if-allowed";
+    const version = await cache.open(key, { deadline: askedAt + PATIENCE, want, maxAge, staleIfError });
+    return [version, fresh ? "request" : describe(version, cache.now).since < askedAt ? "stale" : "uri-miss"];
+  }
+
+  /** Where the origin saw only what the viewer sent, its refusal is of the viewer and no fault of the edge. */
+  #forViewer(error: unknown): unknown {
+    const refused = error instanceof OriginError && (error.status === 401 || error.status === 403);
+    return refused && !this.#options.guarded
+      ? new SlicecastError("forbidden", "The origin refused this request.")
+      : error;
+  }
+}

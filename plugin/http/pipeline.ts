@@ -1,0 +1,127 @@
+import type { ServerResponse } from "node:http";
+import { SlicecastError } from "../../adapters/errors.ts";
+import { titleOfKey } from "../../adapters/origins/keys.ts";
+import type { Logger } from "../logger.ts";
+import { type HostRequest, toWebRequest, writeWebResponse } from "./bridge.ts";
+import { streamBody, writeBody } from "./delivery.ts";
+import { type Match, titleMatcher } from "./match.ts";
+import { type HttpStats, Media, type MediaOptions } from "./media.ts";
+import { isControlPath, type Mountable } from "./mount.ts";
+import { problem } from "./problem.ts";
+import { parseTarget, type Target } from "./target.ts";
+import type { Transfer } from "./transfer.ts";
+
+/** The control API. `path`, like the request's URL, starts at `/_slicecast`. */
+export type Control = (request: Request, path: string) => Promise<Response>;
+
+export interface PipelineOptions extends MediaOptions {
+  readonly match?: Match | undefined;
+  readonly control?: Control | undefined;
+  readonly logger: Logger;
+}
+
+export interface Pipeline extends Mountable {
+  /** The cache key of a request for `/path?query`. */
+  keyOf(target: string): string;
+  stats(): HttpStats;
+  /** Cuts the responses under way. Call it before the cache closes, since sockets may hold views of the arena. */
+  close(): void;
+}
+
+/** The second argument of a fetch handler, from Deno or from Hono on Node. */
+interface Connection {
+  readonly remoteAddr?: { readonly hostname?: string };
+  readonly incoming?: HostRequest;
+}
+
+const notOurs = () => problem(new SlicecastError("not-found", 'This is no GET or HEAD of a path in "match".'));
+const plainAddress = (address = "") => (address.startsWith("::ffff:") ? address.slice("::ffff:".length) : address);
+
+/** The control API without media, and the last stop of every request that is not for media. */
+export function controlOnly(control: Control | undefined): Mountable {
+  const claims: Mountable["claims"] = ({ url = "" }) => control !== undefined && isControlPath(parseTarget(url).path);
+  return {
+    claims,
+    fetch: async (request) =>
+      control && claims(request) ? control(request, parseTarget(request.url).path) : notOurs(),
+    middleware(request, response, next) {
+      if (!control || !claims(request)) return next ? next() : writeWebResponse(notOurs, response);
+      const { path, query } = parseTarget(request.url as string);
+      const url = `http://edge${path}${query && "?"}${query}`;
+      writeWebResponse(() => control(toWebRequest(request, response, url), path), response);
+    },
+  };
+}
+
+/** One way through for every request, whichever kind of host it came by. */
+export function createPipeline(options: PipelineOptions): Pipeline {
+  const { logger } = options;
+  const media = new Media(options);
+  const others = controlOnly(options.control);
+  const matches = titleMatcher(options.match);
+
+  function isMedia(method: string | undefined, { path }: Target): boolean {
+    if ((method !== "GET" && method !== "HEAD") || isControlPath(path)) return false;
+    try {
+      return matches(titleOfKey(path.slice(1)));
+    } catch (error) {
+      logger.error({ err: error }, '"match" threw, so the request is left to the host');
+      return false;
+    }
+  }
+
+  function failure(error: unknown): Response {
+    if (!(error instanceof SlicecastError)) logger.error({ err: error }, "an HTTP request failed");
+    return problem(error);
+  }
+
+  function cut(transfer: Transfer | null, error: unknown): void {
+    if (transfer?.abort(error)) logger.warn({ err: error }, "an HTTP response was cut short");
+  }
+
+  async function serve(request: HostRequest, response: ServerResponse, target: Target): Promise<void> {
+    let transfer: Transfer | null = null;
+    try {
+      const { socket } = request;
+      const client = plainAddress(request.ip ?? socket.remoteAddress);
+      const answer = await media.answer(request.method as string, target, request.headers, client);
+      transfer = answer.transfer;
+      if (socket.destroyed || response.destroyed) return transfer?.close();
+      response.writeHead(answer.status, answer.headers);
+      if (transfer) await writeBody(transfer, response);
+      else response.end();
+    } catch (error) {
+      cut(transfer, error);
+      if (response.headersSent) response.destroy();
+      else writeWebResponse(() => failure(error), response);
+    }
+  }
+
+  return {
+    claims: (request) => isMedia(request.method, parseTarget(request.url ?? "")) || others.claims(request),
+
+    middleware(request, response, next) {
+      const target = parseTarget(request.url ?? "");
+      if (isMedia(request.method, target)) void serve(request, response, target);
+      else others.middleware(request, response, next);
+    },
+
+    async fetch(request, connection) {
+      const target = parseTarget(request.url);
+      if (!isMedia(request.method, target)) return others.fetch(request);
+      try {
+        const { remoteAddr, incoming } = (connection ?? {}) as Connection;
+        const client = plainAddress(remoteAddr?.hostname ?? incoming?.socket.remoteAddress);
+        const answer = await media.answer(request.method, target, Object.fromEntries(request.headers), client);
+        const { status, headers, transfer } = answer;
+        return new Response(transfer && streamBody(transfer, (error) => cut(transfer, error)), { status, headers });
+      } catch (error) {
+        return failure(error);
+      }
+    },
+
+    keyOf: (target) => media.keyOf(parseTarget(target)),
+    stats: () => media.stats(),
+    close: () => media.close(),
+  };
+}

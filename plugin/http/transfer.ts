@@ -1,0 +1,195 @@
+import { setImmediate } from "node:timers/promises";
+import { SlicecastError } from "../../adapters/errors.ts";
+import type { Seconds } from "../../adapters/time.ts";
+import type { Block, Cache, Pin, Version } from "../cache/cache.ts";
+
+/** Pinned at once, so that a miss is one request to the origin and a hit one write to the socket. */
+export const WINDOW_BYTES = 2 << 20;
+/** The most that a client holds outside the arena. */
+export const COPY_BYTES = 64 << 10;
+/** HTTP has no play-out time. This puts its fills behind those of any stream that is running low. */
+export const PATIENCE: Seconds = 2;
+export const SEND_TIMEOUT: Seconds = 60;
+export const MAX_TRANSFERS = 8192;
+/** Near the limit, clients that have stopped reading make way sooner. */
+const CROWDED_TIMEOUT: Seconds = 2;
+
+/**
+ * The responses under way. Together they may keep half of the cache's spare blocks pinned while they wait for clients.
+ * Past that they copy and unpin, so clients that stop reading keep no memory from other clients or from sessions.
+ */
+export class Transfers {
+  readonly cache: Cache;
+  /** Blocks that may still be lent. */
+  credit: number;
+  sentBytes = 0;
+  /** Responses that the edge cut short. */
+  aborted = 0;
+  /** Read once a second, which is exact enough for time-outs. */
+  now: Seconds;
+  readonly active = new Set<Transfer>();
+  readonly #sweeper = setInterval(() => this.#sweep(), 1000).unref();
+  #closed = false;
+
+  constructor(cache: Cache) {
+    this.cache = cache;
+    this.credit = cache.spareBlocks >> 1;
+    this.now = cache.now();
+  }
+
+  /** Throws unless one more may start. */
+  admit(): void {
+    if (this.#closed) throw new SlicecastError("closed", "The edge is closed.");
+    if (this.active.size < MAX_TRANSFERS) return;
+    throw new SlicecastError("no-capacity", `${MAX_TRANSFERS} HTTP responses are already under way.`);
+  }
+
+  close(): void {
+    this.#closed = true;
+    clearInterval(this.#sweeper);
+    for (const transfer of this.active) transfer.abort(new SlicecastError("closed", "The edge is closed."));
+  }
+
+  #sweep(): void {
+    this.now = this.cache.now();
+    const timeout = this.active.size > 0.9 * MAX_TRANSFERS ? CROWDED_TIMEOUT : SEND_TIMEOUT;
+    for (const transfer of this.active) {
+      if (this.now - transfer.idleSince > timeout) transfer.abort(new Error("The client has stopped reading."));
+    }
+  }
+}
+
+/** The bytes `[from, to)` of one version, on their way to one client. Await `ready` before each `lend` or `copy`. */
+export class Transfer {
+  /** When the client was last handed bytes; never, while it is the origin that is awaited. */
+  idleSince: Seconds;
+  /** Must end the client's use of lent views before it returns. */
+  onAbort: ((reason: unknown) => void) | undefined;
+  readonly #all: Transfers;
+  readonly #version: Version;
+  readonly #to: number;
+  readonly #onWindow: (from: number, to: number) => void;
+  #offset: number;
+  #pins: Pin[] = [];
+  /** The pin that holds the offset. Those before it are released, or lent until the next `ready`. */
+  #next = 0;
+  /** Credit taken for the window. With none, the window is one block, unpinned as soon as it is copied from. */
+  #borrowed = 0;
+  #failure: unknown;
+  #wake: (() => void) | undefined;
+
+  constructor(
+    all: Transfers,
+    version: Version,
+    from: number,
+    to: number,
+    onWindow: (from: number, to: number) => void,
+  ) {
+    all.admit();
+    this.#all = all;
+    this.#version = version;
+    this.#offset = from;
+    this.#to = to;
+    this.#onWindow = onWindow;
+    this.idleSince = all.now;
+    this.#pinWindow();
+    all.active.add(this);
+  }
+
+  get done(): boolean {
+    return this.#offset === this.#to;
+  }
+
+  /** Whether the whole window is in RAM. */
+  get resident(): boolean {
+    return this.#pins.every((pin) => pin.block !== undefined);
+  }
+
+  /** Takes back what was lent, and waits for the next bytes. */
+  async ready(): Promise<void> {
+    this.idleSince = Number.POSITIVE_INFINITY;
+    if (this.#next === this.#pins.length) {
+      this.#unpinWindow();
+      // A client that keeps up would otherwise hold the event loop for a whole title.
+      await setImmediate();
+      if (!this.#failure) this.#pinWindow();
+    }
+    const pin = this.#pins[this.#next];
+    if (pin && !pin.block && !pin.error) {
+      await new Promise<void>((resolve) => {
+        this.#wake = resolve;
+        pin.onSettled(resolve);
+      });
+    }
+    if (this.#failure ?? pin?.error) throw this.#failure ?? pin?.error;
+    this.idleSince = this.#all.now;
+  }
+
+  /** Views of the arena, valid until `ready`, `close` or `onAbort`; none if there was no credit for them. */
+  lend(): Buffer[] | undefined {
+    if (this.#borrowed === 0) return undefined;
+    const views = [];
+    while (this.#pins[this.#next]?.block) views.push(this.#take(WINDOW_BYTES));
+    return views;
+  }
+
+  copy(): Buffer {
+    const bytes = Buffer.from(this.#take(COPY_BYTES));
+    if (this.#borrowed === 0 || this.done) this.#unpinWindow();
+    return bytes;
+  }
+
+  /** The response is over, whole or not, and nothing reads its views any more. */
+  close(): void {
+    this.#unpinWindow();
+    this.#all.active.delete(this);
+    if (this.done) return;
+    this.#failure ??= new SlicecastError("closed", "The client has gone.");
+    this.#wake?.();
+  }
+
+  /** Cuts the response, unless it is over already. */
+  abort(reason: unknown): boolean {
+    if (!this.#all.active.has(this)) return false;
+    this.#all.aborted++;
+    this.#failure = reason;
+    this.onAbort?.(reason);
+    this.close();
+    return true;
+  }
+
+  #take(most: number): Buffer {
+    // An abort can come between `ready` and its caller's next step.
+    if (this.#failure) throw this.#failure;
+    const block = this.#pins[this.#next]?.block as Block;
+    const end = Math.min(block.offset + block.length, this.#to, this.#offset + most);
+    const view = block.chunk.subarray(block.at + this.#offset - block.offset, block.at + end - block.offset);
+    if (end === block.offset + block.length || end === this.#to) this.#next++;
+    this.#all.sentBytes += view.length;
+    this.#offset = end;
+    return view;
+  }
+
+  #pinWindow(): void {
+    const { cache } = this.#all;
+    const from = this.#offset;
+    const start = from - (from % cache.blockBytes);
+    const wanted = Math.ceil((Math.min(this.#to, from + WINDOW_BYTES) - start) / cache.blockBytes);
+    this.#borrowed = Math.min(wanted, this.#all.credit);
+    this.#all.credit -= this.#borrowed;
+    const end = Math.min(this.#to, start + Math.max(1, this.#borrowed) * cache.blockBytes);
+    const deadline = cache.now() + PATIENCE;
+    for (let offset = start; offset < end; offset += cache.blockBytes) {
+      this.#pins.push(cache.spare.pin(this.#version, Math.max(offset, from), deadline, end < this.#to));
+    }
+    this.#onWindow(from, this.#borrowed > 0 ? end : Math.min(end, from + COPY_BYTES));
+  }
+
+  #unpinWindow(): void {
+    for (const pin of this.#pins) pin.release();
+    this.#pins = [];
+    this.#next = 0;
+    this.#all.credit += this.#borrowed;
+    this.#borrowed = 0;
+  }
+}
