@@ -1,8 +1,21 @@
-// Builds the addon into addon/build/Release/slicecast.node.
+// Builds the addon into addon/build/Release/slicecast.node. With --unless-it-loads, it keeps one that works.
 import { spawnSync } from "node:child_process";
 import { createRequire } from "node:module";
 import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
+
+const at = (path) => fileURLToPath(new URL(path, import.meta.url));
+const installing = process.argv.includes("--unless-it-loads");
+
+if (process.platform !== "linux") {
+  console.error(`slicecast runs on Linux only, and this is ${process.platform}.`);
+  // A host that is developed elsewhere must still be able to install its dependencies.
+  process.exit(installing ? 0 : 1);
+}
+
+// In a process of its own, since a binary for another machine may crash whatever loads it.
+const loads = () => spawnSync(process.execPath, ["-r", at("build/Release/slicecast.node"), "-e", ""]).status === 0;
+if (installing && loads()) process.exit(0);
 
 const missing = [process.env.CXX ?? "c++", "cmake", "make"].filter((tool) => spawnSync(tool, ["--version"]).error);
 if (missing.length > 0) {
@@ -13,7 +26,6 @@ if (missing.length > 0) {
   process.exit(1);
 }
 
-const at = (path) => fileURLToPath(new URL(path, import.meta.url));
 const cmakeJs = createRequire(import.meta.url).resolve("cmake-js/bin/cmake-js");
 const options = ["--directory", at("."), "--out", at("build"), "--parallel", String(availableParallelism())];
 const build = spawnSync(process.execPath, [cmakeJs, "build", ...options], { cwd: at(".."), encoding: "utf8" });
