@@ -9,6 +9,7 @@ import {
   withoutQuery,
 } from "../../adapters/hls/playlist.ts";
 import { rankVariants } from "../../adapters/hls/variants.ts";
+import { unlessAborted } from "../../adapters/origins/abort.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Cache, Version } from "../cache/cache.ts";
 import type { Extent, Source, Wait } from "./source.ts";
@@ -19,6 +20,8 @@ export { isPlaylist } from "../../adapters/hls/playlist.ts";
 const LIVE_START_SEGMENTS = 3;
 /** How many target durations a playlist must stay behind, and keep moving, to be taken for a restarted encoder. */
 const RESTART_TARGETS = 3;
+const SHORTEST_RELOAD: Seconds = 0.1;
+const LONGEST_RELOAD: Seconds = 5;
 export const MAX_LIVE_SILENCE: Seconds = 600;
 /** A live playlist may be missing or half written for a moment, and its origin may come back. */
 const PASSING: readonly ErrorCode[] = ["origin-failed", "title-not-found", "title-changed", "invalid-playlist"];
@@ -48,8 +51,8 @@ interface Snapshot {
   readonly playlist: MediaPlaylist;
 }
 
-async function readSnapshot(cache: Cache, version: Version, wait: Wait): Promise<Snapshot> {
-  const playlist = await readPlaylist(cache, version, wait.deadline);
+async function readSnapshot(cache: Cache, version: Version, deadline: Seconds): Promise<Snapshot> {
+  const playlist = await readPlaylist(cache, version, deadline);
   const name = withoutQuery(version.key);
   if (playlist.kind === "master") {
     throw new SlicecastError("invalid-playlist", `${name} is a master playlist where a media playlist should be`);
@@ -63,11 +66,24 @@ async function readSnapshot(cache: Cache, version: Version, wait: Wait): Promise
   return { version, playlist };
 }
 
-/** The cache asks the origin at most this often, however many sessions follow the playlist. */
-const reloadInterval = ({ targetDuration }: MediaPlaylist): Seconds => Math.min(Math.max(targetDuration / 2, 0.1), 5);
+const reloadInterval = ({ targetDuration }: MediaPlaylist): Seconds =>
+  Math.min(Math.max(targetDuration / 2, SHORTEST_RELOAD), LONGEST_RELOAD);
 
-async function reload(cache: Cache, { version, playlist }: Snapshot, wait: Wait): Promise<Snapshot> {
-  return readSnapshot(cache, await cache.open(version.key, { ...wait, maxAge: reloadInterval(playlist) }), wait);
+const reloads = new WeakMap<Cache, Map<string, Promise<Snapshot>>>();
+
+/** One request in each interval serves every session, even where the origin's headers would have each ask for itself. */
+function reload(cache: Cache, { version: { key }, playlist }: Snapshot, { deadline, signal }: Wait): Promise<Snapshot> {
+  const recent = reloads.get(cache) ?? new Map<string, Promise<Snapshot>>();
+  reloads.set(cache, recent);
+  let latest = recent.get(key);
+  if (!latest) {
+    const opened = cache.open(key, { deadline, maxAge: SHORTEST_RELOAD });
+    latest = opened.then((version) => readSnapshot(cache, version, deadline));
+    recent.set(key, latest);
+    const expire = () => setTimeout(() => recent.delete(key), reloadInterval(playlist) * 1000).unref();
+    latest.then(expire, expire);
+  }
+  return unlessAborted(latest, signal);
 }
 
 const endOf = (playlist: MediaPlaylist): number => playlist.sequence + playlist.segments.length;
@@ -87,7 +103,6 @@ export class PlaylistSource implements Source {
   #behind: { readonly since: Seconds; readonly end: number } | undefined;
   #restartIndex = -1;
   #nextIndex: number;
-  #reloading: Promise<unknown> | undefined;
 
   constructor(cache: Cache, snapshot: Snapshot, bitrate?: number) {
     this.#cache = cache;
@@ -154,13 +169,10 @@ export class PlaylistSource implements Source {
 
   /** Resolves to the failure, if there is one. */
   #reload(wait: Wait): Promise<unknown> {
-    this.#reloading ??= reload(this.#cache, this.#snapshot, wait)
-      .then((snapshot) => this.#adopt(snapshot))
-      .catch((error: unknown) => error)
-      .finally(() => {
-        this.#reloading = undefined;
-      });
-    return this.#reloading;
+    return reload(this.#cache, this.#snapshot, wait).then(
+      (snapshot) => this.#adopt(snapshot),
+      (error: unknown) => error,
+    );
   }
 
   #adopt(snapshot: Snapshot): void {
@@ -213,7 +225,7 @@ export class PlaylistSource implements Source {
 }
 
 async function openMedia(cache: Cache, version: Version, wait: Wait, bitrate?: number): Promise<PlaylistSource> {
-  const cached = await readSnapshot(cache, version, wait);
+  const cached = await readSnapshot(cache, version, wait.deadline);
   // The origin may let a live playlist stay fresh for longer than its segments last.
   return new PlaylistSource(cache, cached.playlist.ended ? cached : await reload(cache, cached, wait), bitrate);
 }
