@@ -27,6 +27,15 @@ export class Title {
     this.name = name;
   }
 
+  get viewers(): number {
+    return this.#epochs.length + (this.#wanderers?.size ?? 0);
+  }
+
+  playheads(now: Seconds): Seconds[] {
+    const wandering = [...(this.#wanderers ?? [])].map(({ position, scale, at }) => position + scale * (now - at));
+    return [...this.#epochs.map((epoch) => now - epoch), ...wandering].sort((a, b) => a - b);
+  }
+
   countStart(now: Seconds): void {
     this.#fadesAt = now + Math.log1p(this.#startsAt(now)) / STARTS_DECAY;
   }

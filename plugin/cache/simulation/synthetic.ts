@@ -57,7 +57,7 @@ export function synthesize({ titles, viewers, bitrate, skew, seed }: SyntheticAu
   const sample = Array.from({ length: 10_000 }, () => draw().watch);
   const peakRate = (viewers * sample.length) / sample.reduce((a, b) => a + b);
   const trace: Viewing[] = [];
-  for (let now = 0; now < DAY; now -= Math.log(random()) / peakRate) {
+  for (let now = 0; now < DAY; now += -Math.log(random()) / peakRate) {
     const evening = Math.cos(Math.PI * (now / DAY - BUSIEST_HOUR / 24)) ** 4;
     if (now > 0 && random() > QUIETEST + (1 - QUIETEST) * evening) continue;
     const { rank, length, position, watch } = draw();

@@ -28,6 +28,7 @@ test("a winding viewer wants what lies in its direction, and no more keenly than
   viewer.move(500, 8, 0);
   expect(behindAndAhead(10)).toEqual([Infinity, 120]);
   viewer.move(500, -8, 0);
+  expect(title.playheads(10)).toEqual([420]);
   expect(behindAndAhead(10)).toEqual([120, Infinity]);
 });
 
@@ -49,6 +50,7 @@ test("after any joins, seeks and departures, the distance is that of the nearest
           present.set(who, { viewer, position });
         }
       }
+      expect(title.viewers).toBe(present.size);
       const behind = [...present.values()].filter(({ position }) => position < start + 20);
       const nearest = Math.min(...behind.map(({ position }) => Math.max(0, start - position)));
       expect(title.distance(start, start + 20, 0)).toBe(nearest);
