@@ -30,6 +30,8 @@ import { Timekeeper } from "./timekeeper.ts";
 export type { Check, Fault, Report } from "./report.ts";
 
 const PTS_INTERVAL: Seconds = 0.7;
+/** How often to look for what has stopped coming. A table that comes late is timed exactly, when it comes. */
+const CHECK_EVERY: Seconds = 0.25;
 
 const announcesPts = (bytes: Uint8Array, at: number): boolean =>
   startsPes(bytes, at) && u8(bytes, payloadAt(bytes, at) + 7) >= 0x80;
@@ -56,6 +58,7 @@ export class Analyser {
   readonly #pids = new Array<Pid | undefined>(NULL_PID + 1).fill(undefined);
   readonly #known: Pid[] = [];
   #due: Pid[] = [];
+  #checkedAt: Seconds = 0;
   #firstPcrPid: number | undefined;
   readonly #pidTimeout: Seconds;
   readonly #carrier: Carrier | undefined;
@@ -75,7 +78,7 @@ export class Analyser {
     this.#pidTimeout = pidTimeout;
     this.#carrier = carrier;
     this.time.onAdvance = (measured) => {
-      this.#checkRepetition();
+      if (this.time.now >= this.#checkedAt + CHECK_EVERY) this.#checkRepetition();
       carrier?.onAdvance(measured);
     };
   }
@@ -94,6 +97,7 @@ export class Analyser {
     this.#framer.push(new Uint8Array(0), true);
     this.#timekeeper.end(this.bytes);
     for (const { pcrs } of this.#known) pcrs?.fit();
+    if (this.time.isKnown) this.#checkRepetition();
     this.#checkWhatNeverCame();
     this.time.flush();
     return this.#report();
@@ -227,10 +231,11 @@ export class Analyser {
     for (const { due, offset, packets } of this.#due) {
       if (due && due.seen !== packets) {
         due.seen = packets;
-        due.packet.restart(time.at(offset), offset);
+        due.packet.restart(Math.max(this.#checkedAt, time.at(offset)), offset);
       }
       due?.packet.expect(time.now, time.offset);
     }
+    this.#checkedAt = time.now;
   }
 
   #checkWhatNeverCame(): void {

@@ -24,42 +24,44 @@ const PIECES_IN_A_TURN = 512;
 const STEP_BYTES = 188 * 16;
 const MOST_JUNK_BYTES = 16 << 20;
 
+/** Takes a piece, which is valid only during the call, and says whether it wants another. */
+type Take = (piece: Uint8Array) => boolean;
+
 /** Pieces stay in the core's cache between the read and the analysis, which a read on another thread would lose. */
-async function* piecesOf(path: string): AsyncGenerator<Uint8Array> {
+async function readFile(path: string, take: Take): Promise<void> {
   const file = await open(path);
-  const buffer = Buffer.allocUnsafeSlow(PIECE_BYTES);
+  const buffer = new Uint8Array(PIECE_BYTES);
   try {
     const isRegular = (await file.stat()).isFile();
     for (let count = 1; ; count++) {
       // A pipe may block for ever, and signals are seen only between turns of the event loop.
       const takesTurn = !isRegular || count % PIECES_IN_A_TURN === 0;
-      const length = takesTurn ? (await file.read(buffer)).bytesRead : readSync(file.fd, buffer);
-      if (length === 0) return;
-      yield buffer.subarray(0, length);
+      const length = takesTurn ? (await file.read(buffer)).bytesRead : readSync(file.fd, buffer, 0, PIECE_BYTES, null);
+      if (length === 0 || !take(length < PIECE_BYTES ? buffer.subarray(0, length) : buffer)) return;
     }
   } finally {
     await file.close();
   }
 }
 
-async function analysePieces(source: string, pieces: AsyncIterable<Uint8Array>, options: InputOptions) {
-  const { duration = Infinity, signal } = options;
+async function analysePieces(source: string, read: (take: Take) => Promise<void>, options: InputOptions) {
+  const { duration, signal } = options;
   const analyser = new Analyser(options);
-  const step = duration === Infinity ? PIECE_BYTES : STEP_BYTES;
-  const wantsMore = () => analyser.time.now < duration && (analyser.packets > 0 || analyser.bytes < MOST_JUNK_BYTES);
+  const isOver = () => duration !== undefined && analyser.time.now >= duration;
   let head: Buffer | undefined;
-  try {
-    for await (const piece of pieces) {
-      head ??= Buffer.from(piece.subarray(0, 64));
-      if (startsCapture(head)) {
-        throw new SlicecastError("invalid-capture", `${source} is a capture, which is read only from a regular file`);
-      }
-      for (let at = 0; at < piece.length && wantsMore(); at += step) analyser.push(piece.subarray(at, at + step));
-      if (!wantsMore() || signal?.aborted) break;
+  await read((piece) => {
+    head ??= Buffer.from(piece.subarray(0, 64));
+    if (analyser.bytes === 0 && startsCapture(head)) {
+      throw new SlicecastError("invalid-capture", `${source} is a capture, which is read only from a regular file`);
     }
-  } catch (error) {
+    if (duration === undefined) analyser.push(piece);
+    else
+      for (let at = 0; at < piece.length && !isOver(); at += STEP_BYTES)
+        analyser.push(piece.subarray(at, at + STEP_BYTES));
+    return !isOver() && !signal?.aborted && (analyser.packets > 0 || analyser.bytes < MOST_JUNK_BYTES);
+  }).catch((error) => {
     if (!signal?.aborted || !head) throw error;
-  }
+  });
   const report = analyser.finish();
   if (report.packets > 0) return { source, ...report };
   const seems = looksLike(head ?? Buffer.alloc(0));
@@ -84,7 +86,7 @@ export async function analyseFile(path: string, options: InputOptions = {}): Pro
   try {
     if (await isCapture(path)) return await analyseCapture(path, options);
     if (options.flow) throw new SlicecastError("invalid-option", `--flow is for captures, and ${path} is not one`);
-    return await analysePieces(path, piecesOf(path), options);
+    return await analysePieces(path, (take) => readFile(path, take), options);
   } catch (cause) {
     if (!(cause instanceof Error && "syscall" in cause)) throw cause;
     throw new SlicecastError("title-not-found", `${path} cannot be read: ${cause.message}`, { cause });
@@ -98,7 +100,10 @@ export async function analyseUrl(url: URL, options: InputOptions = {}): Promise<
   const headers: Record<string, string> = url.username ? { authorization: `Basic ${credentials}` } : {};
   try {
     const response = await fetch(source + url.search, { headers, signal: options.signal });
-    if (response.ok && response.body) return await analysePieces(source, response.body, options);
+    const read = async (take: Take) => {
+      for await (const piece of response.body ?? []) if (!take(piece)) return;
+    };
+    if (response.ok) return await analysePieces(source, read, options);
     await response.body?.cancel();
     const code = response.status === 404 ? "title-not-found" : "origin-failed";
     throw new SlicecastError(code, `${source} answered with status ${response.status}`);

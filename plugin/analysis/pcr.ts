@@ -28,6 +28,7 @@ export interface PcrContext {
   onMissing(pid: number, packets: number, from: number, to: number): void;
 }
 
+const isTime = (step: Ticks): boolean => step >= 0 && step <= LONGEST_STEP;
 const inMs = (ticks: Ticks): string => `${(ticks / MILLISECOND).toFixed(1)} ms`;
 
 export class PcrTrack {
@@ -38,7 +39,7 @@ export class PcrTrack {
   time: Seconds = 0;
   #count = 0;
   #flags = 0;
-  #pcr: Ticks = 0;
+  #pcr: Ticks = Number.NaN;
   #packet = 0;
   #lastStep: Ticks | undefined;
   #steps = { count: 0, total: 0, longest: 0 };
@@ -60,7 +61,7 @@ export class PcrTrack {
     const { time, timekeeper, intervalsMs } = this.#context;
     if (this.#window.length >= WINDOW + HELD_BACK) this.fit(WINDOW);
     if (this.#count > 0 && this.flagged) this.#flags++;
-    const step = this.#count > 0 && !this.flagged ? this.#check(stepBetween(this.#pcr, pcr), offset) : undefined;
+    const step = this.#count > 0 && !this.flagged ? this.#check(pcr, offset) : undefined;
     timekeeper.read(this.#witness, offset, step);
     this.time = time.near(offset);
     if (step === undefined) this.fit();
@@ -77,17 +78,20 @@ export class PcrTrack {
     this.flagged = false;
   }
 
-  #check(step: Ticks, offset: number): Ticks | undefined {
-    const isTime = step >= 0 && step <= LONGEST_STEP;
+  #check(pcr: Ticks, offset: number): Ticks | undefined {
+    // Only a long step can be a wrap, and the remainders of doubles are slow.
+    const step = Math.abs(pcr - this.#pcr) <= LONGEST_STEP ? pcr - this.#pcr : stepBetween(this.#pcr, pcr);
     const wasRegular = this.#lastStep !== undefined && this.#lastStep <= PCR_INTERVAL;
-    if (isTime) {
+    if (isTime(step)) {
       this.#lastStep = step;
       this.#steps.count++;
       this.#steps.total += step;
       this.#steps.longest = Math.max(this.#steps.longest, step);
     }
-    if (step >= 0 && step <= PCR_INTERVAL) return step;
+    return step >= 0 && step <= PCR_INTERVAL ? step : this.#raise(step, offset, wasRegular);
+  }
 
+  #raise(step: Ticks, offset: number, wasRegular: boolean): Ticks | undefined {
     // Only the bytes in between tell a PCR that came late from a clock that jumped.
     const byBytes = this.#context.time.estimate(offset - this.offset);
     const { faults } = this.#context;
@@ -96,11 +100,11 @@ export class PcrTrack {
     // The hole's time is spread over the whole interval, so it explains whatever is late in any part of that.
     if (hole) faults.addHole(this.offset, offset, hole);
     const jumped = wasRegular && !hole && byBytes <= PCR_INTERVAL && step > 4 * byBytes;
-    const wasLate = isTime ? !jumped : byBytes > LONGEST_STEP / 2;
+    const wasLate = isTime(step) ? !jumped : byBytes > LONGEST_STEP / 2;
     const where = { pid: this.#pid, offset, since: hole && this.offset };
-    if (wasLate) faults.raise({ ...where, check: "2.3a", detail: `no PCR for ${inMs(isTime ? step : byBytes)}` });
+    if (wasLate) faults.raise({ ...where, check: "2.3a", detail: `no PCR for ${inMs(isTime(step) ? step : byBytes)}` });
     faults.raise({ ...where, check: "2.3b", detail: `the PCR stepped by ${inMs(step)} with no flag` });
-    return isTime && !jumped ? step : undefined;
+    return isTime(step) && !jumped ? step : undefined;
   }
 
   /** Judges the accuracy of the PCRs since the last fit. */

@@ -20,17 +20,20 @@ export class Series {
   }
 
   add(time: Seconds, value: number): void {
-    this.#reach(time);
+    if (time >= this.#step * MOST_POINTS) this.#reach(time);
     this.#put(Math.max(0, Math.floor(time / this.#step)), value);
   }
 
   /** Shares an amount evenly over a stretch of time. */
   spread(from: Seconds, to: Seconds, amount: number): void {
-    this.#reach(to);
+    if (to >= this.#step * MOST_POINTS) this.#reach(to);
     const step = this.#step;
-    if (to <= from) this.add(from, amount);
-    for (let n = Math.floor(from / step); to > from && n * step < to; n++) {
-      this.#put(n, (amount * (Math.min(to, (n + 1) * step) - Math.max(from, n * step))) / (to - from));
+    const first = Math.floor(from / step);
+    if (to <= (first + 1) * step) this.#put(first, amount);
+    else {
+      for (let n = first; n * step < to; n++) {
+        this.#put(n, (amount * (Math.min(to, (n + 1) * step) - Math.max(from, n * step))) / (to - from));
+      }
     }
   }
 
@@ -49,7 +52,9 @@ export class Series {
       const fine = this.#values;
       this.#values = [];
       this.#step *= 2;
-      for (const [n, value] of fine.entries()) if (!Number.isNaN(value)) this.#put(n >> 1, value);
+      fine.forEach((value, n) => {
+        if (!Number.isNaN(value)) this.#put(n >> 1, value);
+      });
     }
   }
 }

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { access, constants, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Command, InvalidArgumentError } from "commander";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { noErrors } from "../analysis/faults.ts";
@@ -90,8 +91,8 @@ async function listen(input: string, options: Options, signal: AbortSignal): Pro
   const ports = lastPort > first.port ? ` to port ${lastPort}` : "";
   const until = options.duration ? `for ${options.duration} s` : "until Ctrl-C";
   console.error(`listening on ${formatDestination(first)}${ports} ${until}`);
-  const timeUp = options.duration ? [AbortSignal.timeout(Math.ceil(options.duration * 1000))] : [];
-  await Promise.race([signal, ...timeUp].map((end) => once(end, "abort")));
+  if (options.duration) await sleep(options.duration * 1000, undefined, { signal }).catch(() => {});
+  else if (!signal.aborted) await once(signal, "abort");
   const reports = await watch.finish();
   return reports.map((report, n) => ({ source: formatDestination(addresses[n] ?? first), ...report }));
 }
@@ -122,7 +123,12 @@ export function analyzeCommand(): Command {
   return addReportOptions(command).action(async (input: string, options: Options) => {
     // The first signal ends the input and gives the report; a second ends the process.
     const interrupted = new AbortController();
-    for (const name of ["SIGINT", "SIGTERM"]) process.once(name, () => interrupted.abort());
-    await publish(await analyze(input, options, interrupted.signal), options);
+    const interrupt = () => interrupted.abort();
+    process.once("SIGINT", interrupt).once("SIGTERM", interrupt);
+    try {
+      await publish(await analyze(input, options, interrupted.signal), options);
+    } finally {
+      process.off("SIGINT", interrupt).off("SIGTERM", interrupt);
+    }
   });
 }

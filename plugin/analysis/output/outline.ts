@@ -11,6 +11,9 @@ export interface Table {
   readonly note?: string;
 }
 
+/** The jitter buffer of a low-latency session. */
+const QAM_BUFFER_MS = 50;
+
 /** Intl would add a tenth to the time that a large file takes. */
 const count = (value: number): string => value.toFixed(0).replace(/\B(?=(\d{3})+$)/g, ",");
 const measure = (value: number | null, unit: string, digits = 1): string =>
@@ -50,6 +53,10 @@ export function remarks({ causes, delivery, duration, packets }: Judged): string
     [
       delivery?.analyserDrops,
       `The analyser itself dropped ${count(delivery?.analyserDrops ?? 0)} datagrams, which explains ${count(total(causes.analyser))} of the errors. Give it a quieter core, or raise net.core.rmem_max.`,
+    ],
+    [
+      (delivery?.jitterMs ?? 0) > QAM_BUFFER_MS,
+      `Delivery: the jitter is over ${QAM_BUFFER_MS} ms, which some edge QAMs cannot absorb.`,
     ],
     [packets > 0 && duration === null, "The stream has no usable clock, so no repetition was checked."],
   ];
@@ -97,13 +104,13 @@ function deliveryTable(delivery: DeliveryReport): Table {
 function checksTable({ errors, causes, delivery, failures }: Judged): Table {
   const rows = (Object.keys(CHECKS) as Check[]).map((check) => [
     nameOf(check),
+    failures.includes(check) ? "FAILED" : errors[check] > 0 ? "warning" : "ok",
     count(errors[check]),
     ...(delivery ? [count(causes.source[check]), count(causes.delivery[check])] : []),
-    failures.includes(check) ? "FAILED" : errors[check] > 0 ? "warning" : "ok",
   ]);
   return {
     title: "TR 101 290",
-    head: ["Check", "Errors", ...(delivery ? ["Source", "Delivery"] : []), "Result"],
+    head: ["Check", "Result", "Errors", ...(delivery ? ["Source", "Delivery"] : [])],
     rows,
   };
 }
@@ -175,14 +182,14 @@ export function tablesOf(judged: Judged, mostFaults: number): Table[] {
 /** One row for each of many streams. */
 export const overview = (all: readonly Judged[]): Table => ({
   title: "Streams",
-  head: ["Stream", "Bit rate", "Errors", "Jitter", "Lost", "Dropped here", "Result"],
+  head: ["Stream", "Result", "Bit rate", "Errors", "Jitter", "Lost", "Dropped here"],
   rows: all.map(({ source, bitrate, errors, delivery, lostPackets, verdict }) => [
     source,
+    verdict === "failed" ? "FAILED" : verdict,
     rate(bitrate),
     count(total(errors)),
     measure(delivery?.jitterMs ?? null, "ms"),
     count(delivery?.lostPackets ?? lostPackets),
     count(delivery?.analyserDrops ?? 0),
-    verdict === "failed" ? "FAILED" : verdict,
   ]),
 });
