@@ -37,6 +37,9 @@ test("times are the kernel's, however late JavaScript looks", async () => {
   const send = sender();
   const times = [];
   const listener = new Listener([LOOPBACK], (_socket, _payload, time) => times.push(time));
+  // The kernel turns stamping on in the background, so the very first datagram may be stamped only as it is read.
+  await send("x", listener.ports[0], "127.0.0.1");
+  await vi.waitUntil(() => times.pop() !== undefined, { timeout: 30_000 });
   const bounds = [];
   for (let n = 0; n < 2; n++) {
     const before = performance.now();
