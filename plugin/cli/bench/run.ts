@@ -1,0 +1,113 @@
+// One whole benchmark: an edge in this process, under a rising load.
+import { lookup } from "node:dns/promises";
+import { availableParallelism, cpus, release } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { SlicecastError } from "../../../adapters/errors.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import { configure } from "../../config.ts";
+import { authority } from "../../http/listen.ts";
+import { createEdge, type Edge, type PlayRequest } from "../../index.ts";
+import type { FarEnd } from "./far-end.ts";
+import { ceilingGbpsPerCore, measure, SPREAD, scattered, startStreams, warm } from "./load.ts";
+import type { BenchOptions } from "./options.ts";
+import { faultOf, type Limit, nextLoad, refusalOf, type Step } from "./ramp.ts";
+import { readMachine, settingsOf } from "./settings.ts";
+import { untilIdle } from "./usage.ts";
+
+export type Result = Awaited<ReturnType<typeof runBench>>;
+
+/** What a title has beyond that and a step, for the streams to start in. */
+const MARGIN: Seconds = 20;
+const MOST_CACHED_TITLES = 20;
+/** What admission lets a pacer carry. */
+const USABLE_SHARE = 0.85;
+const BLOCK_BYTES = 256 << 10;
+
+export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (step: Step) => void) {
+  const { bitrate, missRatio, seconds, viewers, memory, burstMs, threads, gso, zeroCopy } = options;
+  const { address: host } = await lookup(farEnd.url.hostname.replace(/[[\]]/g, ""));
+  const title = options.origin ?? new URL("/title.ts", farEnd.url).href;
+  // Under whatever name it is asked for, the origin gives the one title.
+  const source = { origin: new URL("/", title).href, sign: () => title };
+  const edgeOptions = { ...source, destinations: [host], memory, burstMs, threads, cpus: options.cpus, gso, zeroCopy };
+  const config = configure(edgeOptions);
+  const duration = SPREAD + seconds + MARGIN;
+  const fitting = Math.floor(config.memory / 4 / ((bitrate / 8) * duration));
+  const cached = Array.from({ length: Math.max(1, Math.min(MOST_CACHED_TITLES, fitting)) }, (_, n) => `hit-${n}.ts`);
+  const steps: Step[] = [];
+  let ports: number[] = [];
+
+  async function runStep(edge: Edge, asked: number): Promise<Step> {
+    ports = await farEnd.prepare({ streams: asked, bitrate, duration });
+    if (missRatio < 1) await warm(edge, cached);
+    await untilIdle();
+    const requests = ports.map((port, n): PlayRequest => {
+      const misses = Math.floor((n + 1) * missRatio) > Math.floor(n * missRatio);
+      return {
+        title: misses ? `miss-${steps.length}-${n}.ts` : (cached[n % cached.length] ?? ""),
+        destination: `${options.rtp ? "rtp" : "udp"}://${authority({ host, port })}`,
+        start: scattered(n) * SPREAD,
+      };
+    });
+    const { sessions, refusal } = await startStreams(edge, requests);
+    if (sessions.length === 0) throw new SlicecastError("no-capacity", refusal ?? "");
+    if (options.restamp) await Promise.all(sessions.map((session, n) => session.seek(scattered(n + 1) * SPREAD)));
+    await sleep(Math.min(2, seconds / 2) * 1000);
+    await farEnd.start();
+    const measured = await measure(edge, seconds);
+    const received = await farEnd.finish();
+    const ended = sessions.find((session) => session.endedAt)?.toJSON();
+    if (ended) {
+      const why = ended.error?.detail ?? `the title should last ${duration} s or more`;
+      throw new SlicecastError("origin-failed", `a stream ended during the measurement: ${why}`);
+    }
+    await Promise.all(sessions.map((session) => session.stop()));
+    const fault = faultOf(measured, received, options.limitMs);
+    return {
+      asked,
+      streams: sessions.length,
+      ...measured,
+      received,
+      fault,
+      refusal: refusal ? refusalOf(refusal) : undefined,
+    };
+  }
+
+  const edge = await createEdge(edgeOptions);
+  try {
+    for (let load = nextLoad(steps, options.maxStreams); load; load = nextLoad(steps, options.maxStreams)) {
+      const step = await runStep(edge, load);
+      steps.push(step);
+      onStep(step);
+    }
+    const byLoad = steps.toSorted((a, b) => a.streams - b.streams);
+    const carried = byLoad.findLast(({ fault }) => !fault);
+    const unreached: Limit = { resource: "none", detail: "--max-streams was reached" };
+    const limit = carried?.refusal ?? byLoad.find(({ fault }) => fault)?.fault ?? unreached;
+    // Alone among the ports, the second is never a metered one.
+    ports = await farEnd.prepare({ streams: 100, bitrate, duration });
+    const { playout } = edge.stats();
+    const realtime = playout.pacers.every((pacer) => pacer.realtime);
+    const size = (carried ?? steps.at(-1))?.datagramsPerMessage ?? 1;
+    const bytesPerSecond = carried ? (carried.gbps * 1e9) / 8 / carried.streams : 0;
+    return {
+      path: options.to ? `to ${host}` : "loopback",
+      machine: { cpu: cpus()[0]?.model, cores: availableParallelism(), kernel: release(), node: process.version },
+      load: { bitrate, missRatio, rtp: options.rtp, restamp: options.restamp, burstMs: config.burstMs },
+      pacers: playout.pacers.length,
+      carried: carried ?? null,
+      limit,
+      ceilingGbpsPerCore: ceilingGbpsPerCore({ host, port: ports[1] ?? 0 }, size, Math.min(2, seconds)),
+      settings: settingsOf(await readMachine(), { gso: playout.gso, realtime }),
+      needed: carried && {
+        viewers,
+        gbps: (viewers * carried.gbps) / carried.streams,
+        cores: Math.ceil((viewers * carried.cores.total) / carried.streams / USABLE_SHARE),
+        memoryBytes: viewers * (Math.ceil((config.readAhead * bytesPerSecond) / BLOCK_BYTES) + 2) * BLOCK_BYTES,
+      },
+      steps,
+    };
+  } finally {
+    await edge.close();
+  }
+}
