@@ -22,12 +22,16 @@ export interface Wait {
   readonly signal: AbortSignal;
 }
 
-/** A title as a list of extents. */
+/** A playlist as a list of extents. */
 export interface Source {
   /** What the playlist says that the title lasts so far. */
-  readonly duration?: Seconds;
+  readonly duration: Seconds;
   /** What a master playlist says of the chosen variant, in bits a second. */
   readonly bitrate?: number;
+  /** It is still being added to. */
+  readonly live: boolean;
+  /** Segments that play has passed over: gaps, and live ones that were gone before their turn. */
+  readonly lostSegments: number;
   /** Where play begins when no position is asked for. */
   readonly firstIndex: number;
   /** The extent that holds a position, or the nearest one. */

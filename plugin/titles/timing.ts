@@ -1,0 +1,254 @@
+// From the bytes of a title, in order, to timed spans.
+import { MILLISECOND, stepBetween, type Ticks } from "../../adapters/mpegts/clock.ts";
+import { type Format, withPmt } from "../../adapters/mpegts/format.ts";
+import type { Bytes } from "../../adapters/mpegts/framing.ts";
+import { pidOf } from "../../adapters/mpegts/packet.ts";
+import { stampsOf } from "../../adapters/mpegts/pes.ts";
+import { parsePmt } from "../../adapters/mpegts/psi.ts";
+import { pmtVersionAt, type Scan, scanPackets } from "../../adapters/mpegts/scan.ts";
+import { SectionReader } from "../../adapters/mpegts/sections.ts";
+import { SYNC_RUN } from "../../adapters/mpegts/sync.ts";
+import { Timeline } from "../../adapters/mpegts/timeline.ts";
+import type { Block } from "../cache/cache.ts";
+import type { Extent } from "./source.ts";
+import { type Link, Span, type Stretch } from "./span.ts";
+
+/** Intervals that lie on one line within this make one span, so that a constant rate costs few runs. */
+const STRAIGHT: Ticks = MILLISECOND / 10;
+const NOTHING = new Uint8Array(0);
+
+/** A block's scan, kept for every viewer of that block. */
+interface Memo {
+  readonly from: number;
+  readonly to: number;
+  readonly synced: boolean;
+  readonly key: string;
+  readonly scan: Scan;
+}
+
+const scanKeyOf = ({ stride, clock, programs: [main], cuePids }: Format): string =>
+  [stride, clock.kind, clock.pid, main?.pmtPid, main?.pmt.number, ...cuePids].join();
+
+/** Where some bytes are in the title, and in the arena. */
+interface Whence {
+  readonly extent: Extent;
+  readonly offset: number;
+  readonly block: number;
+  readonly address?: number;
+}
+
+export class Timing {
+  /** Timed, in order. The reader takes them from here. */
+  readonly spans: Span[] = [];
+  skippedBytes = 0;
+  #format: Format;
+  #scanKey: string;
+  #timeline: Timeline;
+  /** Stretches that wait for the clock's next reading; of the first, `#timed` packets have theirs. */
+  readonly #untimed: { readonly stretch: Stretch; link: Link }[] = [];
+  #timed = 0;
+  #packets = 0;
+  #link: Link = "whole";
+  #breaks = false;
+  /** The end of the last block, where that was not a whole packet; or how much of the next to pass over. */
+  #carry: Uint8Array = NOTHING;
+  #carriedFrom: Whence | undefined;
+  #owed = 0;
+  #synced: boolean;
+
+  /** With `time`, the first byte starts a packet, which has that time. */
+  constructor(format: Format, time?: Ticks) {
+    this.#format = format;
+    this.#scanKey = scanKeyOf(format);
+    this.#timeline = new Timeline(0, format.ticksPerPacket, time);
+    this.#synced = time !== undefined;
+  }
+
+  get format(): Format {
+    return this.#format;
+  }
+
+  /** The first block that is still needed here. */
+  get firstBlock(): number {
+    return (this.spans[0] ?? this.#untimed[0])?.stretch.block ?? Number.POSITIVE_INFINITY;
+  }
+
+  /** How long the packets that wait for a reading would last at the mean rate. */
+  get untimedTicks(): Ticks {
+    return (this.#packets - this.#timeline.packet) * this.#timeline.ticksPerPacket;
+  }
+
+  /** Takes the bytes `[from, to)` of an extent, which lie in `block`. */
+  add(extent: Extent, block: Block, number: number, from: number, to: number): void {
+    const toIndex = block.at - block.offset;
+    const end = to + toIndex;
+    let at =
+      this.#carry.length > 0 ? this.#stitch(block.chunk, from + toIndex, end, number) : from + toIndex + this.#owed;
+    if (from === extent.from && extent.duration !== undefined && this.#link === "whole") this.#link = "gap";
+    if (this.#carry.length === 0) {
+      const input = { bytes: block.chunk, from: at, to: end, synced: this.#synced };
+      const whence = { extent, offset: at - toIndex, block: number, address: block.address + at - block.at };
+      at = this.#take(input, this.#scanOf(block, input), whence);
+      if (at < end) this.#carry = Buffer.from(block.chunk.subarray(at, end));
+      this.#carriedFrom = { extent, offset: at - toIndex, block: number };
+    }
+    this.#owed = Math.max(0, at - end);
+  }
+
+  /** Times all that waits at the mean rate, because no reading is coming. */
+  guess(): void {
+    this.#guessTo(this.#packets);
+  }
+
+  /** Nothing follows; or, with `format`, what follows is another recording. */
+  finish(format?: Format): void {
+    if (this.#carriedFrom && this.#carry.length > 0) {
+      const input = { bytes: this.#carry, from: 0, to: this.#carry.length, synced: this.#synced, final: true };
+      this.#take(input, scanPackets(input, this.#format), this.#carriedFrom);
+    }
+    this.guess();
+    [this.#carry, this.#owed, this.#synced] = [NOTHING, 0, false];
+    if (format) {
+      this.#adopt(format);
+      this.#restart(format.ticksPerPacket);
+    }
+  }
+
+  #adopt(format: Format): void {
+    this.#format = format;
+    this.#scanKey = scanKeyOf(format);
+  }
+
+  #scanOf(block: Block, input: Bytes): Scan {
+    const { from, to, synced } = input;
+    const memo = block.memo as Memo | undefined;
+    if (memo?.from === from && memo.to === to && memo.synced === synced && memo.key === this.#scanKey) return memo.scan;
+    const scan = scanPackets(input, this.#format);
+    // A reader that starts inside a block scans it in a way that no other will.
+    if (!memo || this.#packets > 0) block.memo = { from, to, synced, key: this.#scanKey, scan } satisfies Memo;
+    return scan;
+  }
+
+  /** Takes the packets that start in the carry, as copies. Returns where the new block's own packets start. */
+  #stitch(chunk: Uint8Array, from: number, to: number, block: number): number {
+    const carried = this.#carry.length;
+    const lookedAt = Math.min(to, from + (SYNC_RUN + 1) * this.#format.stride);
+    const bytes = Buffer.concat([this.#carry, chunk.subarray(from, lookedAt)]);
+    const input = { bytes, from: 0, to: bytes.length, synced: this.#synced, startsBefore: carried };
+    const whence = { ...(this.#carriedFrom as Whence), block };
+    const rest = this.#take(input, scanPackets(input, this.#format), whence);
+    this.#carry = rest < carried ? bytes.subarray(rest) : NOTHING;
+    this.#carriedFrom = { ...whence, offset: whence.offset + rest };
+    return from + rest - carried;
+  }
+
+  #take(input: Bytes, scan: Scan, whence: Whence): number {
+    const firstPacket = this.#packets;
+    const { stretches, marks, notable } = scan;
+    const { stride } = this.#format;
+    for (let n = 0; n < stretches.length; n += 2) {
+      let at = stretches[n] ?? 0;
+      const end = at + (stretches[n + 1] ?? 0) * stride;
+      for (const special of notable) {
+        if (special < at || special >= end) continue;
+        const isCue = this.#format.cuePids.includes(pidOf(input.bytes, special));
+        const format = isCue ? this.#format : this.#formatAfter(input.bytes, special, end);
+        if (!isCue && format === this.#format) continue;
+        this.#queue(input, whence, at, special);
+        this.#adopt(format);
+        // A cue is a stretch of its own, so that it can be patched as a copy.
+        at = isCue ? special + stride : special;
+        this.#queue(input, whence, special, at);
+      }
+      this.#queue(input, whence, at, end);
+    }
+    for (let n = 0; n < marks.length; n += 3)
+      this.#mark(firstPacket + (marks[n] ?? 0), marks[n + 1] ?? 0, marks[n + 2] === 1);
+    this.skippedBytes += scan.skipped;
+    this.#synced = scan.synced;
+    return scan.rest;
+  }
+
+  /** The format once the PMT that starts at `at` is in force. One that goes on past `end` is met again later. */
+  #formatAfter(bytes: Uint8Array, at: number, end: number): Format {
+    const format = this.#format;
+    const main = format.programs[0];
+    if (!main || pmtVersionAt(main.pmt.number, bytes, at) === main.pmt.version) return format;
+    const reader = new SectionReader();
+    for (let next = at; next < end; next += format.stride) {
+      const [section] = pidOf(bytes, next) === main.pmtPid ? reader.read(bytes, next) : [];
+      const pmt = section && parsePmt(section);
+      if (section) return pmt?.number === main.pmt.number ? withPmt(format, pmt) : format;
+    }
+    return format;
+  }
+
+  #queue({ bytes, from }: Bytes, whence: Whence, at: number, end: number): void {
+    if (at === end) return;
+    const format = this.#format;
+    const { stride } = format;
+    const { extent, block } = whence;
+    const address = whence.address === undefined ? undefined : whence.address + at - from;
+    const count = (end - at) / stride;
+    const stretch = { bytes, at, stride, count, address, format, extent, offset: whence.offset + at - from, block };
+    this.#untimed.push({ stretch, link: this.#link });
+    this.#link = "whole";
+    this.#packets += count;
+  }
+
+  #mark(packet: number, reading: Ticks, flagged: boolean): void {
+    if (this.#timeline.isBreak(this.#format.clock, reading, flagged)) {
+      this.#guessTo(this.#firstOfClock(packet, reading), "frayed");
+      this.#restart(this.#timeline.ticksPerPacket);
+    }
+    const from = this.#timeline.packet;
+    const start = this.#timeline.reach(packet, reading);
+    if (start !== undefined) this.#time(packet - from, start);
+  }
+
+  #restart(ticksPerPacket: number): void {
+    this.#timeline = new Timeline(this.#timeline.packet, ticksPerPacket);
+    this.#breaks = true;
+  }
+
+  /** A new recording may have frames before its first PCR. They are those whose timestamps are nearer to it. */
+  #firstOfClock(last: number, reading: Ticks): number {
+    const old = this.#timeline.time ?? 0;
+    let packet = this.#timeline.packet - this.#timed;
+    for (const { stretch } of this.#untimed) {
+      for (let n = 0; n < stretch.count && packet < last; n++, packet++) {
+        const stamps = packet > this.#timeline.packet && stampsOf(stretch.bytes, stretch.at + n * stretch.stride);
+        if (stamps && Math.abs(stepBetween(reading, stamps.dts)) < Math.abs(stepBetween(old, stamps.dts)))
+          return packet;
+      }
+    }
+    return last;
+  }
+
+  #guessTo(packet: number, link?: Link): void {
+    const from = this.#timeline.packet;
+    if (packet > from) this.#time(packet - from, this.#timeline.guess(packet), link);
+  }
+
+  /** Makes spans of the next `packets` untimed packets, from `start` to the timeline's time. */
+  #time(packets: number, start: Ticks, forced?: Link): void {
+    const ticksPerPacket = ((this.#timeline.time ?? 0) - start) / packets;
+    for (let done = 0, next = this.#untimed[0]; next && done < packets; next = this.#untimed[0]) {
+      const { stretch } = next;
+      const count = Math.min(stretch.count - this.#timed, packets - done);
+      const end = start + (done + count) * ticksPerPacket;
+      const link = this.#breaks ? "break" : (forced ?? next.link);
+      const last = this.spans.at(-1);
+      if (link === "whole" && last?.stretch === stretch && Math.abs(last.timeOf(last.count + count) - end) < STRAIGHT) {
+        last.count += count;
+        last.end = end;
+      } else {
+        this.spans.push(new Span(stretch, this.#timed, count, start + done * ticksPerPacket, end, link));
+      }
+      [this.#breaks, next.link] = [false, "whole"];
+      done += count;
+      this.#timed = (this.#timed + count) % stretch.count;
+      if (this.#timed === 0) this.#untimed.shift();
+    }
+  }
+}

@@ -1,0 +1,214 @@
+// Opens a file or a playlist, from a few small reads.
+import { setTimeout as sleep } from "node:timers/promises";
+import { SlicecastError } from "../../adapters/errors.ts";
+import { SECOND, type Ticks, unwrapNear } from "../../adapters/mpegts/clock.ts";
+import type { Format } from "../../adapters/mpegts/format.ts";
+import { PACKET_BITS } from "../../adapters/mpegts/packet.ts";
+import type { SurveyOptions } from "../../adapters/mpegts/survey.ts";
+import type { Seconds } from "../../adapters/time.ts";
+import type { Cache, Version } from "../cache/cache.ts";
+import { type Outline, outlineOf, steadyPace } from "./outline.ts";
+import { isPlaylist, openPlaylist } from "./playlist.ts";
+import { FIRST_PROBE_BYTES, type Head, probeClock, probeHead } from "./probe.ts";
+import type { Cursor } from "./reading.ts";
+import { meanRateOf, type Schedule } from "./schedule.ts";
+import type { Extent, Source, Wait } from "./source.ts";
+
+export interface TitleOptions extends SurveyOptions {
+  readonly maxVariantBitrate?: number;
+  readonly schedule?: Schedule;
+}
+
+export interface Title {
+  readonly cache: Cache;
+  readonly key: string;
+  /** Where play begins when no position is asked for. */
+  readonly start: Cursor;
+  readonly duration: Seconds;
+  /** The mean, of 188-byte packets. */
+  readonly bitrate: number;
+  /** The part of the head that is null packets. */
+  readonly nullShare: number;
+  /** It is still being added to. */
+  readonly isLive: boolean;
+  readonly lostSegments: number;
+  /** Times the packets in place of the title's clock. */
+  readonly schedule?: Schedule;
+  /** How positions map to bytes: by a file's own clock, or by a playlist. */
+  readonly ruler: FileRuler | { readonly kind: "playlist" };
+  bytesPerSecondOf(extent: Extent): number;
+  /** The extent that holds a position, with its format. */
+  cursorAt(position: Seconds, wait: Wait): Promise<Cursor>;
+  /** The next extent, and its format if it is another recording; nothing at the end. At a live edge it waits. */
+  after(extent: Extent, wait: Wait): Promise<{ extent: Extent; format?: Format } | undefined>;
+}
+
+export interface FileRuler extends Outline {
+  /** The presentation time of position zero, on the landmarks' timeline. */
+  readonly zero: Ticks;
+}
+
+/** A growing file has ended when it has not grown for this long. */
+export const GROWTH_TIMEOUT: Seconds = 30;
+const GROWTH_POLL_MS = 250;
+/** A title whose clock asks for more is damaged. */
+const HIGHEST_BITRATE = 1e9;
+
+/** What a probe found stays with the version that it read, for every session. So no caller's signal cancels it. */
+class Findings<T> {
+  readonly #byVersion = new WeakMap<Version, Map<string, Promise<T>>>();
+
+  of(version: Version, question: readonly unknown[], find: () => Promise<T>): Promise<T> {
+    const answers = this.#byVersion.get(version) ?? new Map<string, Promise<T>>();
+    this.#byVersion.set(version, answers);
+    const key = question.join();
+    let answer = answers.get(key);
+    if (!answer) {
+      if (answers.size >= 4) answers.delete(answers.keys().next().value as string);
+      answer = find();
+      answers.set(key, answer);
+      answer.catch(() => answers.delete(key));
+    }
+    return answer;
+  }
+}
+
+type Opening = Pick<Head, "format" | "nullShare">;
+const segmentFindings = new Findings<Opening>();
+const fileFindings = new Findings<(Opening & { readonly ruler: FileRuler }) | "playlist">();
+
+const wholeOf = (version: Version, from = 0): Extent => ({
+  index: 0,
+  version,
+  from,
+  to: version.length,
+  start: 0,
+  discontinuous: false,
+});
+
+async function probeFile(cache: Cache, extent: Extent, options: SurveyOptions, deadline: Seconds) {
+  if (isPlaylist(await cache.read(extent.version, 0, Math.min(extent.to, 1024), { deadline }))) return "playlist";
+  const { format, nullShare, points, frames, to } = await probeHead(cache, extent, options, deadline);
+  const sample = (share: number) => probeClock(cache, extent, format, Math.floor(extent.to * share), deadline);
+  const outlineWith = (samples: (typeof points)[]) => outlineOf([points, ...samples], format, extent.to);
+  let outline = outlineWith([]);
+  if (to < extent.to && format.clock.kind !== "bitrate") {
+    // Head and tail agree on a constant rate, or else two more samples show whether the clock breaks between them.
+    const tail = sample(1);
+    if (steadyPace(points)) outline = outlineWith([await tail]);
+    if (!steadyPace(points) || outline.kind !== "constant") {
+      outline = outlineWith(await Promise.all([sample(1 / 3), sample(2 / 3), tail]));
+    }
+  }
+  const start = outline.landmarks[0]?.time ?? 0;
+  const zero = frames.length > 0 ? Math.min(...frames.slice(0, 16).map(({ pts }) => unwrapNear(pts, start))) : start;
+  return { format, nullShare, ruler: { ...outline, zero } };
+}
+
+function fileTitle(
+  cache: Cache,
+  extent: Extent,
+  { format, nullShare, ruler }: Opening & { ruler: FileRuler },
+  schedule?: Schedule,
+): Title {
+  const { version } = extent;
+  const bytesPerSecond = extent.to / (ruler.duration / SECOND);
+  cache.place(version, { title: version.key, start: 0, from: 0, bytesPerSecond });
+  return {
+    cache,
+    key: version.key,
+    start: { extent, offset: 0, format },
+    get duration() {
+      return version.length / bytesPerSecond;
+    },
+    bitrate: (bytesPerSecond / format.stride) * PACKET_BITS,
+    nullShare,
+    isLive: version.growing,
+    lostSegments: 0,
+    schedule,
+    ruler,
+    bytesPerSecondOf: () => bytesPerSecond,
+    cursorAt: async () => ({ extent: wholeOf(version), offset: 0, format }),
+    async after({ to }, { signal }) {
+      for (const since = cache.now(); version.growing && version.length <= to; ) {
+        if (await cache.grow(version, { signal })) continue;
+        if (cache.now() - since > GROWTH_TIMEOUT) break;
+        await sleep(GROWTH_POLL_MS, undefined, { signal });
+      }
+      return version.length > to ? { extent: wholeOf(version, to) } : undefined;
+    },
+  };
+}
+
+async function playlistTitle(
+  cache: Cache,
+  key: string,
+  source: Source,
+  options: SurveyOptions,
+  wait: Wait,
+): Promise<Title> {
+  const bytesPerSecondOf = ({ from, to, duration }: Extent): number => (to - from) / Math.max(duration ?? 0, 0.01);
+  const extentAt = async (index: number, waiting: Wait): Promise<Extent | undefined> => {
+    const extent = await source.extent(index, waiting);
+    if (extent) {
+      const { version, start, from } = extent;
+      cache.place(version, { title: key, start, from, bytesPerSecond: bytesPerSecondOf(extent) });
+    }
+    return extent;
+  };
+  const opening = (extent: Extent, { deadline }: Wait): Promise<Opening> =>
+    segmentFindings.of(extent.version, [extent.from, options.program], async () => {
+      const bitrate = bytesPerSecondOf(extent) * 8;
+      const { format, nullShare } = await probeHead(cache, extent, { ...options, bitrate }, deadline);
+      return { format, nullShare };
+    });
+  const cursorOf = async (index: number, waiting: Wait): Promise<Cursor & Opening> => {
+    const extent = await extentAt(index, waiting);
+    if (!extent) throw new SlicecastError("invalid-playlist", "The playlist has no segment to play there.");
+    return { extent, offset: extent.from, ...(await opening(extent, waiting)) };
+  };
+
+  const start = await cursorOf(source.firstIndex, wait);
+  return {
+    cache,
+    key,
+    start,
+    get duration() {
+      return source.duration;
+    },
+    bitrate: source.bitrate ?? bytesPerSecondOf(start.extent) * 8,
+    nullShare: start.nullShare,
+    get isLive() {
+      return source.live;
+    },
+    get lostSegments() {
+      return source.lostSegments;
+    },
+    ruler: { kind: "playlist" },
+    bytesPerSecondOf,
+    cursorAt: (position, waiting) => cursorOf(source.indexAt(position), waiting),
+    async after({ index }, waiting) {
+      const extent = await extentAt(index + 1, waiting);
+      return extent && { extent, format: extent.discontinuous ? (await opening(extent, waiting)).format : undefined };
+    },
+  };
+}
+
+export async function openTitle(cache: Cache, key: string, options: TitleOptions, wait: Wait): Promise<Title> {
+  const version = await cache.open(key, { ...wait, want: { from: 0, to: FIRST_PROBE_BYTES }, staleIfError: true });
+  const extent = wholeOf(version);
+  const { schedule } = options;
+  const asked = schedule ? { bitrate: meanRateOf(schedule), ignoresClock: true } : options;
+  const found = await fileFindings.of(version, [extent.to, options.program, asked.bitrate, asked.ignoresClock], () =>
+    probeFile(cache, extent, asked, wait.deadline),
+  );
+  const title =
+    found === "playlist"
+      ? await playlistTitle(cache, key, await openPlaylist(cache, version, options, wait), options, wait)
+      : fileTitle(cache, extent, found, schedule);
+  if (!(title.bitrate <= HIGHEST_BITRATE)) {
+    const rate = `${Math.round(title.bitrate / 1e6)} Mb/s`;
+    throw new SlicecastError("no-clock", `The title's clock asks for ${rate}, and the limit is 1,000 Mb/s.`);
+  }
+  return title;
+}
