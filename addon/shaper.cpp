@@ -61,7 +61,7 @@ bool Shaper::isLeftOut(PacketView packet) const {
 bool Shaper::hasDatagram() const {
   std::size_t packets = run_->count - index_;
   for (const Run* run = run_; packets < shape_.packetsPerDatagram && !run->has(kLast);) {
-    if (run->has(kFiller) && run->end >= kNever) {
+    if (run->has(kFiller)) {
       return true;
     }
     run = run->next.load(std::memory_order_acquire);

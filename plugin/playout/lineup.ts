@@ -1,0 +1,115 @@
+// The PIDs and tables of a session's output, which stay those of its first item.
+import { codecOf } from "../../adapters/mpegts/codecs.ts";
+import type { Format, Program } from "../../adapters/mpegts/format.ts";
+import { NULL_PID, PAT_PID } from "../../adapters/mpegts/packet.ts";
+import { type ElementaryStream, type Pat, type Pmt, writePat, writePmt } from "../../adapters/mpegts/psi.ts";
+import { sectionPackets } from "../../adapters/mpegts/sections.ts";
+
+/** How one format's packets reach the output. */
+export interface Routing {
+  readonly pids: Uint16Array;
+  readonly tables: Uint8Array;
+  readonly pcrPid: number;
+  /** The source's PAT and PMT are left out, and `tables` repeated in their place. */
+  readonly replacesTables: boolean;
+}
+
+const tablesOf = (pat: Pat | undefined, programs: readonly Program[]): Buffer =>
+  Buffer.concat(
+    pat && programs.length > 0
+      ? [
+          sectionPackets(PAT_PID, writePat(pat)),
+          ...programs.map(({ pmtPid, pmt }) => sectionPackets(pmtPid, writePmt(pmt))),
+        ]
+      : [],
+  );
+
+const ownTables = new WeakMap<Format, Buffer>();
+
+function ownTablesOf(format: Format): Buffer {
+  const tables = ownTables.get(format) ?? tablesOf(format.pat, format.programs);
+  ownTables.set(format, tables);
+  return tables;
+}
+
+const tablePidsOf = ({ programs }: Format): [number, number][] =>
+  programs.length > 0 ? [PAT_PID, ...programs.map(({ pmtPid }) => pmtPid)].map((pid) => [pid, NULL_PID]) : [];
+
+const codecsOf = (pmt: Pmt): string =>
+  pmt.streams
+    .map((stream) => `${stream.pid} ${stream.type} ${codecOf(stream, pmt).name}`)
+    .sort()
+    .join();
+
+/** Gives each stream the PID of the first item's next stream of its kind. One without such a partner is left out. */
+function matchStreams(pmt: Pmt, base: Pmt): Map<ElementaryStream, number> {
+  const free = [...base.streams];
+  const matches = new Map<ElementaryStream, number>();
+  for (const stream of pmt.streams) {
+    const { kind, name } = codecOf(stream, pmt);
+    const index = free.findIndex(
+      (other) => codecOf(other, base).kind === kind && (kind !== "data" || codecOf(other, base).name === name),
+    );
+    matches.set(stream, index < 0 ? NULL_PID : (free.splice(index, 1)[0] as ElementaryStream).pid);
+  }
+  return matches;
+}
+
+export class Lineup {
+  /** The first item's tables, and the PMT that the output has now. */
+  #output: { readonly pat: Pat; readonly base: Program; pmt: Pmt; isMapped: boolean } | undefined;
+
+  /**
+   * `isOther`: this is another recording than the last, and not a new PMT in the same one.
+   * `repeats`: the output must repeat its tables and have PCRs, whatever the source does.
+   */
+  route(format: Format, isOther: boolean, repeats: boolean): Routing {
+    const { pat, programs, clock, lead } = format;
+    const [main] = programs;
+    const output = this.#output;
+    if (output && main && !format.isMultiplex && (isOther || output.isMapped))
+      return this.#map(format, main, output, repeats);
+
+    const listed = main?.pmt.pcrPid ?? NULL_PID;
+    const added = listed === NULL_PID && repeats ? (lead?.pid ?? NULL_PID) : listed;
+    const pcrPid = clock.kind === "pcr" ? clock.pid : clock.kind === "dts" ? added : NULL_PID;
+    const namesClock = !main || !repeats || pcrPid === listed || pcrPid === NULL_PID || format.isMultiplex;
+    const base = main && (namesClock ? main : { ...main, pmt: { ...main.pmt, pcrPid } });
+    this.#output = pat && base && !format.isMultiplex ? { pat, base, pmt: base.pmt, isMapped: false } : undefined;
+    const tables = namesClock || !base ? ownTablesOf(format) : tablesOf(pat, [base]);
+    return {
+      pids: Uint16Array.from(repeats ? tablePidsOf(format).flat() : []),
+      tables,
+      pcrPid,
+      replacesTables: repeats,
+    };
+  }
+
+  #map(
+    format: Format,
+    { pmt }: Program,
+    output: { pat: Pat; base: Program; pmt: Pmt; isMapped: boolean },
+    repeats: boolean,
+  ): Routing {
+    const { base } = output;
+    const matches = matchStreams(pmt, base.pmt);
+    const streams = [...matches].filter(([, pid]) => pid !== NULL_PID).map(([stream, pid]) => ({ ...stream, pid }));
+    const next = { ...base.pmt, descriptors: pmt.descriptors, streams, version: (output.pmt.version + 1) & 31 };
+    if (codecsOf(next) !== codecsOf(output.pmt)) output.pmt = next;
+    const tables = tablesOf(output.pat, [{ ...base, pmt: output.pmt }]);
+    const { pcrPid } = output.pmt;
+    const isSame = tables.equals(ownTablesOf(format)) && [...matches].every(([stream, pid]) => stream.pid === pid);
+    output.isMapped = !isSame;
+    if (isSame && !repeats) return { pids: new Uint16Array(0), tables, pcrPid, replacesTables: false };
+
+    // Later pairs overrule earlier ones. Whatever else the source has on one of the output's PIDs is left out.
+    const pids = new Map<number, number>([
+      ...[base.pmtPid, pcrPid, pmt.pcrPid, ...base.pmt.streams.map(({ pid }) => pid)].map(
+        (pid) => [pid, NULL_PID] as const,
+      ),
+      ...tablePidsOf(format),
+      ...[...matches].map(([stream, pid]) => [stream.pid, pid] as const),
+    ]);
+    return { pids: Uint16Array.from([...pids].flat()), tables, pcrPid, replacesTables: true };
+  }
+}

@@ -1,0 +1,167 @@
+// The pacer threads: how many, how loaded, and which of them takes the next stream.
+import { readFileSync } from "node:fs";
+import { availableParallelism, release } from "node:os";
+import { SlicecastError } from "../../adapters/errors.ts";
+import { MILLISECOND, SECOND } from "../../adapters/mpegts/clock.ts";
+import { PACKET_BITS } from "../../adapters/mpegts/packet.ts";
+import { monotonic, type Seconds } from "../../adapters/time.ts";
+import { type Arena, Engine, type PacerCounters, type Route, type Stream } from "../../addon/addon.ts";
+import type { Target } from "./networks.ts";
+
+export interface PacerOptions {
+  readonly burstMs: number;
+  readonly threads?: number;
+  readonly cpus?: readonly number[];
+  readonly gso?: boolean;
+  /** Unset uses it only for the message sizes where it gains. */
+  readonly zeroCopy?: boolean;
+}
+
+/** A real-time thread near full load is stopped for 50 ms each second. */
+const HIGHEST_LOAD = 0.85;
+const MOST_DEFAULT_THREADS = 8;
+/** The work of a datagram, beside that of the message which it is in. */
+const DATAGRAM_WORK = 0.15;
+/** CPU time for the work of a message, until the pacers are busy enough to tell. */
+const FIRST_GUESS: Seconds = 2.5e-6;
+/** Below this load, waking costs more than sending, and says little of a full pacer. */
+const TELLING_LOAD = 0.2;
+const SAMPLE_EVERY: Seconds = 0.2;
+const ZERO_COPY_GAINS_FROM = 16;
+const LATE: Seconds = 0.008;
+
+/** The cores that this process may use, which a cgroup's quota may make fewer than those it sees. */
+function cpuQuota(): number {
+  try {
+    const [quota, period] = readFileSync("/sys/fs/cgroup/cpu.max", "utf8").split(" ").map(Number);
+    return Math.min(availableParallelism(), (quota ?? 0) / (period ?? 1) || Number.POSITIVE_INFINITY);
+  } catch {
+    return availableParallelism();
+  }
+}
+
+/** Linux 7.0.0 to 7.1.4 are reported to corrupt segmented UDP. */
+export const kernelSegmentsSoundly = (version: string): boolean => !/^7\.(0\.|1\.[0-4](?!\d))/.test(version);
+
+const workOf = ({ sentMessages, sentDatagrams }: Pick<PacerCounters, "sentMessages" | "sentDatagrams">): number =>
+  sentMessages + sentDatagrams * DATAGRAM_WORK;
+
+interface Pacer {
+  /** The work a second of its streams. */
+  booked: number;
+  streams: number;
+  load: number;
+  cpuSeconds: Seconds;
+  work: number;
+}
+
+export class Pacers {
+  readonly engine: Engine;
+  readonly #options: PacerOptions;
+  readonly #gso: boolean;
+  readonly #pacers: Pacer[];
+  /** Each pacer's share of the CPU quota. */
+  readonly #share: number;
+  #cost = FIRST_GUESS;
+  #sampledAt = monotonic();
+  #counters: ReturnType<Engine["counters"]>;
+  #isClosed = false;
+
+  constructor(arena: Arena, options: PacerOptions) {
+    const quota = cpuQuota();
+    // Past two cores, one is left to JavaScript.
+    const byQuota = Math.min(quota > 2 ? Math.floor(quota) - 1 : Math.ceil(quota), MOST_DEFAULT_THREADS);
+    const threads = options.threads ?? options.cpus?.length ?? byQuota;
+    const cpus = Array.from({ length: threads }, (_, n) => options.cpus?.[n % options.cpus.length] ?? -1);
+    try {
+      this.engine = new Engine(arena, options.burstMs * MILLISECOND, cpus);
+    } catch (cause) {
+      throw new SlicecastError("invalid-option", `cpus: ${(cause as Error).message}.`, { cause });
+    }
+    this.#options = options;
+    this.#gso = options.gso ?? kernelSegmentsSoundly(release());
+    this.#share = Math.min(1, Math.min(quota, options.cpus ? new Set(cpus).size : quota) / threads);
+    this.#pacers = cpus.map(() => ({ booked: 0, streams: 0, load: 0, cpuSeconds: 0, work: 0 }));
+    this.#counters = this.engine.counters();
+  }
+
+  /** Books a stream's work on the least loaded pacer, and gives it a socket there. Returns what gives the work back. */
+  connect(stream: Stream, rate: number, target: Target, localPort?: number): () => void {
+    this.#sample();
+    const { packetsPerDatagram = 7, multicast, host, family } = target.destination;
+    const sentDatagrams = rate / (packetsPerDatagram * PACKET_BITS);
+    const perMessage = this.#gso ? Math.min(49, 1 + Math.floor((sentDatagrams * this.#options.burstMs) / 1000)) : 1;
+    const work = workOf({ sentMessages: sentDatagrams / perMessage, sentDatagrams });
+    const pacer = this.#pacers.reduce((least, other) => (other.booked < least.booked ? other : least));
+    if ((pacer.booked + work) * this.#cost > HIGHEST_LOAD * this.#share) {
+      const detail = `The ${this.#pacers.length} pacer threads would be over ${HIGHEST_LOAD * 100}% busy.`;
+      throw new SlicecastError("no-capacity", `${detail} Add cores and "threads", or raise "burstMs".`);
+    }
+
+    const { zeroCopy } = this.#options;
+    const zeroCopyFrom = zeroCopy === undefined ? ZERO_COPY_GAINS_FROM : Number(zeroCopy);
+    const route: Route = { ...target.route(localPort), gso: this.#gso, zeroCopyFrom };
+    // A dead neighbour fills the buffer of its socket, so each has its own. A group has no neighbour to be dead.
+    const group = [multicast ? family : host, route.localHost, route.localPort, route.ttl, route.dscp].join();
+    try {
+      stream.connect(this.#pacers.indexOf(pacer), group, route);
+    } catch (cause) {
+      const from = route.localHost ? ` from ${route.localHost}` : "";
+      throw new SlicecastError("destination-unusable", `Cannot send to ${host}${from}: ${(cause as Error).message}.`, {
+        cause,
+      });
+    }
+    pacer.booked += work;
+    pacer.streams++;
+    return () => {
+      pacer.booked -= work;
+      pacer.streams--;
+    };
+  }
+
+  stats() {
+    this.#sample();
+    if (!this.#isClosed) this.#counters = this.engine.counters();
+    const { pacers, unsegmentedStreams } = this.#counters;
+    const total = (read: (counters: PacerCounters) => number): number =>
+      pacers.reduce((sum, one) => sum + read(one), 0);
+    const bounds = this.engine.latenessBounds;
+    const counts = Array.from({ length: bounds.length + 1 }, (_, n) => total(({ lateness }) => lateness[n] ?? 0));
+    return {
+      sentBytes: total((one) => one.sentBytes),
+      sentDatagrams: total((one) => one.sentDatagrams),
+      sentMessages: total((one) => one.sentMessages),
+      zeroCopyMessages: total((one) => one.zeroCopyMessages),
+      droppedDatagrams: total((one) => one.droppedDatagrams),
+      lateMessages: counts.slice(bounds.indexOf(LATE) + 1).reduce((sum, count) => sum + count),
+      slips: total((one) => one.slips),
+      /** `counts` has one entry for each bound, and a last for the rest. They are not cumulative. */
+      lateness: { bounds, counts, sum: total((one) => one.latenessSum) / SECOND },
+      pacers: pacers.map(({ cpuSeconds, realtime }, n) => {
+        const { load, streams, booked } = this.#pacers[n] as Pacer;
+        return { load, bookedLoad: Math.max(0, booked * this.#cost), cpuSeconds, streams, realtime };
+      }),
+      gso: this.#gso && unsegmentedStreams === 0,
+    };
+  }
+
+  /** Ends the threads. The counters keep their last values. */
+  close(): void {
+    if (this.#isClosed) return;
+    this.#counters = this.engine.counters();
+    this.#isClosed = true;
+    this.engine.close();
+  }
+
+  #sample(): void {
+    const elapsed = monotonic() - this.#sampledAt;
+    if (elapsed < SAMPLE_EVERY || this.#isClosed) return;
+    this.#sampledAt += elapsed;
+    this.engine.counters().pacers.forEach((counters, n) => {
+      const pacer = this.#pacers[n] as Pacer;
+      const [cpuSeconds, work] = [counters.cpuSeconds - pacer.cpuSeconds, workOf(counters) - pacer.work];
+      Object.assign(pacer, { load: cpuSeconds / elapsed, cpuSeconds: counters.cpuSeconds, work: workOf(counters) });
+      if (pacer.load > TELLING_LOAD && work > 0) this.#cost = (this.#cost + cpuSeconds / work) / 2;
+    });
+  }
+}

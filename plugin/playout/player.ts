@@ -1,0 +1,225 @@
+// The state of one stream: starting, playing, paused or stalled, and the viewer's buttons.
+import { SlicecastError } from "../../adapters/errors.ts";
+import type { Ticks } from "../../adapters/mpegts/clock.ts";
+import type { Seconds } from "../../adapters/time.ts";
+import type { Cache } from "../cache/cache.ts";
+import { Feeder, type FeederOptions } from "./feeder.ts";
+import type { Item } from "./item.ts";
+import type { Outlet } from "./outlet.ts";
+import type { SessionEvent, SessionInfo } from "./request.ts";
+import { isFiller, type Leg, positionIn, type Run } from "./run.ts";
+import { Splicer, type Style } from "./splicer.ts";
+import { TICK } from "./ticker.ts";
+import { checkWindable } from "./winding.ts";
+
+export interface PlayerOptions
+  extends Pick<FeederOptions, "items" | "passes" | "reserve" | "readAhead" | "onProgress"> {
+  readonly cache: Cache;
+  readonly outlet: Outlet;
+  readonly style: Style;
+  readonly onEvent: (type: SessionEvent["type"]) => void;
+}
+
+/** A stream starts once it has this much, and after an underrun twice that. */
+const ENOUGH: Seconds = 1.2;
+/** With less than this and nothing to add, it stops at the end of a picture while it still can. */
+const RUNNING_DRY: Seconds = 0.25;
+const LONGEST_REST: Seconds = 0.5;
+
+/** Where the viewer is. */
+export interface Place {
+  readonly leg: Leg;
+  readonly position: Seconds;
+  readonly run?: Run;
+}
+
+export class Player {
+  state: "starting" | "playing" | "paused" | "stalled" = "starting";
+  underruns = 0;
+  /** When the packets that were last released start to leave, and the RTP sequence number of their first datagram. */
+  released: { readonly time: Ticks; readonly sequence: number } | undefined;
+  readonly feeder: Feeder;
+  readonly #options: PlayerOptions;
+  readonly #splicer: Splicer;
+  /** The leg that the viewer was last seen on. */
+  #reached: Leg;
+  /** After a button, where the viewer is said to be until the stream's time gets there. */
+  #promised: (Place & { readonly until: Ticks }) | undefined;
+  /** The scale that a button has asked for, until that is ready. */
+  #askedScale: number | undefined;
+
+  constructor(options: PlayerOptions) {
+    const { outlet, style } = options;
+    this.#options = options;
+    this.#splicer = new Splicer(outlet.stream, style);
+    this.#reached = { item: 0, scale: 1 };
+    this.feeder = new Feeder({
+      ...options,
+      splicer: this.#splicer,
+      bookedRate: style.bookedRate,
+      isExact: style.joins === "exact",
+      now: () => outlet.now(),
+    });
+  }
+
+  get bufferedSeconds(): Seconds {
+    return this.#splicer.secondsAhead(this.#options.outlet.now());
+  }
+
+  get place(): Place {
+    const now = this.#options.outlet.now();
+    if (this.#promised && now < this.#promised.until) return this.#promised;
+    const run = this.#splicer.ledger.runAt(now);
+    if (!run) return { leg: this.#reached, position: this.#item(this.#reached).title.start.extent.start };
+    return { leg: run.leg, position: positionIn(run, this.#splicer.ledger.kept?.includes(run) ? run.start : now), run };
+  }
+
+  /** Goes to a position; without one, on from where the viewer is at another scale. */
+  async goTo(to: { item?: number; position?: Seconds; scale?: number }): Promise<void> {
+    const { leg, position } = this.place;
+    const { item = leg.item, scale = this.#askedScale ?? leg.scale } = to;
+    if (to.position === undefined && scale === (this.#askedScale ?? leg.scale)) return;
+    const target = this.#options.items[item];
+    if (!target) throw new SlicecastError("position-out-of-range", `The session has no item ${item}.`);
+    target.check(to.position ?? 0);
+    if (scale !== 1) checkWindable(target.title);
+    const splicer = this.#splicer;
+    let isTaken = false;
+    this.#askedScale = scale;
+    try {
+      const next: Leg = { item, scale, event: item === leg.item ? undefined : "item" };
+      await this.feeder.goTo(next, target.bounded(to.position ?? position), {
+        before: () => {
+          splicer.keepBack();
+          if (!splicer.ledger.kept) throw new SlicecastError("session-over", "The session has just ended.");
+          splicer.dropKept();
+        },
+        after: () => {
+          isTaken = true;
+          this.#promise();
+          if (this.state === "playing") this.#release();
+        },
+      });
+    } finally {
+      if (isTaken || this.#askedScale === scale) this.#askedScale = undefined;
+    }
+  }
+
+  pause(): void {
+    this.#splicer.keepBack();
+    if (!this.#splicer.ledger.kept) return;
+    if (this.state === "stalled") this.#options.onEvent("resumed");
+    this.state = "paused";
+    this.#promise();
+  }
+
+  resume(): void {
+    if (this.state !== "paused") return;
+    this.state = "starting";
+    this.#releaseIfReady();
+  }
+
+  /** All that came before a pause has left. */
+  get isQuiet(): boolean {
+    const last = this.#splicer.ledger.queued.at(-1);
+    return !last || this.#options.outlet.status.firstRunInUse === last.id;
+  }
+
+  /** Set while the origin does not keep up. */
+  get trouble(): SessionInfo["trouble"] {
+    if (this.state === "stalled") return { at: "origin", detail: "The stream has run dry, and waits for the origin." };
+    const isLow =
+      this.state === "playing" && !this.#splicer.isEnded && this.bufferedSeconds < this.#options.readAhead / 4;
+    return isLow ? { at: "origin", detail: "The origin is slower than the stream, which is running low." } : undefined;
+  }
+
+  /** Does what is due. Returns how long it may rest, or that the stream is over. */
+  step(): Seconds | "finished" {
+    const { outlet, readAhead, cache, style } = this.#options;
+    const splicer = this.#splicer;
+    outlet.pull();
+    const status = outlet.poll();
+    if (status.state === "overrun") {
+      const detail = `At ${this.place.position.toFixed(1)} s the title has a peak that "padTo" cannot carry before its decode time.`;
+      throw new SlicecastError("rate-too-low", `${detail} Raise "padTo".`);
+    }
+    for (const run of splicer.ledger.retire(status.firstRunInUse)) this.#reach(run);
+    if (status.state === "finished") return "finished";
+    // Whatever is added once the shaper has run dry is already late, so the rest is taken back first.
+    if (
+      status.state === "starved" &&
+      this.state === "playing" &&
+      outlet.stream.whileHeld(({ state }) => state) === "starved"
+    ) {
+      this.#stall(true);
+    }
+    this.feeder.feed();
+    const { run, leg } = this.place;
+    if (run) this.#reach(run);
+    if (this.state === "playing" && leg.scale === 1 && !splicer.isEnded && style.joins !== "exact") {
+      if (this.bufferedSeconds < Math.min(RUNNING_DRY, readAhead / 4) && !this.feeder.isFull) this.#stall(false);
+    }
+    if (this.state === "starting" || this.state === "stalled") this.#releaseIfReady();
+    if (splicer.isEnded && splicer.ledger.kept?.length === 0 && this.state !== "paused") return "finished";
+
+    if (outlet.isPulled) return TICK;
+    if (this.state !== "playing") return LONGEST_REST;
+    const blockSeconds = (cache.blockBytes * 8) / style.bookedRate;
+    return Math.min(LONGEST_REST, readAhead / 4, Math.max(blockSeconds, readAhead / 16), this.bufferedSeconds / 2);
+  }
+
+  #item({ item }: Leg): Item {
+    return this.#options.items[item] as Item;
+  }
+
+  #reach(run: Run): void {
+    const isStale = this.#promised !== undefined && run.start < this.#promised.until && run.leg !== this.#promised.leg;
+    if (run.leg === this.#reached || isFiller(run) || isStale) return;
+    this.#reached = run.leg;
+    if (run.leg.event && this.#options.outlet.hasStarted) this.#options.onEvent(run.leg.event);
+  }
+
+  #promise(): void {
+    const run = this.#splicer.ledger.kept?.find((kept) => !isFiller(kept));
+    this.#promised = run && {
+      leg: run.leg,
+      position: run.position,
+      run,
+      until: this.#splicer.ledger.queued.at(-1)?.start ?? 0,
+    };
+  }
+
+  #stall(hasRunDry: boolean): void {
+    this.#splicer.keepBack();
+    if (!this.#splicer.ledger.kept) return;
+    this.#promise();
+    // Between two keyframes of a wind, waiting only shows the last for longer.
+    if (this.#reached.scale !== 1) {
+      this.state = "starting";
+      return;
+    }
+    if (hasRunDry) this.#options.outlet.blameEdge("The event loop was blocked for longer than the stream had queued.");
+    this.state = "stalled";
+    this.underruns++;
+    this.#options.onEvent("stalled");
+  }
+
+  #releaseIfReady(): void {
+    const { readAhead, cache } = this.#options;
+    const kept = this.#splicer.ledger.kept ?? [];
+    const wanted = (this.state === "stalled" ? 2 : 1) * ENOUGH + cache.advisedReadAhead / 4;
+    const isEnough = this.bufferedSeconds >= Math.min(wanted, 0.75 * Math.max(readAhead, cache.advisedReadAhead));
+    const isAll = this.#splicer.isEnded || this.feeder.isFull || kept.at(-1)?.leg.scale !== 1;
+    if (!kept.some((run) => !isFiller(run)) || !(isEnough || isAll)) return;
+    const wasStalled = this.state === "stalled";
+    this.#release();
+    this.state = "playing";
+    if (wasStalled) this.#options.onEvent("resumed");
+  }
+
+  #release(): void {
+    const { outlet } = this.#options;
+    this.released = this.#splicer.release(outlet.now());
+    if (!outlet.hasStarted) outlet.start();
+  }
+}

@@ -1,0 +1,224 @@
+// All sessions of an edge: starting them, finding them, and ending them together.
+import { randomBytes } from "node:crypto";
+import { EventEmitter, setMaxListeners } from "node:events";
+import { isDeepStrictEqual } from "node:util";
+import { parseDestination } from "../../adapters/destination.ts";
+import { SlicecastError } from "../../adapters/errors.ts";
+import { keyOfTitle } from "../../adapters/origins/keys.ts";
+import type { Seconds } from "../../adapters/time.ts";
+import type { Cache } from "../cache/cache.ts";
+import { openTitle, type Title, type TitleOptions } from "../titles/title.ts";
+import { validate } from "../validation.ts";
+import { admit } from "./admission.ts";
+import { Item } from "./item.ts";
+import { type NetworkOptions, Networks, type Target } from "./networks.ts";
+import { type PacerOptions, Pacers } from "./pacers.ts";
+import {
+  type PlayExtras,
+  type PlayRequest,
+  playRequestSchema,
+  SESSION_STATES,
+  type SessionEvent,
+  type SessionState,
+  type ValidRequest,
+} from "./request.ts";
+import { Session } from "./session.ts";
+import { Ticker } from "./ticker.ts";
+
+export interface PlayoutOptions extends PacerOptions {
+  readonly cache: Cache;
+  readonly readAhead: Seconds;
+  readonly destinations: readonly NetworkOptions[];
+  readonly maxPause?: Seconds;
+}
+
+export type PlayoutStats = ReturnType<Playout["stats"]>;
+
+export const DEFAULT_MAX_PAUSE: Seconds = 1800;
+/** How long a session stays readable once it is over, and how many do. */
+const AFTERLIFE: Seconds = 60;
+const MOST_ENDED = 50_000;
+const MOST_SESSIONS = 50_000;
+/** A new session's fills wait behind those of a stream that has less than this in hand. */
+const START_WITHIN: Seconds = 1.5;
+/** The titles of one playlist that are opened at once. */
+const OPENED_TOGETHER = 16;
+
+export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
+  readonly ticker: Ticker;
+  readonly #options: PlayoutOptions;
+  readonly #networks: Networks;
+  readonly #pacers: Pacers;
+  readonly #closing = new AbortController();
+  readonly #opening = new Map<string, { readonly request: ValidRequest; readonly session: Promise<Session> }>();
+  /** From their admission on. Those that are still opening are not shown. */
+  readonly #running = new Map<string, Session>();
+  readonly #ended = new Map<string, { readonly session: Session; readonly at: Seconds }>();
+  /** The session that each host and port belongs to. */
+  readonly #destinations = new Map<string, string>();
+  readonly #totals = { bookedBitrate: 0, underruns: 0, refusals: 0 };
+  #isDraining = false;
+
+  constructor(options: PlayoutOptions) {
+    super();
+    this.#options = options;
+    this.#networks = new Networks(options.destinations);
+    this.#pacers = new Pacers(options.cache.arena, options);
+    this.ticker = new Ticker(options.cache.now);
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  /** Resolves once the title has opened and the stream is admitted. */
+  async play(input: PlayRequest, extras: PlayExtras = {}): Promise<Session> {
+    const request = validate(playRequestSchema, input, "invalid-request");
+    const id = request.id ?? randomBytes(12).toString("hex");
+    const known = this.#opening.get(id) ?? this.get(id);
+    if (known) {
+      if (isDeepStrictEqual(known.request, request)) return known instanceof Session ? known : known.session;
+      throw new SlicecastError("session-conflict", `The id ${id} belongs to a session that was asked for differently.`);
+    }
+    this.#checkOpen();
+    const target = this.#networks.target(parseDestination(request.destination), extras.anyDestination || !!extras.sink);
+    const unclaim = extras.sink ? () => {} : this.#claim(target, id);
+    const session = this.#start(id, request, extras, target, unclaim);
+    this.#opening.set(id, { request, session });
+    try {
+      return await session;
+    } catch (error) {
+      this.#opening.delete(id);
+      unclaim();
+      if (error instanceof SlicecastError && error.code === "no-capacity") this.#totals.refusals++;
+      this.#checkOpen();
+      throw error;
+    }
+  }
+
+  async describe(key: string): Promise<{ duration: Seconds; bitrate: number; isLive: boolean }> {
+    const { duration, bitrate, isLive } = await this.#open(key, {});
+    return { duration, bitrate, isLive };
+  }
+
+  get(id: string): Session | undefined {
+    this.#forgetOld();
+    return this.#opening.has(id) ? undefined : (this.#running.get(id) ?? this.#ended.get(id)?.session);
+  }
+
+  /** The running sessions, oldest first, and then those that are over. */
+  list(): Session[] {
+    this.#forgetOld();
+    const running = [...this.#running.values()].filter(({ id }) => !this.#opening.has(id));
+    return [...running, ...Array.from(this.#ended.values(), ({ session }) => session)];
+  }
+
+  stats() {
+    const sessions = Object.fromEntries(SESSION_STATES.map((state) => [state, 0])) as Record<SessionState, number>;
+    for (const { state } of this.list()) sessions[state]++;
+    return { sessions, ...this.#totals, ...this.#pacers.stats() };
+  }
+
+  refuseNew(): void {
+    this.#isDraining = true;
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort(new SlicecastError("closed", "The edge is closed."));
+    await Promise.all(Array.from(this.#running.values(), (session) => session.stop("shutdown")));
+    this.#pacers.close();
+  }
+
+  #checkOpen(): void {
+    this.#closing.signal.throwIfAborted();
+    if (this.#isDraining) throw new SlicecastError("draining", "The edge is draining, and starts no new session.");
+    if (this.#opening.size + this.#running.size >= MOST_SESSIONS) {
+      throw new SlicecastError("no-capacity", `An edge holds at most ${MOST_SESSIONS} sessions.`);
+    }
+  }
+
+  #claim({ destination: { host, port } }: Target, id: string): () => void {
+    if (host === "0.0.0.0" || host === "::")
+      throw new SlicecastError("invalid-request", "The destination needs a host.");
+    const key = `${host} port ${port}`;
+    const holder = this.#destinations.get(key);
+    if (holder !== undefined) {
+      // A session's id is all that an RTSP client needs to steer it, so it is not told.
+      throw new SlicecastError("destination-in-use", `${key} carries another session. Stop that one first.`);
+    }
+    this.#destinations.set(key, id);
+    return () => this.#destinations.get(key) === id && this.#destinations.delete(key);
+  }
+
+  #open(key: string, options: TitleOptions): Promise<Title> {
+    const { cache } = this.#options;
+    return openTitle(cache, key, options, { deadline: cache.now() + START_WITHIN, signal: this.#closing.signal });
+  }
+
+  async #openItems(request: ValidRequest, { key, schedule }: PlayExtras): Promise<Item[]> {
+    const wanted = request.items ?? [{ title: request.title ?? "" }];
+    const { program, bitrate, maxVariantBitrate } = request;
+    const items: Item[] = [];
+    for (let n = 0; n < wanted.length; n += OPENED_TOGETHER) {
+      const opened = wanted.slice(n, n + OPENED_TOGETHER).map(async (item) => {
+        const options = { program, bitrate, maxVariantBitrate, schedule };
+        return new Item(await this.#open(key ?? keyOfTitle(item.title), options), item);
+      });
+      items.push(...(await Promise.all(opened)));
+    }
+    return items;
+  }
+
+  async #start(
+    id: string,
+    request: ValidRequest,
+    extras: PlayExtras,
+    target: Target,
+    unclaim: () => void,
+  ): Promise<Session> {
+    const { cache, readAhead, maxPause = DEFAULT_MAX_PAUSE } = this.#options;
+    const items = await this.#openItems(request, extras);
+    this.#checkOpen();
+    const booking = admit({ request, extras, items, target }, { cache, pacers: this.#pacers, readAhead });
+    const bookedBitrate = Math.round(booking.style.bookedRate);
+    const unbook = (): void => {
+      booking.unbook();
+      unclaim();
+      this.#totals.bookedBitrate -= bookedBitrate;
+      this.#running.delete(id);
+      if (!this.#opening.has(id)) this.#ended.set(id, { session, at: cache.now() });
+      this.#forgetOld();
+    };
+    const passes = request.loop ? Number.POSITIVE_INFINITY : (extras.repeat ?? 1);
+    const { ticker } = this;
+    const session = new Session({
+      ...booking,
+      id,
+      request,
+      extras,
+      items,
+      passes,
+      cache,
+      readAhead,
+      ticker,
+      maxPause,
+      unbook,
+    });
+    this.#totals.bookedBitrate += bookedBitrate;
+    this.#running.set(id, session);
+    session.on("event", this.#relay);
+    await session.open();
+    this.#opening.delete(id);
+    session.begin();
+    return session;
+  }
+
+  readonly #relay = (event: SessionEvent): void => {
+    if (event.type === "stalled") this.#totals.underruns++;
+    this.emit("session", event);
+  };
+
+  #forgetOld(): void {
+    for (const [id, { at }] of this.#ended) {
+      if (this.#ended.size <= MOST_ENDED && this.#options.cache.now() - at < AFTERLIFE) return;
+      this.#ended.delete(id);
+    }
+  }
+}

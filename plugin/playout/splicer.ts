@@ -1,0 +1,367 @@
+// Makes one unbroken stream of whatever spans it is given. Every join goes through here.
+
+import { MILLISECOND, SECOND, STAMP, stepBetween, type Ticks, wrapped } from "../../adapters/mpegts/clock.ts";
+import type { Format } from "../../adapters/mpegts/format.ts";
+import { PACKET_BITS } from "../../adapters/mpegts/packet.ts";
+import type { Seconds } from "../../adapters/time.ts";
+import { type Patch, RunFlag, type Stream } from "../../addon/addon.ts";
+import type { Span } from "../titles/span.ts";
+import type { Entrance } from "./entrance.ts";
+import { findLeavingPoint, runsFrom, takeTail } from "./leaving.ts";
+import { endlessFiller, Ledger, type Point } from "./ledger.ts";
+import { Lineup, type Routing } from "./lineup.ts";
+import { isFiller, type Leg, partOf, positionIn, type Run, timeIn } from "./run.ts";
+import { LastStamps, leastShift } from "./stamps.ts";
+
+export interface Style {
+  /** `exact` changes no packet and adds none. */
+  readonly joins: "restamp" | "flag" | "exact" | undefined;
+  readonly keepsBreaks: boolean;
+  readonly isPadded: boolean;
+  /** How much earlier than in the source every frame arrives, which is what padding may use up. */
+  readonly padSlack: Ticks;
+  /** In bits a second. */
+  readonly bookedRate: number;
+  /** The stream ends here at the latest. */
+  readonly limit: Ticks;
+}
+
+export interface Join {
+  /** `break` is the source's own; `wind` is one keyframe. */
+  readonly kind: "start" | "enter" | "break" | "wind";
+  readonly leg: Leg;
+  readonly position: Seconds;
+  readonly entrance?: Entrance;
+  /** Another title or recording than the last, which may have other PIDs. */
+  readonly isOther: boolean;
+  readonly isPlaylist: boolean;
+}
+
+/** A pacer with nothing to send looks again within this. */
+const RESUME_MARGIN: Ticks = 20 * MILLISECOND;
+const WRITTEN = RunFlag.renumber | RunFlag.retime | RunFlag.addPcrs | RunFlag.repeatTables;
+const LINK_FLAGS = { whole: 0, gap: RunFlag.rebase, frayed: RunFlag.renumber, break: RunFlag.rebase } as const;
+
+const roundUp = (time: Ticks): Ticks => Math.ceil(time / STAMP) * STAMP;
+
+/** What the spans since the last join are queued with. */
+interface Course {
+  readonly join: Join;
+  format: Format;
+  routing: Routing;
+  patch: Patch;
+  /** From the title's clock to the stream's. */
+  shift: Ticks;
+  /** The title's time at the join. */
+  readonly origin: Ticks;
+  entrance: Entrance | undefined;
+  /** For the next run only. */
+  opening: number;
+}
+
+export class Splicer {
+  readonly ledger: Ledger;
+  /** The stream's time at the end of the last run. */
+  end: Ticks = 0;
+  /** The position there. */
+  endPosition: Seconds = 0;
+  /** The stream's last run has been added. */
+  isEnded = false;
+  readonly #style: Style;
+  readonly #lineup = new Lineup();
+  #course: Course | undefined;
+  /** The last patch and timestamps that the addon has, while later runs are kept back. */
+  #left: { readonly stamps: LastStamps; readonly patch: Patch; readonly end: Ticks } | undefined;
+
+  constructor(stream: Stream, style: Style) {
+    this.ledger = new Ledger(stream);
+    this.#style = style;
+  }
+
+  /** How much there is to send after the stream's time `now`. */
+  secondsAhead(now: Ticks): Seconds {
+    const { kept } = this.ledger;
+    const from = kept ? (kept.find((run) => !isFiller(run))?.start ?? this.end) : now;
+    return Math.max(0, this.end - from) / SECOND;
+  }
+
+  /** The position that a span's start will have. */
+  positionOf(span: Span): Seconds {
+    const { join, origin } = this.#course as Course;
+    return join.kind === "wind" ? join.position : join.position + (span.start - origin) / SECOND;
+  }
+
+  /** Goes on with the first spans of something else, which must reach to each PID's first frame. */
+  join(join: Join, first: readonly Span[]): void {
+    const style = this.#style;
+    const spans = first.flatMap((span) => join.entrance?.pass(span) ?? span);
+    const { start: origin, stretch } = first[0] as Span;
+    const { format } = stretch;
+    const before = this.ledger.kept?.length === 0 ? this.#left?.patch : this.#course?.patch;
+    const routing = this.#lineup.route(format, join.isOther, this.#repeatsTables(join));
+    const isAsItIs = style.joins === "exact" || (join.kind === "break" && style.keepsBreaks);
+
+    let shift = Math.ceil(this.end - origin);
+    if (before && !isAsItIs) {
+      const least = leastShift(this.#lastStamps(), spans, routing, join.entrance?.earliest) - style.padSlack;
+      shift = Math.max(shift, Math.ceil(least));
+    }
+    // Whatever the join does, offset = shift + clock + padSlack.
+    let offset = before && isAsItIs ? before.offset : 0;
+    const restamps = !isAsItIs && (join.kind === "wind" || this.#restamps(format));
+    if (restamps && before) {
+      offset = roundUp(shift + before.clock + style.padSlack);
+      shift = offset - before.clock - style.padSlack;
+    } else if (restamps && routing.replacesTables) {
+      // A PCR that is added before a title's first should not start the stream with a wrap.
+      const short = -stepBetween(0, -shift - style.padSlack);
+      if (short > 0 && short < SECOND) offset = roundUp(short);
+    }
+    const isUntouched = !routing.replacesTables && (isAsItIs ? !before?.rewrites : !before && join.kind === "start");
+    const { pids, tables, pcrPid } = routing;
+    const clock = wrapped(offset - shift - style.padSlack);
+    const patch = { rewrites: !isUntouched, offset: wrapped(offset), clock, pcrPid, pids, tables };
+
+    const { leg, position, entrance } = join;
+    if (before && style.joins !== "exact") {
+      this.#add({
+        span: undefined,
+        start: this.end,
+        end: origin + shift,
+        flags: RunFlag.filler,
+        patch: before,
+        leg,
+        position,
+        id: 0,
+      });
+    }
+    const opening =
+      isUntouched || (isAsItIs && before)
+        ? 0
+        : RunFlag.rebase | RunFlag.announce | (before && !restamps ? RunFlag.newClock : 0);
+    this.#course = { join, format, routing, patch, shift, origin, entrance, opening };
+    const guard = isUntouched || isAsItIs ? 0 : RunFlag.addPcrs;
+    for (const span of spans) this.#add(this.#runOf(span, guard));
+  }
+
+  append(span: Span): void {
+    const course = this.#course as Course;
+    if (course.entrance?.isPassed) course.entrance = undefined;
+    if (course.entrance) for (const part of course.entrance.pass(span)) this.#add(this.#runOf(part, RunFlag.addPcrs));
+    else this.#add(this.#runOf(span, 0));
+  }
+
+  /** Appends spans up to the first place where they can be left. */
+  appendUntilLeaving(spans: readonly Span[]): void {
+    const { entrance } = this.#course as Course;
+    const runs = spans
+      .flatMap((span) => entrance?.pass(span) ?? span)
+      .map((span) => this.#runOf(span, entrance ? RunFlag.addPcrs : 0));
+    if (runs.length === 0) return;
+    const stamps = this.#lastStamps();
+    const point = findLeavingPoint(runs, { run: 0, index: 0 }, stamps);
+    const last = runs[point.run] as Run;
+    for (const run of runs.slice(0, point.run)) this.#add(run);
+    if (last.span && point.index > 0) this.#add(partOf(last, last.span.slice(0, point.index)));
+    const tail = this.#tailRun(last, point, takeTail(runsFrom(runs, point), stamps).tail);
+    if (tail) this.#add(tail);
+  }
+
+  /** Fills the time up to `end`. */
+  fillUntil(end: Ticks): void {
+    const { patch, join } = this.#course as Course;
+    const { leg, position } = join;
+    this.#add({
+      span: undefined,
+      start: this.end,
+      end: Math.max(end, this.end),
+      flags: RunFlag.filler,
+      patch,
+      leg,
+      position,
+      id: 0,
+    });
+  }
+
+  /** Ends the stream after what it has. */
+  finish(): void {
+    const last = this.ledger.kept?.at(-1) ?? this.ledger.queued.at(-1);
+    if (last && !this.isEnded) {
+      const position = this.endPosition;
+      this.ledger.add({ ...last, span: undefined, start: this.end, end: this.end, flags: RunFlag.last, position });
+    }
+    this.isEnded = true;
+  }
+
+  /** Leaves the stream as soon as that is clean, and keeps the rest back while filler goes out. */
+  keepBack(): void {
+    const { ledger } = this;
+    if (ledger.kept) return;
+    ledger.stream.whileHeld((standing) => {
+      if (standing.state === "finished" || standing.state === "overrun") return;
+      const stamps = new LastStamps(standing.stamps);
+      const here = ledger.pointOf(standing);
+      const isClean = standing.state === "flowing" && this.#style.joins !== "exact";
+      const point = isClean ? findLeavingPoint(ledger.queued, here, stamps) : here;
+      const after = runsFrom(ledger.queued, point);
+      const { tail, rest } = isClean ? takeTail(after, stamps) : { tail: [], rest: after };
+      const last = ledger.queued[point.run] as Run;
+      const backlog =
+        isClean && ledger.queued[here.run]?.span
+          ? standing.time - timeIn(ledger.queued[here.run] as Run, here.index)
+          : 0;
+      const tailRun = this.#tailRun(last, point, tail);
+      const end = (tailRun?.end ?? timeIn(last, point.index)) + Math.max(0, backlog);
+      ledger.cut(point, last.start);
+      if (tailRun) ledger.queue(tailRun);
+      ledger.queue({ ...endlessFiller(last, end), position: positionIn(last, timeIn(last, point.index)) });
+      ledger.kept = rest;
+      this.#left = { stamps, patch: last.patch, end };
+    });
+  }
+
+  /** Forgets what is kept back. A join must follow. */
+  dropKept(): void {
+    this.ledger.kept?.splice(0);
+    this.end = this.#left?.end ?? 0;
+    this.isEnded = false;
+  }
+
+  /** Sends what was kept back, as much later as it must be. `now` is the stream's time. Returns when it starts,
+   * and the next RTP sequence number as it then stood. */
+  release(now: Ticks): { time: Ticks; sequence: number } | undefined {
+    const { ledger } = this;
+    const kept = ledger.kept?.slice(
+      Math.max(
+        0,
+        ledger.kept.findIndex((run) => !isFiller(run)),
+      ),
+    );
+    const [first] = kept ?? [];
+    if (!kept || !first) return undefined;
+    const left = this.#left;
+    ledger.kept = this.#left = undefined;
+    return ledger.stream.whileHeld((standing) => {
+      const sequence = standing.rtpSequence;
+      if (!left) {
+        for (const run of kept) ledger.queue(run);
+        return { time: first.start, sequence };
+      }
+      const filler = ledger.queued.length - 1;
+      const soonest = standing.run === ledger.queued[filler]?.id ? Math.max(standing.time, now) + RESUME_MARGIN : 0;
+      const delay = roundUp(Math.max(0, Math.max(left.end, soonest) - first.start));
+      ledger.cut({ run: filler, index: 0 }, first.start + delay);
+      this.#queueLater(kept, delay);
+      return { time: first.start + delay, sequence };
+    });
+  }
+
+  #queueLater(runs: readonly Run[], delay: Ticks): void {
+    const course = this.#course as Course;
+    const isExact = this.#style.joins === "exact";
+    const restamps = !isExact && this.#restamps(course.format);
+    const patches = new Map<Patch, Patch>();
+    const later = (patch: Patch): Patch => {
+      const moved = restamps ? { offset: wrapped(patch.offset + delay) } : { clock: wrapped(patch.clock - delay) };
+      const result = patches.get(patch) ?? { ...patch, ...moved, rewrites: !isExact };
+      patches.set(patch, result);
+      return result;
+    };
+    let opening = isExact ? 0 : RunFlag.rebase | RunFlag.announce | (restamps || delay === 0 ? 0 : RunFlag.newClock);
+    for (const run of runs) {
+      const { start, end, flags, patch } = run;
+      this.ledger.queue({
+        ...run,
+        start: start + delay,
+        end: end + delay,
+        flags: flags | opening,
+        patch: later(patch),
+      });
+      opening = 0;
+    }
+    course.patch = later(course.patch);
+    course.shift += delay;
+    this.end += delay;
+  }
+
+  #restamps({ isScrambled, isMultiplex, clock }: Format): boolean {
+    const isOpaque = isScrambled || isMultiplex || clock.kind === "bitrate";
+    return (this.#style.joins ?? (isOpaque ? "flag" : "restamp")) === "restamp";
+  }
+
+  #repeatsTables({ isPlaylist }: Join): boolean {
+    return this.#style.joins !== "exact" && (this.#style.isPadded || isPlaylist);
+  }
+
+  /** The timestamps at the end of all that has been added. */
+  #lastStamps(): LastStamps {
+    const { kept, queued, stream } = this.ledger;
+    if (kept) return (this.#left?.stamps.copy() ?? new LastStamps()).noteRuns(kept);
+    const standing = stream.whileHeld((held) => held);
+    const { run, index } = this.ledger.pointOf(standing);
+    return new LastStamps(standing.stamps).noteRuns(queued.slice(run), index);
+  }
+
+  #runOf(span: Span, extraFlags: number): Run {
+    const course = this.#course as Course;
+    const { join } = course;
+    if (span.stretch.format !== course.format) {
+      course.format = span.stretch.format;
+      course.routing = this.#lineup.route(course.format, false, this.#repeatsTables(join));
+      const { pids, tables, pcrPid } = course.routing;
+      course.patch = { ...course.patch, pids, tables, pcrPid };
+    }
+    const isLeftAlone = this.#style.joins === "exact" || (this.#style.keepsBreaks && span.link !== "gap");
+    if (span.link === "frayed" && !isLeftAlone) course.patch = { ...course.patch, rewrites: true };
+    const flags =
+      extraFlags |
+      course.opening |
+      (isLeftAlone ? 0 : LINK_FLAGS[span.link]) |
+      (join.kind === "wind" ? WRITTEN : 0) |
+      (course.routing.replacesTables ? RunFlag.repeatTables | RunFlag.addPcrs : 0);
+    course.opening = 0;
+    const { shift, patch } = course;
+    return {
+      span,
+      start: span.start + shift,
+      end: span.end + shift,
+      flags,
+      patch,
+      leg: join.leg,
+      position: this.positionOf(span),
+      id: 0,
+    };
+  }
+
+  /** The packets that finish the open PES go out together, at the booked rate. */
+  #tailRun(last: Run, point: Point, tail: readonly Uint8Array[]): Run | undefined {
+    if (!last.span || tail.length === 0) return undefined;
+    const start = timeIn(last, point.index);
+    const end = start + (tail.length * PACKET_BITS * SECOND) / this.#style.bookedRate;
+    const span = last.span.withPackets(Buffer.concat(tail));
+    const flags = WRITTEN & ~RunFlag.repeatTables;
+    return {
+      ...last,
+      span,
+      start,
+      end,
+      flags,
+      patch: { ...last.patch, rewrites: true },
+      position: positionIn(last, start),
+    };
+  }
+
+  #add(run: Run): void {
+    if (this.isEnded) return;
+    const { limit } = this.#style;
+    const fits =
+      run.span && run.end > limit
+        ? Math.ceil(((limit - run.start) / (run.end - run.start)) * run.span.count)
+        : undefined;
+    if (fits === undefined) this.ledger.add(run);
+    else if (run.span && fits > 0) this.ledger.add(partOf(run, run.span.slice(0, fits)));
+    this.end = Math.min(run.end, limit);
+    this.endPosition = positionIn(run, this.end);
+    if (run.end >= limit) this.finish();
+  }
+}

@@ -1,0 +1,144 @@
+// Fast and slow play in either direction: one whole keyframe after another, with nothing between them fetched.
+import { SlicecastError } from "../../adapters/errors.ts";
+import { MILLISECOND, SECOND, type Ticks, unwrapNear } from "../../adapters/mpegts/clock.ts";
+import { readsPictures } from "../../adapters/mpegts/keyframes.ts";
+import { hasPayload, PACKET_BITS, pidOf, startsUnit } from "../../adapters/mpegts/packet.ts";
+import { stampsOf } from "../../adapters/mpegts/pes.ts";
+import type { Seconds } from "../../adapters/time.ts";
+import { readSpans } from "../titles/reading.ts";
+import { type Frame, findKeyframe, readFrames } from "../titles/seek.ts";
+import type { Wait } from "../titles/source.ts";
+import { Span } from "../titles/span.ts";
+import type { Title } from "../titles/title.ts";
+import { Entrance } from "./entrance.ts";
+
+/** Each keyframe is shown for this long at least. */
+export const STILL_TIME: Ticks = 250 * MILLISECOND;
+/** A keyframe is all there this long before its decode time. */
+const SPARE_TIME: Ticks = 40 * MILLISECOND;
+/** The tables and PCRs that go with the keyframes, in bits a second. */
+const OVERHEAD = 80_000;
+const MOST_KEYFRAME_PACKETS = 40_000;
+const LONGEST_GOP: Seconds = 60;
+
+export function checkWindable({ start: { format } }: Title): void {
+  const reasons: [boolean, string][] = [
+    [format.isScrambled, "is scrambled"],
+    [format.isMultiplex, "is a multiplex"],
+    [!format.lead?.isVideo, "has no video"],
+    [
+      !readsPictures(format.lead),
+      `has video (${format.lead?.codec ?? "with no PMT"}) whose keyframes are not known here`,
+    ],
+    [format.clock.kind === "bitrate", "has no clock"],
+  ];
+  const reason = reasons.find(([applies]) => applies)?.[1];
+  if (reason) throw new SlicecastError("cannot-wind", `The title ${reason}, so it cannot be wound.`);
+}
+
+/** A keyframe's packets, timed to arrive just before it is decoded. */
+export interface Still {
+  readonly frame: Frame;
+  readonly span: Span;
+}
+
+export class Winding {
+  readonly #title: Title;
+  readonly #scale: number;
+  readonly #bounds: { readonly from: Seconds; readonly to: Seconds | undefined };
+  readonly #rate: number;
+  /** Where the viewer would be if every picture could be shown. */
+  #position: Seconds;
+  #still: Still | undefined;
+  /** Between the last two keyframes, which is a better guide than the title's mean. */
+  #bytesPerSecond: number | undefined;
+
+  constructor(
+    title: Title,
+    scale: number,
+    position: Seconds,
+    bounds: { from: Seconds; to: Seconds | undefined },
+    bookedRate: number,
+  ) {
+    this.#title = title;
+    this.#scale = scale;
+    this.#position = position;
+    this.#bounds = bounds;
+    this.#rate = Math.max(bookedRate * 0.95 - OVERHEAD, bookedRate / 2);
+  }
+
+  /** The keyframe to show once `elapsed` more has been sent; nothing past either end. */
+  async next(elapsed: Seconds, wait: Wait): Promise<Still | undefined> {
+    const last = this.#still;
+    if (!last) return this.#show(await findKeyframe(this.#title, this.#position, wait), wait);
+    this.#position += this.#scale * elapsed;
+    const end = this.#bounds.to ?? this.#title.duration;
+    if (this.#position <= this.#bounds.from && this.#scale < 0) return undefined;
+    if (this.#position >= end && this.#scale > 0) return undefined;
+    const isBeyond = (position: Seconds): boolean => (position - last.frame.position) * this.#scale > 0;
+    const frame = isBeyond(this.#position) ? await this.#keyframeNear(last.frame, wait) : undefined;
+    if (!frame || !isBeyond(frame.position) || frame.position >= end) return last;
+    if (frame.extent.version === last.frame.extent.version) {
+      this.#bytesPerSecond = Math.max(1, (frame.offset - last.frame.offset) / (frame.position - last.frame.position));
+    }
+    return this.#show(frame, wait);
+  }
+
+  /** The first keyframe after a guess at the position's place. The next guess makes up for this one's error. */
+  async #keyframeNear(last: Frame, wait: Wait): Promise<Frame | undefined> {
+    const title = this.#title;
+    const cursor = await title.cursorAt(this.#position, wait);
+    const { extent } = cursor;
+    const mean = title.bytesPerSecondOf(extent);
+    const guess =
+      extent.duration === undefined
+        ? last.offset + (this.#position - last.position) * Math.min(this.#bytesPerSecond ?? mean, 4 * mean)
+        : extent.from;
+    const offset = Math.floor(Math.min(Math.max(guess, extent.from), extent.to));
+    let found: Frame | undefined;
+    await readFrames(title, { ...cursor, offset }, { ahead: 0, signal: wait.signal }, (frame) => {
+      const isInSegment = extent.duration !== undefined;
+      // A segment is read from its start, which is where its positions count from.
+      if (isInSegment && found && frame.position > this.#position) return true;
+      if (frame.picture !== "dependent") found = frame;
+      const isPast = frame.position > this.#position + LONGEST_GOP;
+      return (
+        isPast ||
+        (found !== undefined && (!isInSegment || Math.abs(this.#scale) * STILL_TIME >= (extent.duration ?? 0) * SECOND))
+      );
+    });
+    return found;
+  }
+
+  async #show(frame: Frame, { signal }: Wait): Promise<Still> {
+    const entrance = new Entrance(frame);
+    const packets: Buffer[] = [];
+    let [first, dts] = [undefined as Span | undefined, undefined as Ticks | undefined];
+    await readSpans(this.#title, frame, { ahead: 0, signal }, (whole) =>
+      entrance.pass(whole).some((span) => {
+        const { bytes } = span.stretch;
+        first ??= span;
+        for (let n = 0; n < span.count; n++) {
+          const at = span.at(n);
+          if (pidOf(bytes, at) !== frame.format.lead?.pid || !hasPayload(bytes, at)) continue;
+          const stamps = startsUnit(bytes, at) ? stampsOf(bytes, at) : undefined;
+          if (stamps && dts !== undefined) return true;
+          dts ??= stamps && unwrapNear(stamps.dts, frame.time);
+          packets.push(Buffer.from(span.packet(n)));
+        }
+        return packets.length > MOST_KEYFRAME_PACKETS;
+      }),
+    );
+    if (!first || dts === undefined || packets.length > MOST_KEYFRAME_PACKETS) {
+      throw new SlicecastError(
+        "cannot-wind",
+        `The keyframe at ${frame.position.toFixed(3)} s has no timestamp or no end.`,
+      );
+    }
+    const { stretch } = first.withPackets(Buffer.concat(packets));
+    const end = dts - SPARE_TIME;
+    const start = end - (packets.length * PACKET_BITS * SECOND) / this.#rate;
+    this.#still = { frame, span: new Span(stretch, 0, packets.length, start, end, "whole") };
+    return this.#still;
+  }
+}
