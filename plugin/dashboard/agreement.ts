@@ -1,0 +1,9 @@
+// The page is compiled apart from the edge. These fail to compile if an answer stops giving what the page reads.
+import type { CacheReport } from "../cache/cache.ts";
+import type { EdgeStats } from "../edge.ts";
+import type { SessionInfo } from "../playout/request.ts";
+import type { CacheMap, Session, Stats } from "./page/shapes.ts";
+
+type Gives<Answer extends Read, Read> = Answer;
+
+export type Agreement = [Gives<EdgeStats, Stats>, Gives<SessionInfo, Session>, Gives<CacheReport, CacheMap>];

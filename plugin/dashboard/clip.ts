@@ -1,0 +1,60 @@
+import { z } from "zod";
+import { SlicecastError } from "../../adapters/errors.ts";
+import { SECOND } from "../../adapters/mpegts/clock.ts";
+import { PACKET_BYTES } from "../../adapters/mpegts/packet.ts";
+import { keyOfTitle } from "../../adapters/origins/keys.ts";
+import type { Seconds } from "../../adapters/time.ts";
+import type { Cache } from "../cache/cache.ts";
+import { type Operation, operation } from "../http/control/operation.ts";
+import type { Playout } from "../playout/playout.ts";
+import type { Session } from "../playout/session.ts";
+import { readSpans } from "../titles/reading.ts";
+import { findKeyframe } from "../titles/seek.ts";
+import { openTitle } from "../titles/title.ts";
+
+const CLIP_SECONDS: Seconds = 6;
+const MAX_CLIP_BYTES = 8 << 20;
+/** Its fills wait behind those of every stream. */
+const DUE_IN: Seconds = 10;
+/** It may reach a live title's end, where it takes what there is. */
+const PATIENCE_MS = 5000;
+
+/** The title is opened anew, so that a preview cannot disturb the session's own reading. */
+async function clipOf(cache: Cache, session: Session, left: AbortSignal): Promise<Uint8Array<ArrayBuffer>> {
+  const signal = AbortSignal.any([left, AbortSignal.timeout(PATIENCE_MS)]);
+  const wait = { deadline: cache.now() + DUE_IN, signal };
+  const clip = new Uint8Array(MAX_CLIP_BYTES);
+  let [length, ticks] = [0, 0];
+  try {
+    const title = await openTitle(cache, keyOfTitle(session.title), session.request, wait);
+    // Each opening of a live playlist counts positions from its own first segment.
+    const atLiveEdge = title.isLive && title.ruler.kind === "playlist";
+    const from = atLiveEdge ? title.start : await findKeyframe(title, session.position, wait);
+    await readSpans(title, from, { ahead: 1, signal }, (span) => {
+      for (let n = 0; n < span.count; n++, length += PACKET_BYTES) {
+        if (length + PACKET_BYTES > clip.length) return true;
+        clip.set(span.packet(n), length);
+      }
+      ticks += span.end - span.start;
+      return ticks >= CLIP_SECONDS * SECOND;
+    });
+  } catch (error) {
+    if (!signal.aborted) throw error;
+    if (length === 0) throw new SlicecastError("origin-failed", "The origin is too slow for a preview.");
+  }
+  return clip.subarray(0, length);
+}
+
+export const clipOperation = (cache: Cache, playout: Playout): Operation =>
+  operation({
+    method: "get",
+    path: "/sessions/{id}/clip",
+    summary: "A few seconds of the session's title from the keyframe at its position, for a preview.",
+    access: "write",
+    reply: { schema: z.string(), type: "video/mp2t" },
+    async handle({ context }) {
+      const session = playout.get(context.req.param("id") ?? "");
+      if (!session) throw new SlicecastError("session-not-found", "No session has this id.");
+      return context.body(await clipOf(cache, session, context.req.raw.signal), 200, { "content-type": "video/mp2t" });
+    },
+  });

@@ -1,0 +1,93 @@
+import { find } from "./dom.ts";
+import type { Figures } from "./figures.ts";
+import { bitrate, delay, NOTHING, percent } from "./format.ts";
+
+const WINDOW_SECONDS = 300;
+const FIRST_WINDOW_SECONDS = 30;
+const HEIGHT = 132;
+const [BLUE, VIOLET, AMBER, GREEN] = ["#5ab0ff", "#b08cff", "#ffc857", "#41d39a"];
+
+interface Chart {
+  selector: string;
+  format(value: number): string;
+  /** The axis reaches at least this high, so that noise does not look like an event. */
+  leastTop: number;
+  lines: [label: string, colour: string, read: (figures: Figures) => number | undefined][];
+}
+
+const CHARTS: Chart[] = [
+  {
+    selector: "#throughput",
+    format: bitrate,
+    leastTop: 1e6,
+    lines: [
+      ["Streams", BLUE, (figures) => figures.streamBitrate],
+      ["HTTP", VIOLET, (figures) => figures.httpBitrate],
+      ["Origin", AMBER, (figures) => figures.originBitrate],
+    ],
+  },
+  { selector: "#hits", format: percent, leastTop: 1, lines: [["From RAM", GREEN, (figures) => figures.hitRatio]] },
+  {
+    selector: "#lateness",
+    format: delay,
+    leastTop: 0.002,
+    lines: [
+      ["99% within", VIOLET, (figures) => figures.lateness99],
+      ["Half within", BLUE, (figures) => figures.lateness50],
+    ],
+  },
+];
+
+function plot({ selector, format, leastTop, lines }: Chart): (history: readonly Figures[]) => void {
+  const card = find(selector);
+  const axis = { stroke: "#8f9bb1", font: "11px Inter, system-ui, sans-serif", ticks: { show: false } };
+  const time = (seconds: number) => new Date(seconds * 1000).toLocaleTimeString("en-GB");
+  const options: uPlot.Options = {
+    width: 0,
+    height: HEIGHT,
+    padding: [12, 4, 0, 0],
+    cursor: { y: false, drag: { x: false }, sync: { key: "time" } },
+    legend: { markers: { width: 0, fill: (_, index) => lines[index - 1]?.[1] ?? "" } },
+    scales: {
+      x: { range: (_, min, max) => [Math.min(min, max - FIRST_WINDOW_SECONDS), max] },
+      y: { range: (_, _min, max) => [0, max > leastTop ? max * 1.15 : leastTop] },
+    },
+    axes: [
+      { ...axis, size: 24, space: 90, grid: { show: false }, values: (_, ticks) => ticks.map(time) },
+      { ...axis, size: 62, space: 24, grid: { stroke: "#1f2532", width: 1 }, values: (_, ticks) => ticks.map(format) },
+    ],
+    series: [
+      {},
+      ...lines.map(
+        ([label, colour]): uPlot.Series => ({
+          label,
+          stroke: colour,
+          fill: `${colour}1c`,
+          width: 1.5,
+          points: { show: false },
+          // With no pointer on the chart, the legend gives the latest value.
+          value(chart, pointed, series, index) {
+            const value = index === null ? chart.data[series]?.at(-1) : pointed;
+            return value === null || value === undefined ? NOTHING : format(value);
+          },
+        }),
+      ),
+    ],
+  };
+  const chart = new uPlot(options, [[], ...lines.map(() => [])], card);
+  new ResizeObserver(([entry]) => chart.setSize({ width: entry?.contentRect.width ?? 0, height: HEIGHT })).observe(
+    card,
+  );
+  return (history) =>
+    chart.setData([history.map(({ at }) => at), ...lines.map(([, , read]) => history.map((one) => read(one) ?? null))]);
+}
+
+/** The edge keeps no history, so the charts begin when the page opens. */
+export function charts(): (figures: Figures) => void {
+  const plots = CHARTS.map(plot);
+  let history: Figures[] = [];
+  return (figures) => {
+    history = [...history.filter(({ at }) => at > figures.at - WINDOW_SECONDS && at < figures.at), figures];
+    for (const draw of plots) draw(history);
+  };
+}
