@@ -1,0 +1,60 @@
+// What `replay` was pointed at, as an origin and titles on it.
+import { readdir, realpath, stat } from "node:fs/promises";
+import { basename, dirname } from "node:path";
+import { SlicecastError } from "../../adapters/errors.ts";
+import { titleOfKey } from "../../adapters/origins/keys.ts";
+import { isCapture } from "../../adapters/pcap/capture.ts";
+import type { PlayExtras } from "../playout/request.ts";
+
+const STREAM_FILE = /^[^.].*\.(ts|m2t|m2ts|mts|mpegts|trp)$/is;
+
+export interface Input {
+  origin: string | ((request: Request) => Promise<Response>);
+  titles: [string, ...string[]];
+  isRemote?: boolean;
+  extras?: PlayExtras;
+}
+
+function fromUrl(text: string): Input {
+  if (!/^https?:/i.test(text) || !URL.canParse(text))
+    throw new SlicecastError("invalid-option", "The input must be a file, a folder, or an http:// or https:// URL.");
+  const url = new URL(text);
+  const key = url.pathname.slice(1) + url.search;
+  const title = titleOfKey(url.pathname.slice(1));
+  return { origin: new URL("/", url).href, titles: [title], isRemote: true, extras: { key } };
+}
+
+async function fromFolder(folder: string): Promise<Input> {
+  const entries = await readdir(folder, { withFileTypes: true });
+  const [first, ...rest] = entries
+    .filter((entry) => !entry.isDirectory() && STREAM_FILE.test(entry.name))
+    .map(({ name }) => name)
+    .sort(new Intl.Collator("en", { numeric: true }).compare);
+  if (first) return { origin: folder, titles: [first, ...rest] };
+  throw new SlicecastError("title-not-found", `${folder} holds no .ts, .m2t, .m2ts, .mts, .mpegts or .trp file.`);
+}
+
+async function fromPath(given: string, flow: string | undefined): Promise<Input> {
+  const path = await realpath(given);
+  const kind = await stat(path);
+  if (kind.isDirectory()) return fromFolder(path);
+  if (!kind.isFile()) throw new SlicecastError("invalid-option", `${given} is a pipe or a device. Save it to a file.`);
+  const file = { titles: [basename(path)] as [string] };
+  if (!(await isCapture(path))) return { ...file, origin: dirname(path) };
+  const { openCapturedTitle } = await import("../../adapters/pcap/title.ts");
+  const { origin, schedule } = await openCapturedTitle(path, flow);
+  return { ...file, origin, extras: { schedule } };
+}
+
+export async function openInput(input: string, flow: string | undefined): Promise<Input> {
+  const opened = /^\w+:\/\//.test(input)
+    ? fromUrl(input)
+    : await fromPath(input, flow).catch((error: NodeJS.ErrnoException) => {
+        if (!error.syscall) throw error;
+        const why = error.code === "ENOENT" ? "does not exist" : `cannot be read (${error.code})`;
+        throw new SlicecastError("title-not-found", `${input} ${why}.`);
+      });
+  if (flow && !opened.extras?.schedule)
+    throw new SlicecastError("invalid-option", "--flow is for a capture in a file.");
+  return opened;
+}

@@ -1,0 +1,55 @@
+// A cache and pacers that are just large enough for one input.
+import { createOrigin } from "../../adapters/origins/origin.ts";
+import { Cache, type Reserve } from "../cache/cache.ts";
+import { arenaBytes } from "../memory-limit.ts";
+import { Playout } from "../playout/playout.ts";
+import type { Session } from "../playout/session.ts";
+import type { Input } from "./replay-input.ts";
+
+const FIRST_BYTES = 16 << 20;
+/** The copies of a stream start one after another, so together they hold a few times what one does. */
+const SPREAD = 3;
+const STREAMS_PER_THREAD = 200;
+
+/** All streams read the same blocks at nearly the same time, so one booking serves any number of them. */
+class OneBookingCache extends Cache {
+  /** Set when the booking did not fit. */
+  neededBytes: number | undefined;
+  #booking: Reserve | undefined;
+
+  override reserve(blocks: number): Reserve | undefined {
+    this.#booking ??= super.reserve(blocks * SPREAD);
+    const booking = this.#booking;
+    if (!booking) this.neededBytes = FIRST_BYTES + 2 * blocks * SPREAD * this.blockBytes;
+    return (
+      booking && {
+        get hasRoom() {
+          return booking.hasRoom;
+        },
+        pin: (...wanted) => booking.pin(...wanted),
+        release() {},
+      }
+    );
+  }
+}
+
+/** Starts the sessions. A title's rate is known only once it is open, so a fast one is opened again in more memory. */
+export async function startRelay(
+  input: Input,
+  { streams, burstMs }: { streams: number; burstMs: number },
+  start: (playout: Playout) => Promise<Session[]>,
+  memory = FIRST_BYTES,
+): Promise<{ playout: Playout; sessions: Session[]; close(): Promise<void> }> {
+  const origin = createOrigin(input);
+  const cache = new OneBookingCache({ origin, memory, sliceSize: 1 << 20, protection: 0, heat: "lru" });
+  const threads = streams <= STREAMS_PER_THREAD ? 1 : undefined;
+  const playout = new Playout({ cache, readAhead: input.isRemote ? 4 : 2, burstMs, threads, destinations: [] });
+  const close = () => playout.close().then(() => cache.close());
+  try {
+    return { playout, sessions: await start(playout), close };
+  } catch (error) {
+    await close();
+    if (!cache.neededBytes || memory > FIRST_BYTES) throw error;
+    return startRelay(input, { streams, burstMs }, start, arenaBytes(cache.neededBytes));
+  }
+}

@@ -1,0 +1,161 @@
+import { SingleBar } from "cli-progress";
+import { Command } from "commander";
+import { z } from "zod";
+import { parseDestination } from "../../adapters/destination.ts";
+import { type ErrorCode, SlicecastError } from "../../adapters/errors.ts";
+import { verify } from "../analysis/live.ts";
+import { flag, optionsSchema, seconds, whole } from "../config.ts";
+import type { Session } from "../playout/session.ts";
+import { bitrateSchema } from "../playout/units.ts";
+import { validate } from "../validation.ts";
+import { addReportOptions, publish, type ReportOptions } from "./analyze.ts";
+import { addFlags } from "./flags.ts";
+import { type Input, openInput } from "./replay-input.ts";
+import { startRelay } from "./replay-relay.ts";
+
+const UNDERRUN = 3;
+const PROGRESS_MS = 200;
+
+const switchFor = (help: string) => flag(z.boolean().default(false), "", help);
+const replaySchema = z.object({
+  loop: switchFor("play until interrupted"),
+  repeat: flag(whole(1, 1e9).optional(), "count", "play this many times in all"),
+  start: flag(seconds(0, 1e9).optional(), "seconds", "begin at the keyframe at or before this position"),
+  duration: flag(seconds(0.001, 1e9).optional(), "seconds", "stop after this long"),
+  streams: flag(whole(1, 20_000).default(1), "count", "send this many, stepping the port by one, or two for RTP"),
+  bitrate: flag(bitrateSchema.optional(), "bps", "the pace of a stream that has no clock"),
+  padTo: flag(bitrateSchema.optional(), "bps", "make the bit rate constant, with null packets"),
+  exact: switchFor("send every byte unchanged, across loops too"),
+  program: flag(whole(1, 65_535).optional(), "number", "the programme whose clock paces a multiplex"),
+  maxVariantBitrate: flag(bitrateSchema.optional(), "bps", "the cap when choosing an HLS variant"),
+  flow: flag(z.string().optional(), "flow", "which stream of a capture: PORT, HOST:PORT or SOURCE:PORT>HOST:PORT"),
+  burstMs: optionsSchema.shape.burstMs,
+  json: switchFor("print JSON in place of the summary"),
+  verify: switchFor("send to the built-in analyser, and give its verdict"),
+});
+type Options = z.output<typeof replaySchema>;
+
+const usage = (detail: string) => new SlicecastError("invalid-option", detail);
+
+function stepped(destination: string, count: number): string[] {
+  const first = parseDestination(destination);
+  const step = first.protocol === "rtp" ? 2 : 1;
+  const last = first.port + (count - 1) * step;
+  if (last > 65_535) throw usage(`--streams would need port ${last}.`);
+  return Array.from({ length: count }, (_, n) => destination.replace(/:\d+(?=\/?(\?|$))/, `:${first.port + n * step}`));
+}
+
+/** Draws on a terminal's stderr, and nowhere else. It gives the function that stops it. */
+function showProgress(session: Session, { loop, repeat = 1, start = 0, duration = Infinity }: Options): () => void {
+  const left = () => session.durations.reduce((sum, one) => sum + one, 0) * (loop ? Infinity : repeat) - start;
+  const total = () => Math.min(duration, left());
+  const endless = !Number.isFinite(total());
+  const format = `${endless ? "" : "{bar} {percentage}% | "}{played} s | {megabytes} MB | {state} {title}`;
+  const bar = new SingleBar({ format, clearOnComplete: true, barsize: 30, linewrap: true, gracefulExit: false });
+  const fields = ({ playedSeconds, sentBytes, state, title }: Session) => ({
+    played: playedSeconds.toFixed(1),
+    megabytes: (sentBytes / 1e6).toFixed(1),
+    state,
+    title: JSON.stringify(title),
+  });
+  bar.start(total(), 0, fields(session));
+  const timer = setInterval(() => bar.update(session.playedSeconds, fields(session)), PROGRESS_MS);
+  return () => {
+    clearInterval(timer);
+    bar.stop();
+  };
+}
+
+async function send(input: Input, destinations: string[], options: Options, signal: AbortSignal) {
+  const { loop, start, bitrate, padTo, program, maxVariantBitrate, repeat, duration, exact } = options;
+  const [title, ...more] = input.titles;
+  const titles = more.length > 0 ? { items: input.titles.map((title) => ({ title })) } : { title };
+  const request = { ...titles, loop, start, bitrate, padTo, program, maxVariantBitrate };
+  const extras = { ...input.extras, repeat, duration, exact, keepBreaks: true, anyDestination: true };
+  const relay = await startRelay(input, options, (playout) =>
+    Promise.all(destinations.map((destination) => playout.play({ ...request, destination }, extras))),
+  );
+  const { sessions } = relay;
+  let endProgress = () => {};
+  try {
+    const stop = () => Promise.all(sessions.map((session) => session.stop()));
+    if (signal.aborted) await stop();
+    signal.addEventListener("abort", stop);
+    if (sessions[0]) endProgress = showProgress(sessions[0], options);
+    const ends = await Promise.all(sessions.map((session) => session.finished));
+    signal.removeEventListener("abort", stop);
+    const error = ends.find((end) => end.error)?.error;
+    if (error) throw new SlicecastError(error.code as ErrorCode, error.detail);
+    return { sessions: ends, stats: relay.playout.stats() };
+  } finally {
+    endProgress();
+    await relay.close();
+  }
+}
+
+function report({ sessions, stats }: Awaited<ReturnType<typeof send>>, json: boolean): void {
+  const most = (field: "playedSeconds" | "skippedBytes") => Math.max(...sessions.map((one) => one[field]));
+  const sum = (field: "sentBytes" | "underruns") => sessions.reduce((total, one) => total + one[field], 0);
+  const totals = {
+    streams: sessions.length,
+    sentBytes: sum("sentBytes"),
+    playedSeconds: most("playedSeconds"),
+    underruns: sum("underruns"),
+    skippedBytes: most("skippedBytes"),
+    droppedDatagrams: stats.droppedDatagrams,
+    slips: stats.slips,
+  };
+  if (totals.underruns > 0) process.exitCode = UNDERRUN;
+  if (json) return console.log(JSON.stringify({ ...totals, sessions }));
+  const { streams, sentBytes, playedSeconds, underruns, skippedBytes, droppedDatagrams, slips } = totals;
+  const where = streams === 1 ? sessions[0]?.destination : `${streams} ports`;
+  const rate = ((sentBytes * 8) / 1e6 / (playedSeconds || 1)).toFixed(2);
+  const lines = [
+    `Sent ${sentBytes} bytes to ${where} in ${playedSeconds.toFixed(1)} s (${rate} Mb/s).`,
+    skippedBytes && `Dropped ${skippedBytes} bytes of the input to regain sync.`,
+    underruns && `Underruns, where the input came too slowly: ${underruns}.`,
+    droppedDatagrams && `Datagrams that this machine could not send: ${droppedDatagrams}.`,
+    slips && `Slips, where this machine fell behind: ${slips}.`,
+  ];
+  console.log(lines.filter(Boolean).join("\n"));
+}
+
+async function replay(source: string, destination: string | undefined, flags: ReportOptions): Promise<void> {
+  const options = validate(replaySchema, flags, "invalid-option");
+  if (options.loop && options.repeat) throw usage("Give --loop or --repeat, not both.");
+  if (options.exact && options.padTo) throw usage("--pad-to changes the stream, so it cannot go with --exact.");
+  if (options.verify && (destination || options.streams > 1))
+    throw usage("--verify takes no destination or --streams.");
+  if (!options.verify && !destination) throw usage("Give a destination, such as udp://127.0.0.1:5000, or --verify.");
+  if (!options.verify && (flags.failOn ?? flags.ignore ?? flags.junit ?? flags.html))
+    throw usage("--fail-on, --ignore, --junit and --html need --verify.");
+  const destinations = destination ? stepped(destination, options.streams) : [];
+  const input = await openInput(source, options.flow);
+
+  // The first signal ends the streams and gives the summary; a second ends the process.
+  const interrupted = new AbortController();
+  for (const name of ["SIGINT", "SIGTERM"]) process.once(name, () => interrupted.abort());
+  const { signal } = interrupted;
+  if (!options.verify) return report(await send(input, destinations, options, signal), options.json);
+
+  const analyses = [];
+  for (const title of input.titles) {
+    if (signal.aborted) break;
+    const analysis = await verify(title, async (analyser) => {
+      const { sessions } = await send({ ...input, titles: [title] }, [analyser], options, signal);
+      if (!sessions[0]?.underruns) return;
+      console.error(`${title} came too slowly, and the stream ran dry.`);
+      process.exitCode = UNDERRUN;
+    });
+    analyses.push(analysis);
+  }
+  await publish(analyses, flags);
+}
+
+export function replayCommand(): Command {
+  const command = new Command("replay")
+    .description("Sends a transport stream over UDP or RTP, at the pace of its own clock.")
+    .argument("<input>", "a file, a folder, a pcap or pcapng capture, or the HTTP URL of a file or HLS playlist")
+    .argument("[destination]", "udp://HOST:PORT or rtp://HOST:PORT");
+  return addReportOptions(addFlags(command, replaySchema)).action(replay);
+}

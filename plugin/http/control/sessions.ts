@@ -1,0 +1,139 @@
+import { ReadableStream } from "node:stream/web";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Context } from "hono";
+import { z } from "zod";
+import { SlicecastError } from "../../../adapters/errors.ts";
+import type { Playout } from "../../playout/playout.ts";
+import {
+  type PlayRequest,
+  playRequestSchema,
+  positionSchema,
+  type SessionInfo,
+  scaleSchema,
+  sessionSchema,
+} from "../../playout/request.ts";
+import type { Session } from "../../playout/session.ts";
+import { type Operation, operation } from "./operation.ts";
+
+const SESSIONS_PER_TURN = 200;
+
+const count = z.coerce.number().int().min(0);
+const listQuery = z.object({
+  search: z.string().optional().describe("Part of the id, title or destination, in any case"),
+  state: z
+    .preprocess((states: string) => states.split(","), z.array(sessionSchema.shape.state))
+    .optional()
+    .describe("States, separated by commas"),
+  trouble: z.enum(["origin", "edge", "network"]).optional().describe("Only running sessions with trouble there"),
+  sort: z.enum(["started", "trouble"]).default("started").describe("`trouble` puts troubled sessions first"),
+  offset: count.default(0),
+  limit: count.optional(),
+});
+
+const changeSchema = z
+  .strictObject({
+    position: positionSchema.optional().describe("Seconds into the item"),
+    item: z.int().min(0).optional().describe("The item to go to, counted from 0"),
+    paused: z.boolean().optional(),
+    scale: scaleSchema.optional().describe("1 plays, 0 pauses, and others wind"),
+  })
+  .refine((change) => Object.keys(change).length > 0, "Give at least one of position, item, paused and scale.");
+
+/** A long list is worked through a few sessions to each turn of the event loop. */
+async function* inTurns<Item>(items: Item[]): AsyncGenerator<Item[]> {
+  for (let at = 0; at < items.length; at += SESSIONS_PER_TURN) {
+    if (at > 0) await nextTurn();
+    yield items.slice(at, at + SESSIONS_PER_TURN);
+  }
+}
+
+async function select(sessions: Session[], { search, state, trouble, sort }: z.output<typeof listQuery>) {
+  const wanted = search?.toLowerCase();
+  const matches = (one: SessionInfo) =>
+    (!state || state.includes(one.state)) &&
+    (!trouble || one.trouble?.at === trouble) &&
+    (!wanted || `${one.id}\n${one.title}\n${one.destination}`.toLowerCase().includes(wanted));
+  const found: SessionInfo[] = [];
+  for await (const some of inTurns(sessions)) found.push(...some.map((one) => one.toJSON()).filter(matches));
+  return sort === "trouble" ? found.sort((a, b) => Number(!a.trouble) - Number(!b.trouble)) : found;
+}
+
+async function* jsonArray(items: SessionInfo[]): AsyncGenerator<Uint8Array> {
+  let before = "[";
+  for await (const some of inTurns(items)) {
+    yield Buffer.from(before + JSON.stringify(some).slice(1, -1));
+    before = ",";
+  }
+  yield Buffer.from(items.length > 0 ? "]" : "[]");
+}
+
+export function sessionOperations(playout: Playout, play: (request: PlayRequest) => Promise<Session>): Operation[] {
+  const named = (context: Context): Session => {
+    const session = playout.get(context.req.param("id") ?? "");
+    if (session) return session;
+    throw new SlicecastError("session-not-found", "No session has this id. One that is over is kept for a minute.");
+  };
+  return [
+    operation({
+      method: "post",
+      path: "/sessions",
+      summary: "Start a session. The answer comes once the title has opened.",
+      access: "write",
+      body: playRequestSchema,
+      reply: { status: 201, schema: sessionSchema },
+      async handle({ body, context }) {
+        const session = await play(body);
+        context.header("location", `sessions/${encodeURIComponent(session.id)}`);
+        return session;
+      },
+    }),
+    operation({
+      method: "get",
+      path: "/sessions",
+      summary: "List sessions. X-Total-Count tells how many match.",
+      access: "read",
+      query: listQuery,
+      reply: { schema: z.array(sessionSchema) },
+      async handle({ query, context }) {
+        const found = await select(playout.list(), query);
+        const headers = { "content-type": "application/json", "x-total-count": String(found.length) };
+        return new Response(ReadableStream.from(jsonArray(found.slice(query.offset).slice(0, query.limit))), {
+          headers,
+        });
+      },
+    }),
+    operation({
+      method: "get",
+      path: "/sessions/{id}",
+      summary: "Read a session.",
+      access: "read",
+      reply: { schema: sessionSchema },
+      handle: ({ context }) => named(context),
+    }),
+    operation({
+      method: "patch",
+      path: "/sessions/{id}",
+      summary: "Seek, pause, resume or wind. The answer has the true position.",
+      access: "write",
+      body: changeSchema,
+      reply: { schema: sessionSchema },
+      async handle({ body: { position, item, paused, scale }, context }) {
+        const session = named(context);
+        // Pause first and resume last, so that nothing plays from a place that was not asked for.
+        if (paused === true) await session.pause();
+        if (position !== undefined || item !== undefined) await session.seek(position ?? 0, item);
+        if (scale !== undefined) await session.setScale(scale);
+        if (paused === false) await session.resume();
+        return session;
+      },
+    }),
+    operation({
+      method: "delete",
+      path: "/sessions/{id}",
+      summary: "Stop a session. The answer has the position to resume from.",
+      access: "write",
+      reply: { schema: sessionSchema },
+      handle: ({ context }) => named(context).stop(),
+    }),
+  ];
+}

@@ -1,0 +1,8 @@
+export { type ErrorCode, SlicecastError } from "../adapters/errors.ts";
+export type { EdgeOptions } from "./config.ts";
+export { createEdge, type Edge } from "./edge.ts";
+export type { Logger } from "./logger.ts";
+export type { Authorize, Viewing } from "./playout/authorize.ts";
+export type { PlayRequest, SessionEvent, SessionInfo } from "./playout/request.ts";
+export type { Session } from "./playout/session.ts";
+export type { EdgeStats } from "./stats.ts";
