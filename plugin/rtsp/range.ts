@@ -1,4 +1,5 @@
 import type { Seconds } from "../../adapters/time.ts";
+import { FASTEST_SCALE } from "../playout/request.ts";
 import { Refusal } from "./status.ts";
 
 /** A side that is undefined means "from where it is" or "to the end". */
@@ -33,10 +34,10 @@ export const formatTime = (time: Seconds): string => time.toFixed(3);
 
 /** The end is left open where it is not known. */
 export const formatRange = (from: Seconds, to?: Seconds): string =>
-  `npt=${formatTime(from)}-${to && Number.isFinite(to) ? formatTime(to) : ""}`;
+  `npt=${formatTime(from)}-${to === undefined ? "" : formatTime(to)}`;
 
 export function parseScale(text = "1"): number {
   const scale = Number(text);
   if (!Number.isFinite(scale) || scale === 0) throw new Refusal(400, "Scale must be a number other than 0.");
-  return scale;
+  return Math.max(-FASTEST_SCALE, Math.min(scale, FASTEST_SCALE));
 }

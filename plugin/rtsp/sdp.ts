@@ -1,6 +1,6 @@
 import { isIPv6 } from "node:net";
 import { type SessionDescription, write } from "sdp-transform";
-import type { Seconds } from "../../adapters/time.ts";
+import type { Playout } from "../playout/playout.ts";
 import { formatRange } from "./range.ts";
 
 export const TRACK = "track1";
@@ -24,7 +24,10 @@ function describe(id: string, address: string, media: Partial<Media>, rest: Part
 }
 
 /** The answer to DESCRIBE. */
-export const titleSdp = (address: string, { duration, bitrate }: { duration: Seconds; bitrate: number }): string =>
+export const titleSdp = (
+  address: string,
+  { duration, bitrate, isLive }: Awaited<ReturnType<Playout["describe"]>>,
+): string =>
   describe(
     "0",
     address,
@@ -36,7 +39,7 @@ export const titleSdp = (address: string, { duration, bitrate }: { duration: Sec
       control: TRACK,
     },
     // sdp-transform writes the attributes that it has no name for from `invalid`.
-    { control: "*", invalid: [{ value: `range:${formatRange(0, duration)}` }] },
+    { control: "*", invalid: [{ value: `range:${formatRange(0, isLive ? undefined : duration)}` }] },
   );
 
 /** The answer to an NGOD SETUP: where the box is to send its requests. */

@@ -29,10 +29,12 @@ export type Status = keyof typeof PHRASES;
 /** A request that the protocol itself refuses. The message goes to the client. */
 export class Refusal extends Error {
   readonly status: Status;
+  readonly fields: Record<string, string>;
 
-  constructor(status: Status, detail: string) {
+  constructor(status: Status, detail: string, fields = {}) {
     super(detail);
     this.status = status;
+    this.fields = fields;
   }
 }
 

@@ -31,10 +31,10 @@ export interface Transport extends Form {
   readonly bandwidth: number | undefined;
 }
 
-/** The first alternative of a Transport header that can be served. `freeChannel` is for a client that names none. */
-export function chooseTransport(header: string, freeChannel: number): Transport {
+/** The first alternative of a Transport header that can be served. `taken` has the channels in use on the connection. */
+export function chooseTransport(header: string, taken: ReadonlySet<unknown>): Transport {
   for (const alternative of header.split(",")) {
-    const transport = parseAlternative(alternative, freeChannel);
+    const transport = parseAlternative(alternative, taken);
     if (transport) return transport;
   }
   throw new Refusal(
@@ -43,7 +43,7 @@ export function chooseTransport(header: string, freeChannel: number): Transport 
   );
 }
 
-function parseAlternative(text: string, freeChannel: number): Transport | undefined {
+function parseAlternative(text: string, taken: ReadonlySet<unknown>): Transport | undefined {
   const parts = text.split(";").flatMap((part) => part.trim() || []);
   const form = FORMS.get(parts[0]?.toUpperCase() ?? "");
   const parameters = new Map(parts.map(parseParameter));
@@ -53,7 +53,7 @@ function parseAlternative(text: string, freeChannel: number): Transport | undefi
   if (parameters.has("multicast") && !destination) return undefined;
 
   const pair = form.tcp
-    ? (parameters.get("interleaved") ?? `${freeChannel}-${freeChannel + 1}`)
+    ? freeChannels(parameters.get("interleaved"), taken)
     : (parameters.get("client_port") ?? parameters.get("port") ?? "");
   if (!/^\d+(-\d+)?$/.test(pair)) return undefined;
   const numbers = pair.split("-").map(Number);
@@ -69,13 +69,22 @@ function parseAlternative(text: string, freeChannel: number): Transport | undefi
   };
 }
 
+/** The server has the last word on channels. */
+function freeChannels(asked: string | undefined, taken: ReadonlySet<unknown>): string {
+  if (asked && !asked.split("-").some((channel) => taken.has(Number(channel)))) return asked;
+  let channel = 0;
+  while (taken.has(channel) || taken.has(channel + 1)) channel += 2;
+  return `${channel}-${channel + 1}`;
+}
+
 function parseParameter(part: string): [name: string, value: string] {
   const [name = "", value = ""] = part.split("=");
   return [name.trim().toLowerCase(), value.trim().replaceAll('"', "")];
 }
 
 /** The reply's Transport: the client's own words, and the edge's end of the path. */
-export function formatTransport({ parts, tcp, rtp, media, rtcp }: Transport, serverPort: number): string {
+export function formatTransport({ parts, client, tcp, rtp, media, rtcp }: Transport, serverPort: number): string {
+  if (client === "qam") return parts.join(";");
   const ours = tcp
     ? `interleaved=${media}${rtcp === undefined ? "" : `-${rtcp}`}`
     : `server_port=${serverPort}${rtp ? `-${serverPort + 1}` : ""}`;

@@ -112,7 +112,7 @@ test("damaged input gives messages or a refusal, and the same ones however it is
 });
 
 test.each([
-  ["RTP/AVP;unicast;client_port=5000-5001", (text) => chooseTransport(text, 0).media],
+  ["RTP/AVP;unicast;client_port=5000-5001", (text) => chooseTransport(text, new Set()).media],
   ["npt=0:01:02.5-70", (text) => parseRange(text).from ?? 0],
   ["-8.000", parseScale],
 ])("a damaged %s gives a number or a refusal", (header, read) => {

@@ -1,0 +1,92 @@
+import type { Reply, Request } from "./connection.ts";
+import { OPTION_TAGS } from "./ngod.ts";
+import { formatRange, formatTime, parseRange, parseScale } from "./range.ts";
+import type { RtspSession } from "./session.ts";
+import type { Sessions } from "./sessions.ts";
+import { Refusal } from "./status.ts";
+import type { Steering } from "./steering.ts";
+
+type Method = (request: Request, session: RtspSession | undefined, sessions: Sessions) => Reply | Promise<Reply>;
+
+const words = (text = ""): string[] => text.split(/[\s,]+/).filter(Boolean);
+
+const inSession =
+  (steer: (request: Request, session: RtspSession, steering: Steering) => Promise<Reply>): Method =>
+  (request, session) => {
+    if (!session) throw new Refusal(454, `${request.method} needs the Session header that SETUP gave.`);
+    return session.inTurn(() => steer(request, session, session.options.steering));
+  };
+
+const PARAMETERS = new Map<string, (steering: Steering) => string | number>([
+  ["position", ({ position }) => formatTime(position)],
+  ["scale", ({ stream }) => stream.scale],
+  ["presentation_state", ({ over, stream }) => (over ? "ready" : stream.state === "paused" ? "pause" : "play")],
+]);
+
+const METHODS: Record<string, Method> = {
+  OPTIONS: () => ({ fields: { Public: Object.keys(METHODS).join(", ") } }),
+
+  DESCRIBE: (request, _, sessions) => sessions.describe(request),
+
+  SETUP(request, session, sessions) {
+    if (session) throw new Refusal(455, "A session has one track. Tear it down to change its transport.");
+    return sessions.setUp(request);
+  },
+
+  PLAY: inSession(async ({ headers }, { options: { track } }, steering) => {
+    const first = await steering.play(parseRange(headers.get("range")), parseScale(headers.get("scale")));
+    return {
+      fields: {
+        Range: formatRange(steering.position, steering.end),
+        Scale: steering.stream.scale.toFixed(6),
+        "RTP-Info": track && first && `url=${track};seq=${first.seq};rtptime=${first.timestamp}`,
+      },
+    };
+  }),
+
+  PAUSE: inSession(async (_request, _session, steering) => {
+    await steering.pause();
+    return { fields: { Range: formatRange(steering.position, steering.end) } };
+  }),
+
+  TEARDOWN: inSession(async ({ connection }, session, steering) => {
+    await session.tearDown(connection);
+    return { fields: { StopPoint: `${steering.stream.item + 1} ${formatTime(steering.stream.position)}` } };
+  }),
+
+  GET_PARAMETER({ body }, session) {
+    const names = new Set(words(body.toLowerCase().replaceAll(":", " ")));
+    if (names.size === 0) return {};
+    if (!session) throw new Refusal(454, "Parameters belong to a session, and the request names none.");
+    const lines = [...names].map((name) => {
+      const read = PARAMETERS.get(name);
+      if (!read) throw new Refusal(451, `The parameters are ${[...PARAMETERS.keys()].join(", ")}.`);
+      return `${name}: ${read(session.options.steering)}\r\n`;
+    });
+    return { fields: { "Content-Type": "text/parameters" }, body: lines.join("") };
+  },
+
+  SET_PARAMETER({ body }) {
+    if (body.trim()) throw new Refusal(451, "No parameter can be set. An empty SET_PARAMETER keeps a session alive.");
+    return {};
+  },
+
+  PING: () => ({}),
+};
+
+export async function answer(request: Request, sessions: Sessions): Promise<Reply> {
+  const { method, headers, connection } = request;
+  const id = headers.get("session")?.split(";")[0]?.trim();
+  const session = id ? sessions.get(id) : undefined;
+  session?.attach(connection);
+
+  const handle = Object.hasOwn(METHODS, method) ? METHODS[method] : undefined;
+  if (!handle) throw new Refusal(501, `The methods are ${Object.keys(METHODS).join(", ")}.`);
+  const unknown = words(headers.get("require")).filter((tag) => !OPTION_TAGS.includes(tag.toLowerCase()));
+  if (unknown.length > 0)
+    throw new Refusal(551, `Require may name ${OPTION_TAGS.join(" or ")}.`, { Unsupported: unknown.join(", ") });
+  if (id && !session) throw new Refusal(454, "There is no such session. It may have timed out.");
+
+  const { fields, body } = await handle(request, session, sessions);
+  return { fields: { ...session?.fields, ...fields }, body };
+}

@@ -1,0 +1,68 @@
+// The cable dialect, as public captures show it. On R2 the back office sets a stream up; on C1 the box steers it.
+import { parse } from "sdp-transform";
+import { SlicecastError } from "../../adapters/errors.ts";
+import type { SessionEvent } from "../playout/request.ts";
+import type { Request } from "./connection.ts";
+import type { Order } from "./order.ts";
+import { parseRange } from "./range.ts";
+import { Refusal } from "./status.ts";
+
+const R2 = "com.comcast.ngod.r2";
+export const OPTION_TAGS = [R2, "com.comcast.ngod.c1"];
+
+const ITEM = /^x-playlist-item:(.*)/i;
+const PLACEHOLDER = /\{(provider|asset)\}/g;
+
+export function checkTemplate(template = "{provider}/{asset}.ts"): string {
+  if (template.includes("{asset}") && !/[{}]/.test(template.replace(PLACEHOLDER, ""))) return template;
+  throw new SlicecastError(
+    "invalid-option",
+    "titleTemplate: must have {asset}, may have {provider}, and no other braces.",
+  );
+}
+
+function parseItem(text: string, template: string) {
+  const [provider = "", asset, range] = text.trim().split(/\s+/);
+  if (!asset) throw new Refusal(400, "A playlist item is PROVIDER ASSET [FROM-[TO]].");
+  const { from, to } = parseRange(range);
+  return {
+    title: template.replace(PLACEHOLDER, (_, name) => (name === "asset" ? asset : provider)),
+    from,
+    to: Number.isFinite(to) ? to : undefined,
+  };
+}
+
+/** The playlist in an R2 SETUP; undefined for any other SETUP. */
+export function playlistOrder({ headers, body }: Request, template: string): Order | undefined {
+  const sdp = parse(body);
+  const items = [sdp, ...sdp.media]
+    .flatMap((section) => section.invalid ?? [])
+    .flatMap(({ value }) => ITEM.exec(value)?.[1] ?? [])
+    .map((item) => parseItem(item, template));
+  if (items.length === 0) {
+    if (!headers.get("require")?.toLowerCase().includes(R2)) return undefined;
+    throw new Refusal(400, "An R2 SETUP needs an SDP body with a=X-playlist-item lines.");
+  }
+  const id = headers.get("ondemandsessionid");
+  const fields = id ? { OnDemandSessionId: id } : undefined;
+  return { content: { items, metadata: fields }, titles: items.map(({ title }) => title), fields };
+}
+
+const TERMINATED = '5402 "Client Session Terminated"';
+
+/** By the event's type, or for an end by its reason. */
+const NOTICES: Record<string, string> = {
+  stalled: '1103 "Stream Stalled"',
+  resumed: '1104 "Stream Resumed"',
+  finished: '2101 "End-of-Stream Reached"',
+  item: '2103 "Transition"',
+  rewound: '2104 "Start-of-Stream Reached"',
+  failed: '4400 "Error Reading Content Data"',
+  stopped: TERMINATED,
+  timeout: TERMINATED,
+  "pause-timeout": TERMINATED,
+  shutdown: '5403 "Server Shutting Down"',
+};
+
+export const noticeOf = ({ type, session }: SessionEvent): string | undefined =>
+  NOTICES[type === "ended" ? (session.endReason ?? "") : type];

@@ -1,0 +1,31 @@
+import { keyOfPath, titleOfKey } from "../../adapters/origins/keys.ts";
+import { parseTarget, withoutParameters } from "../http/target.ts";
+import type { PlayRequest } from "../playout/request.ts";
+import type { Fields } from "./message.ts";
+import { TRACK } from "./sdp.ts";
+
+/** What a SETUP asks to have played. */
+export interface Order {
+  readonly content: Pick<PlayRequest, "title" | "items" | "metadata">;
+  /** What `authorize` is asked about. */
+  readonly titles: readonly string[];
+  readonly query?: string;
+  /** The title's key, where it came as a URL. */
+  readonly key?: string;
+  /** Repeated in every message about the session. */
+  readonly fields?: Fields;
+}
+
+/** What clients add to Content-Base. Some put it before the query, and some after. */
+const CONTROL_SUFFIX = new RegExp(`/(?:${TRACK})?$`);
+
+/** The title that an ordinary client names by its URL. */
+export function titleOrder(url: string, ignoreQuery: readonly string[]): Order & { key: string } {
+  // ffmpeg sends a space as the user typed it.
+  const { path, query } = parseTarget(url.replaceAll(" ", "%20").replace(CONTROL_SUFFIX, ""));
+  const name = (query ? path.replace(CONTROL_SUFFIX, "") : path).slice(1);
+  const kept = withoutParameters(query, ignoreQuery);
+  const key = keyOfPath(kept ? `${name}?${kept}` : name);
+  const title = titleOfKey(key);
+  return { content: { title }, titles: [title], query, key };
+}

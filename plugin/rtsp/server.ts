@@ -1,0 +1,123 @@
+import { once } from "node:events";
+import { BlockList, createServer, isIPv6, type Socket } from "node:net";
+import { type Clock, monotonic, type Seconds } from "../../adapters/time.ts";
+import { bind } from "../http/listen.ts";
+import type { Logger } from "../logger.ts";
+import type { ViewingRule } from "../playout/authorize.ts";
+import type { Playout } from "../playout/playout.ts";
+import { Connection, type ConnectionOptions } from "./connection.ts";
+import { answer } from "./methods.ts";
+import { checkTemplate } from "./ngod.ts";
+import { holdPorts, hostOf } from "./ports.ts";
+import { Quota } from "./quota.ts";
+import { Sessions } from "./sessions.ts";
+import { refusalOf } from "./status.ts";
+
+export const VIEWER_CONNECTIONS = { each: 256, all: 16_384 };
+/** Apart from the viewers', so that they cannot lock the back office out. */
+const BACK_OFFICE_CONNECTIONS = { each: 16_384, all: 16_384 };
+/** One timer serves every time-out and report. */
+const TICK_MS = 250;
+/** TCP's own probes find an interleaved viewer that vanished during a pause. */
+const KEEP_ALIVE_MS = 60_000;
+
+export interface RtspOptions extends ViewingRule {
+  readonly playout: Playout;
+  readonly host: string;
+  readonly port: number;
+  /** Networks in CIDR form. */
+  readonly backOffice: readonly string[];
+  readonly titleTemplate?: string | undefined;
+  readonly ignoreQuery?: readonly string[];
+  readonly sessionTimeout?: Seconds | undefined;
+  readonly logger: Logger;
+  readonly clock?: Clock;
+}
+
+const familyOf = (address: string) => (isIPv6(address) ? "ipv6" : "ipv4");
+
+export async function listenRtsp(options: RtspOptions) {
+  const { host, port, logger, ignoreQuery = [], clock = monotonic } = options;
+  // The Session header has whole seconds.
+  const timeout = Math.ceil(options.sessionTimeout ?? 60);
+  const titleTemplate = checkTemplate(options.titleTemplate);
+  const backOffices = new BlockList();
+  for (const [address = "", prefix] of options.backOffice.map((network) => network.split("/")))
+    backOffices.addSubnet(address, Number(prefix), familyOf(address));
+
+  // A script may close its sending side and still wait for the replies.
+  const tcp = { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS };
+  const notReady = (socket: Socket) => socket.destroy();
+  const server = createServer(tcp, notReady);
+  const address = await bind(server, { host, port }, "rtsp");
+  const ports = await holdPorts(address.host).catch((error) => {
+    server.close();
+    throw error;
+  });
+  const sessions = new Sessions({ ...options, ports, titleTemplate, ignoreQuery, timeout, clock });
+  const connections = new Set<Connection>();
+  const quotas = { viewer: new Quota(VIEWER_CONNECTIONS), backOffice: new Quota(BACK_OFFICE_CONNECTIONS) };
+  const counts = { requests: 0, refusedRequests: 0, refusedConnections: 0, droppedViewers: 0 };
+
+  const service: ConnectionOptions = {
+    clock,
+    timeout,
+    answer(request) {
+      counts.requests++;
+      return answer(request, sessions);
+    },
+    onRefused(error, { client }) {
+      counts.refusedRequests++;
+      const { status, message } = refusalOf(error);
+      if (status === 500) logger.error({ client, err: error }, "RTSP request failed");
+      else logger.debug({ client, status, detail: message }, "RTSP request refused");
+    },
+    onDropped({ client }) {
+      counts.droppedViewers++;
+      logger.warn({ client }, "RTSP viewer dropped: it reads slower than its stream plays");
+    },
+  };
+
+  function accept(socket: Socket): void {
+    const client = hostOf(socket.remoteAddress);
+    const backOffice = backOffices.check(client, familyOf(client));
+    const release = quotas[backOffice ? "backOffice" : "viewer"].take(client);
+    if (!release) {
+      counts.refusedConnections++;
+      socket.destroy();
+      return;
+    }
+    const connection = new Connection(socket, backOffice, service);
+    connections.add(connection);
+    socket.on("close", () => {
+      connections.delete(connection);
+      release();
+    });
+  }
+
+  server.off("connection", notReady).on("connection", accept);
+  server.on("error", (err) => logger.warn({ err }, "RTSP connection not accepted"));
+
+  const timer = setInterval(() => {
+    const now = clock();
+    sessions.tick(now);
+    for (const connection of connections) connection.tick(now);
+  }, TICK_MS);
+
+  return {
+    address,
+    stats: () => ({
+      connections: connections.size,
+      sessions: sessions.size,
+      ...counts,
+      timedOutSessions: sessions.timedOut,
+    }),
+    async close(): Promise<void> {
+      const closed = once(server.close(), "close");
+      clearInterval(timer);
+      await sessions.close();
+      for (const connection of connections) connection.destroy();
+      await Promise.all([closed, ports.close()]);
+    },
+  };
+}

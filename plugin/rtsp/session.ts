@@ -1,0 +1,122 @@
+import { randomBytes } from "node:crypto";
+import type { Clock, Seconds } from "../../adapters/time.ts";
+import { authority } from "../http/listen.ts";
+import type { EndReason, SessionEvent } from "../playout/request.ts";
+import type { Attached, Connection } from "./connection.ts";
+import type { Fields } from "./message.ts";
+import { noticeOf } from "./ngod.ts";
+import { formatTime } from "./range.ts";
+import type { Route } from "./route.ts";
+import { senderReport } from "./rtcp.ts";
+import type { Steering } from "./steering.ts";
+
+/** RFC 3550, 6.2. */
+const REPORT_INTERVAL: Seconds = 5;
+/** Players stop reading at a BYE, which comes on another port and could overtake the last packets. */
+const BYE_DELAY: Seconds = 0.25;
+
+export interface RtspSessionOptions {
+  readonly steering: Steering;
+  readonly route: Route;
+  /** The URL of the SETUP, which RTP-Info has to repeat; undefined for a stream without RTP. */
+  readonly track: string | undefined;
+  readonly announces: boolean;
+  readonly fields: Fields | undefined;
+  readonly clock: Clock;
+  readonly timeout: Seconds;
+  onClosed(reason: EndReason): void;
+}
+
+/** What RTSP adds to a stream: a secret id, a time-out, reports and notices. It outlives its connections and its stream. */
+export class RtspSession implements Attached {
+  /** Whoever knows it may steer the stream, so it is not the id that the control API and the logs show. */
+  readonly id = randomBytes(16).toString("hex");
+  readonly options: RtspSessionOptions;
+  readonly #connections = new Set<Connection>();
+  #heardAt: Seconds;
+  #reportAt: Seconds = 0;
+  #byeDue = false;
+  #turn: Promise<unknown> = Promise.resolve();
+  #closed = false;
+
+  constructor(options: RtspSessionOptions) {
+    this.options = options;
+    this.#heardAt = options.clock();
+    options.steering.on("event", (event) => this.#tell(event));
+  }
+
+  /** For every message about this session. */
+  get fields(): Fields {
+    return { Session: `${this.id};timeout=${this.options.timeout}`, ...this.options.fields };
+  }
+
+  controlUrl({ local }: Connection): string {
+    return `rtsp://${authority(local)}/${this.id}`;
+  }
+
+  heard(): void {
+    this.#heardAt = this.options.clock();
+  }
+
+  attach(connection: Connection): void {
+    this.heard();
+    this.#connections.add(connection);
+    connection.sessions.add(this);
+  }
+
+  detach(connection: Connection): void {
+    this.#connections.delete(connection);
+    if (connection === this.options.route.carrier) void this.close("stopped");
+  }
+
+  /** Whoever tears a session down needs no notice of it. */
+  tearDown(by: Connection): Promise<void> {
+    this.#connections.delete(by);
+    by.sessions.delete(this);
+    return this.close("stopped");
+  }
+
+  /** The box and the back office may ask at once. Each connection has one request waiting at most. */
+  inTurn<T>(steer: () => Promise<T>): Promise<T> {
+    const done = this.#turn.then(steer);
+    this.#turn = done.catch(() => {});
+    return done;
+  }
+
+  tick(now: Seconds): void {
+    const { steering, route, timeout } = this.options;
+    if (route.carrier) this.heard();
+    if (steering.pastRange) this.inTurn(() => steering.pause()).catch(() => {});
+    if (now - this.#heardAt > timeout) void this.close("timeout");
+    else if (now >= this.#reportAt && (this.#byeDue || steering.stream.state === "playing")) this.#report(now);
+  }
+
+  async close(reason: EndReason): Promise<void> {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.options.onClosed(reason);
+    await this.options.steering.stop(reason);
+    if (this.#byeDue) this.#report(this.options.clock());
+    for (const connection of this.#connections) connection.sessions.delete(this);
+  }
+
+  #report(now: Seconds): void {
+    const { steering, route } = this.options;
+    route.sendRtcp(senderReport(steering.sender, Date.now(), this.#byeDue && steering.over));
+    this.#reportAt = now + REPORT_INTERVAL;
+    this.#byeDue = false;
+  }
+
+  #tell(event: SessionEvent): void {
+    if (event.type === "ended") {
+      this.#byeDue = true;
+      this.#reportAt = this.options.clock() + BYE_DELAY;
+    }
+    const notice = this.options.announces && noticeOf(event);
+    if (!notice) return;
+    const date = event.at.replace(/[-:]/g, "");
+    const Notice = `${notice} event-date=${date} npt=${formatTime(this.options.steering.position)}`;
+    for (const connection of this.#connections)
+      connection.sendRequest("ANNOUNCE", this.controlUrl(connection), { ...this.fields, Notice });
+  }
+}
