@@ -56,6 +56,7 @@ export function streamBody(transfer: Transfer, onFailure: (error: unknown) => vo
       },
       cancel: () => transfer.close(),
     },
-    { highWaterMark: 0 },
+    // One chunk ahead, so that a body which nobody reads is left holding a copy and not a pin.
+    { highWaterMark: 1 },
   );
 }

@@ -1,4 +1,5 @@
 import picomatch from "picomatch";
+import { titleOfKey } from "../../adapters/origins/keys.ts";
 
 /** The paths that are the edge's. A function gets the path as plain text, from the mount point's slash on. */
 export type Match = string | readonly string[] | ((path: string) => boolean);
@@ -9,12 +10,13 @@ const MEDIA = /\.(?:ts|m2ts|mts|m3u8|m4s|mp4|aac|vtt)$/i;
 const anchored = (glob: string): string =>
   glob.includes("/") ? glob.replace(/^\//, "") : `**/${glob.replace(/^\./, "*.")}`;
 
-export function titleMatcher(match: Match | undefined): (title: string) => boolean {
-  if (match === undefined) return (title) => MEDIA.test(title);
-  if (typeof match === "function") return (title) => match(`/${title}`);
+/** Tests a path as it came on the wire. */
+export function pathMatcher(match: Match | undefined): (path: string) => boolean {
+  if (match === undefined) return (path) => MEDIA.test(path.includes("%") ? titleOfKey(path) : path);
+  if (typeof match === "function") return (path) => match(titleOfKey(path));
   const globs = [match].flat();
   const ignore = globs.filter((glob) => glob.startsWith("!")).map((glob) => anchored(glob.slice(1)));
   const wanted = globs.filter((glob) => !glob.startsWith("!")).map(anchored);
   const matches = picomatch(wanted, { ignore, nocase: true, dot: true });
-  return (title) => matches(title);
+  return (path) => matches(titleOfKey(path.slice(1)));
 }

@@ -105,9 +105,10 @@ export class Media {
           // Behind a proxy every viewer has the proxy's address. The header is trusted with nothing but heat.
           const viewer = (headers["x-forwarded-for"] as string | undefined)?.slice(0, 64) ?? clientAddress;
           transfer = new Transfer(this.#transfers, version, from, to, this.#viewers.follow(viewer, version, to));
-          if (!transfer.resident) {
+          const fetching = transfer.start();
+          if (fetching) {
             forward ??= "partial";
-            await transfer.ready();
+            await fetching;
           }
         }
         this.#counts[forward ? "misses" : "hits"]++;
@@ -125,7 +126,7 @@ export class Media {
 
   stats(): HttpStats {
     const { aborted, sentBytes, active } = this.#transfers;
-    return { ...this.#counts, aborted, sentBytes, active: active.size };
+    return { ...this.#counts, aborted, sentBytes, active: active.length };
   }
 
   close(): void {

@@ -1,10 +1,9 @@
 import type { ServerResponse } from "node:http";
 import { SlicecastError } from "../../adapters/errors.ts";
-import { titleOfKey } from "../../adapters/origins/keys.ts";
 import type { Logger } from "../logger.ts";
 import { type HostRequest, toWebRequest, writeWebResponse } from "./bridge.ts";
 import { streamBody, writeBody } from "./delivery.ts";
-import { type Match, titleMatcher } from "./match.ts";
+import { type Match, pathMatcher } from "./match.ts";
 import { type HttpStats, Media, type MediaOptions } from "./media.ts";
 import { isControlPath, type Mountable } from "./mount.ts";
 import { problem } from "./problem.ts";
@@ -58,12 +57,12 @@ export function createPipeline(options: PipelineOptions): Pipeline {
   const { logger } = options;
   const media = new Media(options);
   const others = controlOnly(options.control);
-  const matches = titleMatcher(options.match);
+  const matches = pathMatcher(options.match);
 
   function isMedia(method: string | undefined, { path }: Target): boolean {
     if ((method !== "GET" && method !== "HEAD") || isControlPath(path)) return false;
     try {
-      return matches(titleOfKey(path.slice(1)));
+      return matches(path);
     } catch (error) {
       logger.error({ err: error }, '"match" threw, so the request is left to the host');
       return false;

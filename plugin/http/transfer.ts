@@ -27,7 +27,8 @@ export class Transfers {
   aborted = 0;
   /** Read once a second, which is exact enough for time-outs. */
   now: Seconds;
-  readonly active = new Set<Transfer>();
+  /** Each knows its slot. A Set that gains and loses a member for every request keeps the garbage collector busy. */
+  readonly active: Transfer[] = [];
   readonly #sweeper = setInterval(() => this.#sweep(), 1000).unref();
   #closed = false;
 
@@ -40,26 +41,26 @@ export class Transfers {
   /** Throws unless one more may start. */
   admit(): void {
     if (this.#closed) throw new SlicecastError("closed", "The edge is closed.");
-    if (this.active.size < MAX_TRANSFERS) return;
+    if (this.active.length < MAX_TRANSFERS) return;
     throw new SlicecastError("no-capacity", `${MAX_TRANSFERS} HTTP responses are already under way.`);
   }
 
   close(): void {
     this.#closed = true;
     clearInterval(this.#sweeper);
-    for (const transfer of this.active) transfer.abort(new SlicecastError("closed", "The edge is closed."));
+    for (const transfer of [...this.active]) transfer.abort(new SlicecastError("closed", "The edge is closed."));
   }
 
   #sweep(): void {
     this.now = this.cache.now();
-    const timeout = this.active.size > 0.9 * MAX_TRANSFERS ? CROWDED_TIMEOUT : SEND_TIMEOUT;
-    for (const transfer of this.active) {
+    const timeout = this.active.length > 0.9 * MAX_TRANSFERS ? CROWDED_TIMEOUT : SEND_TIMEOUT;
+    for (const transfer of [...this.active]) {
       if (this.now - transfer.idleSince > timeout) transfer.abort(new Error("The client has stopped reading."));
     }
   }
 }
 
-/** The bytes `[from, to)` of one version, on their way to one client. Await `ready` before each `lend` or `copy`. */
+/** The bytes `[from, to)` of one version, on their way to one client. Await `start`, then `ready` between takes. */
 export class Transfer {
   /** When the client was last handed bytes; never, while it is the origin that is awaited. */
   idleSince: Seconds;
@@ -70,6 +71,8 @@ export class Transfer {
   readonly #to: number;
   readonly #onWindow: (from: number, to: number) => void;
   #offset: number;
+  /** Its place among the active ones, until it closes. */
+  #slot: number | undefined;
   #pins: Pin[] = [];
   /** The pin that holds the offset. Those before it are released, or lent until the next `ready`. */
   #next = 0;
@@ -93,36 +96,31 @@ export class Transfer {
     this.#onWindow = onWindow;
     this.idleSince = all.now;
     this.#pinWindow();
-    all.active.add(this);
+    this.#slot = all.active.push(this) - 1;
   }
 
   get done(): boolean {
     return this.#offset === this.#to;
   }
 
-  /** Whether the whole window is in RAM. */
-  get resident(): boolean {
-    return this.#pins.every((pin) => pin.block !== undefined);
+  /**
+   * Nothing if the first window is in RAM. Otherwise waits for its first missing block, which shows whether the origin
+   * still has this version while the status line can still say so.
+   */
+  start(): Promise<void> | undefined {
+    const missing = this.#pins.find((pin) => !pin.block);
+    return missing && this.#arrival(missing);
   }
 
   /** Takes back what was lent, and waits for the next bytes. */
   async ready(): Promise<void> {
-    this.idleSince = Number.POSITIVE_INFINITY;
     if (this.#next === this.#pins.length) {
       this.#unpinWindow();
       // A client that keeps up would otherwise hold the event loop for a whole title.
       await setImmediate();
       if (!this.#failure) this.#pinWindow();
     }
-    const pin = this.#pins[this.#next];
-    if (pin && !pin.block && !pin.error) {
-      await new Promise<void>((resolve) => {
-        this.#wake = resolve;
-        pin.onSettled(resolve);
-      });
-    }
-    if (this.#failure ?? pin?.error) throw this.#failure ?? pin?.error;
-    this.idleSince = this.#all.now;
+    await this.#arrival(this.#pins[this.#next]);
   }
 
   /** Views of the arena, valid until `ready`, `close` or `onAbort`; none if there was no credit for them. */
@@ -141,8 +139,12 @@ export class Transfer {
 
   /** The response is over, whole or not, and nothing reads its views any more. */
   close(): void {
+    if (this.#slot === undefined) return;
+    const last = this.#all.active.pop() as Transfer;
+    if (last !== this) this.#all.active[this.#slot] = last;
+    last.#slot = this.#slot;
+    this.#slot = undefined;
     this.#unpinWindow();
-    this.#all.active.delete(this);
     if (this.done) return;
     this.#failure ??= new SlicecastError("closed", "The client has gone.");
     this.#wake?.();
@@ -150,12 +152,24 @@ export class Transfer {
 
   /** Cuts the response, unless it is over already. */
   abort(reason: unknown): boolean {
-    if (!this.#all.active.has(this)) return false;
+    if (this.#slot === undefined) return false;
     this.#all.aborted++;
     this.#failure = reason;
     this.onAbort?.(reason);
     this.close();
     return true;
+  }
+
+  async #arrival(pin: Pin | undefined): Promise<void> {
+    if (pin && !pin.block && !pin.error) {
+      this.idleSince = Number.POSITIVE_INFINITY;
+      await new Promise<void>((resolve) => {
+        this.#wake = resolve;
+        pin.onSettled(resolve);
+      });
+    }
+    if (this.#failure ?? pin?.error) throw this.#failure ?? pin?.error;
+    this.idleSince = this.#all.now;
   }
 
   #take(most: number): Buffer {
