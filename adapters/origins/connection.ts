@@ -8,6 +8,8 @@ import type { Fields, Sink } from "./exchange.ts";
 /** Small enough to stay in the processor's cache between the kernel's copy and ours. */
 const READ_BYTES = 256 << 10;
 const HEAD_PIECE_BYTES = 1024;
+/** The kernel waits ever longer between tries, so after an outage a new start connects sooner. */
+const CONNECT_MS = 4000;
 const KEEP_ALIVE_MS = 60_000;
 
 export interface Receiver extends Pick<Sink, "write"> {
@@ -26,7 +28,7 @@ export function connectionFactory(secureContext: SecureContext | undefined): (or
       owners.get(this)?.receive(buffer.subarray(0, length));
     },
   };
-  const connect = buildConnector({ secureContext, onread, timeout: 0 } as Connector.BuildOptions);
+  const connect = buildConnector({ secureContext, onread, timeout: CONNECT_MS } as Connector.BuildOptions);
   return (origin) => {
     const connection: Connection = new Connection(origin, (options, callback) => {
       const socket = connect(options, callback) as unknown as Socket;

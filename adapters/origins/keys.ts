@@ -8,6 +8,7 @@ export const MAX_KEY_LENGTH = 4096;
  * No request line or encoded title can hold a space, so only `Origin.resolve` can make such a key.
  */
 export const WHOLE_URL = "url ";
+const WHOLE_URL_HOST = new RegExp(`^${WHOLE_URL}https?://[\\w.:[\\]-]+/`);
 
 /** The address of an origin that has none. It can never be resolved (RFC 6761), so nothing is sent there by mistake. */
 export const LOCAL_ORIGIN = "http://origin.invalid";
@@ -33,6 +34,11 @@ export function keyOfPath(path: string): string {
     "title-not-allowed",
     `${JSON.stringify(titleOfKey(path.slice(0, 200)))} ${fault}. A title is a path under the origin, such as films/a.ts.`,
   );
+}
+
+/** Throws unless it is a key that `keyOfPath` or `Origin.resolve` could have made. */
+export function checkKey(key: string): void {
+  keyOfPath(key.replace(WHOLE_URL_HOST, ""));
 }
 
 /** Encodes a title. What browsers leave alone is left alone, so that sessions and HTTP viewers share one key. */

@@ -30,7 +30,7 @@ export function createOrigin({ origin, originHeaders = {}, sign, ca }: OriginOpt
   const options = { headers: headersOf(originHeaders), sign, secureContext: ca ? trusting(ca) : undefined };
   if (typeof origin === "function") return new FunctionOrigin(origin, options);
   const [first = "", ...mirrors] = [origin].flat();
-  if (mirrors.length === 0 && (first.startsWith("file:") || !/:\/|@|\?/.test(first))) return folderAt(first);
+  if (mirrors.length === 0 && !/^https?:/i.test(first)) return folderAt(first);
   return new HttpOrigin([first, ...mirrors].map(baseOf), options);
 }
 
@@ -52,7 +52,10 @@ function folderAt(path: string): Origin {
   } catch (error) {
     cause = nameOf(error);
   }
-  throw invalid(`origin: ${JSON.stringify(path)} is neither an http:// or https:// URL nor a folder (${cause}).`);
+  // What was meant as a URL may hold a password or a token.
+  throw invalid(
+    `origin: ${/[@?]/.test(path) ? "it" : JSON.stringify(path)} is neither an http:// or https:// URL nor a folder (${cause}).`,
+  );
 }
 
 function headersOf(given: Record<string, string>): Record<string, string> {

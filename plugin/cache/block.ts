@@ -33,6 +33,8 @@ export class CachedBlock implements Block {
   received = 0;
   /** All its bytes are in, and known to be of this version. */
   ready = false;
+  /** Its first reader is the one whose miss it was. */
+  wasPinned = false;
   /** Pins, a fill, and being prefetched each count once. A held block's memory is never reused. */
   holds = 0;
   /** Set until it is ready. */

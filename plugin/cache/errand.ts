@@ -45,8 +45,9 @@ export abstract class Errand implements Job {
     this.link.dequeue(this);
   }
 
-  pickMirror(): number {
-    return this.link.pickMirror(this.trouble?.mirror ?? -1);
+  /** `home` is the mirror that the object last came from. */
+  pickMirror(home = 0): number {
+    return this.link.pickMirror(this.trouble?.mirror ?? -1, home);
   }
 
   /** Notes a failure; the result gives the error to end on, or nothing if it is worth another try. */

@@ -69,6 +69,7 @@ export class Fill implements Sink {
   head(head: Head): void {
     this.answer = head;
     this.position = head.from;
+    if (head.status < 300) this.version.ranged = head.status === 206;
     if (this.proven || head.status === 304) return;
     const verdict = this.version.judge(head);
     if (verdict === "changed") throw changedError(this.version.key);

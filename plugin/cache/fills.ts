@@ -88,12 +88,15 @@ export class Fills implements FillOwner {
   /** A connection is free for this block. It takes its missing neighbours along. */
   start(want: Want): void {
     const { block } = want;
-    const { version } = block;
-    if (block.holds === 0) return this.#forget(want);
     const tap = this.#taps.nearest(block);
-    if (tap) return this.#claim(tap, block);
+    if (block.holds === 0) this.#forget(want);
+    else if (tap) this.#claim(tap, block);
+    else this.#fetch(want);
+  }
 
-    const mirror = want.pickMirror();
+  #fetch(want: Want): void {
+    const { version } = want.block;
+    const mirror = want.pickMirror(version.mirror);
     const fill = new Fill(this, version, 0);
     const first = this.#gather(fill, want);
     let from = first.offset + first.received;
@@ -142,12 +145,13 @@ export class Fills implements FillOwner {
       else fill.prove();
     }
     if (failure?.code === "title-changed" && mirror === version.mirror) this.#store.catalogue.retire(version);
-    const headway = fill.proven && failure?.code !== "title-changed" && fill.stored >= HEADWAY_BYTES;
+    const sound = fill.proven && failure?.code !== "title-changed";
+    const headway = sound && fill.stored >= HEADWAY_BYTES;
     const interrupted = fill.starved || fill.control.signal.reason === ENOUGH;
     for (const block of [...fill.unproven, ...fill.claimed.values()]) {
       const want = block.want as Want;
       want.fill = undefined;
-      if (!fill.proven || failure?.code === "title-changed") block.received = 0;
+      if (!sound && fill.stored > 0) block.received = 0;
       if (headway) want.trouble = undefined;
       else if (!interrupted) {
         const error = failure ?? new OriginError("outage", version.key, "the origin's answer ended early");
@@ -198,7 +202,7 @@ export class Fills implements FillOwner {
 
   passing(fill: Fill, index: number): void {
     const { version, position, goal } = fill;
-    if (position >= version.length || !fill.proven) return;
+    if (position >= version.length || !fill.proven || !this.#taps.has(fill)) return;
     const want = version.blocks.get(index)?.want;
     if (want && !want.fill) this.#claim(fill, want.block);
     // What comes after a pause was asked for is what the reader wants next.
@@ -297,7 +301,8 @@ export class Fills implements FillOwner {
     const { version } = fill;
     if (index * this.blockBytes >= version.length || version.blocks.has(index)) return false;
     const block = this.#store.blockOf(version, index);
-    this.#store.prefetch(block);
+    // Opens that nobody reads after, such as a scan by HEAD, must not push out everything else.
+    if (!version.ranged || this.prefetchShare() > 0) this.#store.prefetch(block);
     this.#claim(fill, block, needed);
     return true;
   }

@@ -18,7 +18,8 @@ export interface Freshness {
   readonly mustRevalidate: boolean;
 }
 
-const secondsOf = (date: string | undefined): Seconds => Date.parse(date ?? "") / 1000;
+/** `Date.parse` alone would read "-1" as a year. */
+const secondsOf = (date = ""): Seconds => (/\d\d:\d\d:\d\d/.test(date) ? Date.parse(date) / 1000 : Number.NaN);
 
 /** `date` is the origin's own, so its clock need not agree with ours. */
 export function freshnessOf(headers: Fields, date: string | undefined, live: boolean): Freshness {

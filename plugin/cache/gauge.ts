@@ -8,6 +8,7 @@ export const MAX_ADVISED_READ_AHEAD: Seconds = 30;
 const FILL_TIME: Seconds = 0.25;
 /** Blocks that come quicker than this call for no extra read-ahead. */
 const QUICK: Seconds = 0.5;
+const LONGEST_ROUND_TRIP: Seconds = 1;
 const SLOWNESS_HALF_LIFE: Seconds = 60;
 const BEST_RATE_HALF_LIFE: Seconds = 10;
 /** The weight of a new sample in the running means. */
@@ -65,7 +66,8 @@ export class Gauge {
     return slowness < QUICK ? 0 : Math.min(MAX_ADVISED_READ_AHEAD, 4 * slowness);
   }
 
-  answered(wait: Seconds): void {
+  answered(seconds: Seconds): void {
+    const wait = Math.min(seconds, LONGEST_ROUND_TRIP);
     // It rises slowly, since a long wait is more often a queue than a longer way.
     const rise = (Math.min(wait, 2 * this.roundTrip) - this.roundTrip) * GAIN;
     this.roundTrip = this.roundTrip === 0 || wait < this.roundTrip ? wait : this.roundTrip + rise;

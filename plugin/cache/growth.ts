@@ -13,7 +13,7 @@ export class Growth extends Inquiry {
   }
 
   start(): void {
-    void this.#ask(this.pickMirror());
+    void this.#ask(this.pickMirror(this.#version.mirror));
   }
 
   async #ask(mirror: number): Promise<void> {

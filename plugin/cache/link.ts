@@ -14,8 +14,9 @@ const SILENT_TICKS = 4;
 /** The least that counts as progress, and the most that is ever asked. */
 const MIN_PROGRESS_BYTES = 4 << 10;
 const MAX_PROGRESS_BYTES = 256 << 10;
-/** After so many outages in a row the origin is down, and gets no more than that many requests a tick. */
-const PROBES = 16;
+/** After so many outages in a row the origin is down, and gets only a few requests a tick until it answers. */
+const DOWN_AFTER = 16;
+const PROBES = 4;
 
 /** Something that waits for a connection. */
 export interface Job extends HeapItem {
@@ -70,7 +71,7 @@ export class Link {
   }
 
   get down(): boolean {
-    return this.#outages >= PROBES;
+    return this.#outages >= DOWN_AFTER;
   }
 
   get nextDeadline(): Seconds {
@@ -91,8 +92,8 @@ export class Link {
   }
 
   /** `after` is the mirror that has just failed this errand, or -1. */
-  pickMirror(after: number): number {
-    return this.#mirrors.pick(after, this.#now());
+  pickMirror(after: number, home: number): number {
+    return this.#mirrors.pick(after, home, this.#now());
   }
 
   /** One exchange, now. It resolves with the failure, if any, once the origin has stopped using the sink. */
@@ -108,6 +109,7 @@ export class Link {
       paused: false,
       counted: false,
     };
+    if (this.closed) control.abort(closedError());
     this.#count(exchange, true);
     this.counts.originRequests++;
     this.#probes++;
@@ -132,7 +134,8 @@ export class Link {
       space: () => sink.space(),
       head: (head) => {
         this.gauge.answered(monotonic() - startedAt);
-        this.#outages = exchange.slowTicks = exchange.silentTicks = 0;
+        exchange.slowTicks = exchange.silentTicks = 0;
+        this.#answered();
         this.#mirrors.answered(request.mirror);
         sink.head(head);
       },
@@ -166,9 +169,19 @@ export class Link {
     return failure;
   }
 
+  /** After an outage TCP has backed off, and a new connection is quicker than waiting for it to try again. */
+  #answered(): void {
+    const wasDown = this.down;
+    this.#outages = 0;
+    if (!wasDown) return;
+    const patience = SILENT_TICKS + (2 * this.gauge.roundTrip) / TICK;
+    for (const { silentTicks, control } of this.#exchanges.keys()) if (silentTicks > patience) control.abort(ENOUGH);
+    this.#wake();
+  }
+
   #failed(mirror: number, { kind }: OriginError): void {
     this.counts.originErrors++;
-    if (kind === "refusal") this.#outages = 0;
+    if (kind === "refusal") this.#answered();
     else this.#mirrors.failed(mirror, this.#now());
     if (kind === "outage") this.#outages++;
   }

@@ -3,7 +3,7 @@ import type { Seconds } from "../../adapters/time.ts";
 /** A mirror that has failed is left alone for this long, and then gets one request to prove itself. */
 const REST: Seconds = 5;
 
-/** Which mirror to ask: the first in order that is in good health. */
+/** Which mirror to ask: the one that an object came from while it is in good health, else the first that is. */
 export class Mirrors {
   /** Undefined for one in good health. */
   readonly #restingUntil: (Seconds | undefined)[];
@@ -13,9 +13,10 @@ export class Mirrors {
   }
 
   /** A retry takes the mirror `after` the one that failed it, so that each gets its turn. */
-  pick(after: number, now: Seconds): number {
+  pick(after: number, home: number, now: Seconds): number {
     const resting = this.#restingUntil;
     if (after >= 0) return (after + 1) % resting.length;
+    if (resting[home] === undefined) return home;
     const mirror = resting.findIndex((until) => until === undefined || until <= now);
     if (mirror < 0) return resting.indexOf(Math.min(...(resting as Seconds[])));
     if (resting[mirror] !== undefined) this.failed(mirror, now);

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { OriginError, type Range } from "../../adapters/origins/exchange.ts";
-import { keyOfPath, WHOLE_URL } from "../../adapters/origins/keys.ts";
+import { checkKey } from "../../adapters/origins/keys.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { downError, LOW_WATER } from "./fills.ts";
 import { Growth } from "./growth.ts";
@@ -11,8 +11,8 @@ import { BRIEF_PATIENCE } from "./trouble.ts";
 import type { CachedVersion } from "./version.ts";
 
 export const MAX_OPENINGS = 20_000;
-/** A caller that will take a stale version waits this long, and three round trips, for the origin's word. */
-const STALE_WAIT: Seconds = 0.25;
+/** A caller that will take a stale version waits this long for the origin's word. */
+const STALE_WAIT: Seconds = 1;
 /** The origin is asked about one growing object no more often than this. */
 const GROWTH_INTERVAL: Seconds = 0.25;
 
@@ -51,7 +51,7 @@ export class Opener {
     if (fills.link.closed) throw closedError();
     const known = store.catalogue.get(key);
     if (known?.isFresh(now(), options.maxAge)) return known;
-    if (!key.startsWith(WHOLE_URL)) keyOfPath(key);
+    checkKey(key);
 
     const current = this.#current(key, known, options);
     const { staleIfError } = options;
@@ -60,7 +60,7 @@ export class Opener {
       if (error instanceof OriginError && error.kind !== "refusal") return known;
       throw error;
     });
-    const wait = fills.link.down ? 0 : STALE_WAIT + 3 * fills.link.gauge.roundTrip;
+    const wait = fills.link.down ? 0 : STALE_WAIT;
     return Promise.race([answered, sleep(wait * 1000, known, { ref: false })]);
   }
 

@@ -97,7 +97,7 @@ export class Opening extends Inquiry {
   }
 
   start(): void {
-    void this.#ask(this.pickMirror());
+    void this.#ask(this.pickMirror(this.#known?.mirror));
   }
 
   async #ask(mirror: number): Promise<void> {

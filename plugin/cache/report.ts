@@ -2,6 +2,7 @@ import { titleOfKey } from "../../adapters/origins/keys.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Slice } from "./block.ts";
 import { positionAt } from "./heat/place.ts";
+import type { Title } from "./heat/title.ts";
 import type { Store } from "./store.ts";
 
 export interface SliceReport {
@@ -35,27 +36,27 @@ export interface CacheReport {
 }
 
 export function describeStore(store: Store, limit: number, now: Seconds): CacheReport {
-  const byTitle = new Map<string, { slices: Slice[]; blocks: number; playheads: Seconds[] }>();
+  const byTitle = new Map<string, { slices: Slice[]; blocks: number; title: Title }>();
   for (const slice of store.slices) {
     const { title } = slice.resident;
     let entry = byTitle.get(title.name);
     if (!entry) {
-      entry = { slices: [], blocks: 0, playheads: [] };
+      entry = { slices: [], blocks: 0, title };
       byTitle.set(title.name, entry);
     }
     entry.slices.push(slice);
     entry.blocks += slice.count;
   }
   const titles = [...byTitle]
-    .sort(([, a], [, b]) => b.playheads.length - a.playheads.length || b.blocks - a.blocks)
+    .sort(([, a], [, b]) => b.title.viewers - a.title.viewers || b.blocks - a.blocks)
     .slice(0, limit)
-    .map(([name, { slices, playheads }]): TitleReport => {
+    .map(([name, { slices, title }]): TitleReport => {
       const reports = slices.map((slice) => describeSlice(store, slice, now)).sort((a, b) => a.start - b.start);
       return {
         title: titleOfKey(name),
         bytes: reports.reduce((sum, { bytes }) => sum + bytes, 0),
         duration: slices.reduce((end, { version }) => Math.max(end, positionAt(version.place, version.length)), 0),
-        playheads,
+        playheads: title.playheads(now),
         slices: reports,
       };
     });

@@ -159,9 +159,9 @@ export class Booking implements Reserve {
     this.#pins.set(block, count + 1);
     pin.held = block;
     store.hold(block);
-    // The first reader of a block that was fetched for it has not saved the origin anything.
-    if (found && !store.prefetched.has(block)) counts.hitBytes += block.length;
+    if (block.wasPinned) counts.hitBytes += block.length;
     else counts.missBytes += block.length;
+    block.wasPinned = true;
     store.endPrefetch(block);
     if (block.ready) pin.settle(block);
     else ledger.fills.demand(block, pin);

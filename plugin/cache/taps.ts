@@ -25,6 +25,10 @@ export class Taps {
     this.#open.set(fill.version, (this.#open.get(fill.version) ?? new Set()).add(fill));
   }
 
+  has(fill: Fill): boolean {
+    return this.#open.get(fill.version)?.has(fill) ?? false;
+  }
+
   delete(fill: Fill): void {
     const fills = this.#open.get(fill.version);
     if (fills?.delete(fill) && fills.size === 0) this.#open.delete(fill.version);
@@ -41,7 +45,7 @@ export class Taps {
   }
 
   park(fill: Fill): Promise<void> {
-    if (!this.#open.get(fill.version)?.has(fill)) throw ENOUGH;
+    if (!this.has(fill)) throw ENOUGH;
     let parked = this.#parked.get(fill);
     if (!parked) {
       let resume = () => {};

@@ -41,8 +41,8 @@ export class CachedVersion implements Version, Freshness {
   /** The mirror that last said that this is the current version. */
   mirror = 0;
   location: string | undefined;
-  /** Whether the origin honours Range. */
-  ranged: boolean;
+  /** Whether the latest answer honoured Range. */
+  ranged = true;
   usedAt: Seconds = 0;
   readonly blocks = new Map<number, CachedBlock>();
   readonly slices = new Map<number, Slice>();
@@ -57,7 +57,6 @@ export class CachedVersion implements Version, Freshness {
     this.key = key;
     this.growing = options.growing;
     this.length = head.length ?? Number.POSITIVE_INFINITY;
-    this.ranged = head.status === 206;
     this.place = nominalPlace(key);
     this.refresh(head, now);
     if (options.growing || options.mirrored || !this.#validators[head.mirror]) this.witnesses = new Witnesses();

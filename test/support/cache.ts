@@ -1,5 +1,5 @@
 import { createCipheriv } from "node:crypto";
-import { onTestFinished } from "vitest";
+import { onTestFinished, vi } from "vitest";
 import { createOrigin, type OriginOptions } from "../../adapters/origins/origin.ts";
 import { monotonic } from "../../adapters/time.ts";
 import { Cache, type CacheOptions, type Pin, type Version } from "../../plugin/cache/cache.ts";
@@ -88,3 +88,6 @@ export function gate() {
   });
   return { opened, open };
 }
+
+/** Waits for an assertion to hold, however busy the machine is. */
+export const eventually = (check: () => unknown) => vi.waitFor(check, { timeout: 50_000, interval: 5 });
