@@ -103,6 +103,7 @@ export class PlaylistSource implements Source {
   #behind: { readonly since: Seconds; readonly end: number } | undefined;
   #restartIndex = -1;
   #nextIndex: number;
+  #hasPlayed = false;
 
   constructor(cache: Cache, snapshot: Snapshot, bitrate?: number) {
     this.#cache = cache;
@@ -134,8 +135,9 @@ export class PlaylistSource implements Source {
   async extent(wanted: number, wait: Wait): Promise<Extent | undefined> {
     // A session that is far from the live edge still needs the playlist's present length and URIs.
     if (this.live) void this.#reload(wait);
+    const since = this.#cache.now();
     for (let index = wanted; ; index++) {
-      await this.#listed(index, wait);
+      await this.#listed(index, since, wait);
       index = Math.max(index, this.#base.index);
       const segment = this.#snapshot.playlist.segments[index - this.#base.index];
       if (!segment) return undefined;
@@ -144,6 +146,7 @@ export class PlaylistSource implements Source {
       if (!version) continue;
       if (wanted === this.#nextIndex) this.lostSegments += index - wanted;
       this.#nextIndex = index + 1;
+      this.#hasPlayed = true;
       const discontinuous = segment.discontinuous || index > wanted || index === this.#restartIndex;
       const range = segment.range ?? { from: 0, to: version.length };
       return { index, version, ...range, start, duration: segment.duration, discontinuous };
@@ -151,10 +154,11 @@ export class PlaylistSource implements Source {
   }
 
   /** Waits until the playlist reaches `index`, or ends. */
-  async #listed(index: number, wait: Wait): Promise<void> {
+  async #listed(index: number, since: Seconds, wait: Wait): Promise<void> {
     const isAhead = () => this.live && index >= this.#base.index + this.#snapshot.playlist.segments.length;
-    const since = this.#cache.now();
     while (isAhead()) {
+      if (!this.#hasPlayed)
+        throw new SlicecastError("title-not-found", "the origin has none of the live playlist's last segments");
       const failure = await this.#reload(wait);
       wait.signal.throwIfAborted();
       if (!isAhead()) return;

@@ -34,11 +34,17 @@ function setUp(files, { headers = {}, base = undefined } = {}) {
   const reloads = () => served.asked.filter((path) => path === "a.m3u8").length;
   /** Waits until a session has had the time to act on the playlist as it is now. */
   const reloaded = (count = reloads()) => until(() => expect(reloads()).toBeGreaterThan(count + 1));
+  /** As a session does, it reads its first segment before it waits for any. */
+  const follow = async () => {
+    const source = await open();
+    await source.extent(source.firstIndex, wait);
+    return source;
+  };
   const read = async (source, index) => {
     const extent = await source.extent(index, wait);
     return extent && { ...extent, key: extent.version.key };
   };
-  return { ...served, cache, time, wait, leaving, open, read, reloads, reloaded };
+  return { ...served, cache, time, wait, leaving, open, follow, read, reloads, reloaded };
 }
 
 test("a playlist is its segments in order, with breaks marked and gaps skipped and counted", async () => {
@@ -152,8 +158,8 @@ test("a live playlist that the origin lets stay fresh is reloaded all the same",
 });
 
 test("stale, missing, half-written and failed reloads neither end a live title nor repeat a segment", async () => {
-  const { open, read, files, reloaded } = setUp({ "a.m3u8": liveWindow(10, 13) });
-  const next = read(await open(), 3);
+  const { follow, read, files, reloaded } = setUp({ "a.m3u8": liveWindow(10, 13) });
+  const next = read(await follow(), 3);
   for (const answer of [liveWindow(8, 11), 404, "#EXT", "#EXTM3U\n", 500]) {
     files["a.m3u8"] = answer;
     await reloaded();
@@ -163,8 +169,8 @@ test("stale, missing, half-written and failed reloads neither end a live title n
 });
 
 test("live segments that have left the playlist or the origin are skipped and counted", async () => {
-  const { open, read, files } = setUp({ "a.m3u8": liveWindow(0, 3), "20.ts": 404 });
-  const source = await open();
+  const { follow, read, files } = setUp({ "a.m3u8": liveWindow(0, 3), "20.ts": 404 });
+  const source = await follow();
   await read(source, 2);
   files["a.m3u8"] = liveWindow(20, 24);
   expect(await read(source, 3)).toMatchObject({ key: "21.ts", start: expect.closeTo(4.2), discontinuous: true });
@@ -172,8 +178,8 @@ test("live segments that have left the playlist or the origin are skipped and co
 });
 
 test("an encoder that restarts its numbering is joined, and positions go on rising", async () => {
-  const { open, read, files, time, reloaded } = setUp({ "a.m3u8": liveWindow(100, 103) });
-  const source = await open();
+  const { follow, read, files, time, reloaded } = setUp({ "a.m3u8": liveWindow(100, 103) });
+  const source = await follow();
   const next = read(source, 3);
   files["a.m3u8"] = liveWindow(0, 2, { prefix: "new" });
   await reloaded();
@@ -184,26 +190,26 @@ test("an encoder that restarts its numbering is joined, and positions go on risi
 });
 
 test("a live playlist that turns to encryption fails by name", async () => {
-  const { open, read, files } = setUp({ "a.m3u8": liveWindow(0, 3) });
-  const source = await open();
+  const { follow, read, files } = setUp({ "a.m3u8": liveWindow(0, 3) });
+  const source = await follow();
   files["a.m3u8"] = `${liveWindow(0, 3)}#EXT-X-KEY:METHOD=AES-128,URI="k"\n#EXTINF:1,\n3.ts\n`;
   await expect(read(source, 3)).rejects.toThrow(/encrypted/);
 });
 
 test("a live playlist that has stopped is given up in the end", async () => {
-  const { open, read, time, reloaded } = setUp({ "a.m3u8": liveWindow(0, 3) });
-  const next = read(await open(), 3);
+  const { follow, read, time, reloaded } = setUp({ "a.m3u8": liveWindow(0, 3) });
+  const next = read(await follow(), 3);
   await reloaded();
   time.skipped += MAX_LIVE_SILENCE;
   await expect(next).rejects.toThrow(/gained no segment/);
 });
 
 test("fifty sessions at the live edge share each reload, though the origin forbids caching and one leaves", async () => {
-  const { open, read, files, reloads, reloaded } = setUp(
+  const { follow, read, files, reloads, reloaded } = setUp(
     { "a.m3u8": liveWindow(0, 3) },
     { headers: { "cache-control": "no-store" } },
   );
-  const [first, ...others] = await Promise.all(Array.from({ length: 50 }, () => open()));
+  const [first, ...others] = await Promise.all(Array.from({ length: 50 }, () => follow()));
   const [before, since] = [reloads(), monotonic()];
   const leaving = new AbortController();
   const left = first.extent(3, { deadline: 0, signal: leaving.signal });
@@ -215,4 +221,9 @@ test("fifty sessions at the live edge share each reload, though the origin forbi
   expect(new Set((await Promise.all(waiting)).map(({ key }) => key))).toEqual(new Set(["3.ts"]));
   // The interval is 0.1 s, and a reload takes at most two requests.
   expect(reloads() - before).toBeLessThanOrEqual(2 * Math.ceil((monotonic() - since) / 0.1 + 1));
+});
+
+test("a live playlist whose segments are all missing fails to open, and does not wait", async () => {
+  const { follow } = setUp({ "a.m3u8": liveWindow(0, 3, { prefix: "missing" }) });
+  await expect(follow()).rejects.toMatchObject({ code: "title-not-found" });
 });
