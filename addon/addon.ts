@@ -48,6 +48,8 @@ export interface Patch {
   readonly offset: Ticks;
   readonly clock: Ticks;
   readonly pcrPid: number;
+  /** False takes the PCRs out of every other PID. */
+  readonly hasOtherClocks: boolean;
   /** Pairs of a source PID and its output PID. The null PID leaves it out. */
   readonly pids: Uint16Array;
   readonly tables: Uint8Array;

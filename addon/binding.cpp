@@ -210,6 +210,7 @@ private:
                 .offset = ticksOf(options["offset"]),
                 .clock = ticksOf(options["clock"]),
                 .pcrPid = pidIn(options["pcrPid"]),
+                .hasOtherClocks = flagOf(options["hasOtherClocks"]),
                 .pids = {},
                 .tables = packetsOf(options["tables"])};
     const auto pids = arrayOf<std::uint16_t>(options["pids"], napi_uint16_array);

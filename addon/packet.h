@@ -63,6 +63,13 @@ inline void setPcr(Packet packet, Ticks time) {
   writeBigEndian(packet.subspan<6, 6>(), ((pcr / Stamp{1}) << 15) | 0x7e00 | (pcr % Stamp{1}).count());
 }
 
+/// Takes the PCR out of the adaptation field, which keeps its length.
+inline void removePcr(Packet packet) {
+  const auto fields = packet.subspan(6, std::min<std::size_t>(packet[4] - 1U, kPacketBytes - 6));
+  std::fill(std::shift_left(fields.begin(), fields.end(), 6), fields.end(), 0xff);
+  packet[5] &= 0xef;
+}
+
 /// Writes a null packet, or on another PID a packet that has room for a PCR and no payload.
 inline void writeEmpty(Packet packet, Pid pid) {
   std::ranges::fill(packet, 0xff);

@@ -14,6 +14,8 @@ struct PidState {
   std::uint8_t counter = 0;
   /// Added to the source's counter, so that a packet which the source lost stays visibly lost.
   std::uint8_t shift = 0;
+  /// A packet with this PID has left, so `counter` is true.
+  bool isNumbered = false;
   /// The next packet sets `shift` anew.
   bool rebases = false;
   bool owesDiscontinuity = false;
@@ -23,6 +25,11 @@ struct PidState {
   Ticks step{};
   Ticks dts = -kNever;
   Ticks latestPts = -kNever;
+
+  void noteCounter(PacketView packet) {
+    counter = static_cast<std::uint8_t>(counterOf(packet));
+    isNumbered = true;
+  }
 };
 
 /// The state of a stream's PIDs, in fixed space.

@@ -20,6 +20,8 @@ struct Patch {
   Ticks clock{};
   /// The output PID that carries that clock.
   Pid pcrPid = kNullPid;
+  /// Other programmes have clocks of their own. Otherwise a PCR on any other PID is taken out.
+  bool hasOtherClocks = true;
   /// Source PID to output PID. Packets that are mapped to the null PID are left out.
   std::vector<std::pair<Pid, Pid>> pids;
   /// The packets of the PAT and the PMT.

@@ -23,7 +23,7 @@ unsigned counterAfter(const PidState& state, PacketView packet) { return state.c
 
 void renumber(Packet packet, PidState& state) {
   setCounter(packet, counterAfter(state, packet));
-  state.counter = counterOf(packet);
+  state.noteCounter(packet);
   state.rebases = true;
 }
 
@@ -33,7 +33,7 @@ void renumberAsSource(Packet packet, PidState& state) {
     state.rebases = false;
   }
   setCounter(packet, counterOf(packet) + state.shift);
-  state.counter = counterOf(packet);
+  state.noteCounter(packet);
 }
 
 } // namespace
@@ -57,6 +57,8 @@ Pid Shaper::outputPid(PacketView packet) const {
 bool Shaper::isLeftOut(PacketView packet) const {
   return run_->patch->rewrites && (pidOf(packet) == kNullPid ? isPadded() : outputPid(packet) == kNullPid);
 }
+
+bool Shaper::hasClock(PacketView packet) const { return hasPcr(packet) && outputPid(packet) == run_->patch->pcrPid; }
 
 bool Shaper::hasDatagram() const {
   std::size_t packets = run_->count - index_;
@@ -90,7 +92,7 @@ Shaper::Next Shaper::amidSource() const {
   if (isPadded()) {
     return inSlot(run_->timeOf(index_) <= nextSlot() ? Kind::source : Kind::null);
   }
-  if (owesTables_ || owesPcr_) {
+  if (owesTables_ || (owesPcr_ && !hasClock(run_->packet(index_)))) {
     return {owesTables_ ? Kind::table : Kind::pcr, next.time};
   }
   const auto goFirstIfDue = [&](Kind kind, Ticks due) {
@@ -198,7 +200,7 @@ std::size_t Shaper::passUntouched(Batch& batch, std::size_t most) {
   for (std::size_t index = index_; index < index_ + count; ++index) {
     const PacketView packet = run.packet(index);
     PidState& state = pids_[pidOf(packet)];
-    state.counter = counterOf(packet);
+    state.noteCounter(packet);
     if (startsUnit(packet)) {
       noteStamps(packet, findStamps(packet), state, run.timeOf(index));
     }
@@ -231,6 +233,7 @@ void Shaper::emit(Batch& batch, Next next) {
     PidState& state = pids_[patch.pcrPid];
     writeEmpty(packet, patch.pcrPid);
     setCounter(packet, state.counter);
+    state.rebases = state.rebases || !state.isNumbered;
     setPcr(packet, time_ + patch.clock);
     setDiscontinuity(packet, std::exchange(state.owesDiscontinuity, false));
     lastPcr_ = time_;
@@ -287,6 +290,10 @@ void Shaper::restampPcr(Packet packet, PidState& state, Ticks due) {
   if (std::exchange(state.owesDiscontinuity, false)) {
     setDiscontinuity(packet, true);
   }
+  if (state.pid != patch.pcrPid && !patch.hasOtherClocks) {
+    removePcr(packet);
+    return;
+  }
   if (state.pid != patch.pcrPid) {
     setPcr(packet, pcrOf(packet) + patch.offset + (time_ - due));
     return;
@@ -295,6 +302,7 @@ void Shaper::restampPcr(Packet packet, PidState& state, Ticks due) {
   // An added PCR can overtake the source's next, where the source repeats values.
   lastPcr_ = isPadded() || run_->has(kRetime) || stated < lastPcr_ ? std::max(time_, lastPcr_) : stated;
   setPcr(packet, lastPcr_ + patch.clock);
+  owesPcr_ = false;
 }
 
 void Shaper::noteStamps(PacketView packet, StampPlaces places, PidState& state, Ticks time) const {

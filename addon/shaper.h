@@ -62,6 +62,7 @@ private:
   [[nodiscard]] Ticks nextSlot() const;
   [[nodiscard]] Pid outputPid(PacketView packet) const;
   [[nodiscard]] bool isLeftOut(PacketView packet) const;
+  [[nodiscard]] bool hasClock(PacketView packet) const;
   [[nodiscard]] bool hasDatagram() const;
   [[nodiscard]] Next inSlot(Kind otherwise) const;
   [[nodiscard]] Next amidSource() const;

@@ -2,9 +2,8 @@
 
 import { SECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
 import { hasPayload, NULL_PID, PAT_PID, pidOf, startsUnit } from "../../adapters/mpegts/packet.ts";
-import { RunFlag } from "../../addon/addon.ts";
 import type { Point } from "./ledger.ts";
-import { isFiller, outputPid, partOf, type Run, timeIn } from "./run.ts";
+import { isFiller, outputPid, partOf, type Run, THINNED, timeIn } from "./run.ts";
 import { type LastStamps, stampsIn } from "./stamps.ts";
 
 /** A stream with no I or P picture for this long is left where it stands. */
@@ -71,8 +70,8 @@ export function takeTail(runs: readonly Run[], stamps: LastStamps): { tail: Uint
       } else tail.push(span.packet(n));
       return closed[pid] === 1;
     });
-    // The packets that were taken may have had PCRs.
-    return kept.map((part) => partOf({ ...run, flags: run.flags | RunFlag.addPcrs }, part));
+
+    return kept.map((part) => partOf({ ...run, flags: run.flags | THINNED }, part));
   });
   return { tail, rest };
 }

@@ -1,15 +1,14 @@
 // The PIDs and tables of a session's output, which stay those of its first item.
+
 import { codecOf } from "../../adapters/mpegts/codecs.ts";
 import type { Format, Program } from "../../adapters/mpegts/format.ts";
 import { NULL_PID, PAT_PID } from "../../adapters/mpegts/packet.ts";
 import { type ElementaryStream, type Pat, type Pmt, writePat, writePmt } from "../../adapters/mpegts/psi.ts";
 import { sectionPackets } from "../../adapters/mpegts/sections.ts";
+import type { Patch } from "../../addon/addon.ts";
 
 /** How one format's packets reach the output. */
-export interface Routing {
-  readonly pids: Uint16Array;
-  readonly tables: Uint8Array;
-  readonly pcrPid: number;
+export interface Routing extends Pick<Patch, "pids" | "tables" | "pcrPid" | "hasOtherClocks"> {
   /** The source's PAT and PMT are left out, and `tables` repeated in their place. */
   readonly replacesTables: boolean;
 }
@@ -81,6 +80,7 @@ export class Lineup {
       pids: Uint16Array.from(repeats ? tablePidsOf(format).flat() : []),
       tables,
       pcrPid,
+      hasOtherClocks: true,
       replacesTables: repeats,
     };
   }
@@ -100,7 +100,8 @@ export class Lineup {
     const { pcrPid } = output.pmt;
     const isSame = tables.equals(ownTablesOf(format)) && [...matches].every(([stream, pid]) => stream.pid === pid);
     output.isMapped = !isSame;
-    if (isSame && !repeats) return { pids: new Uint16Array(0), tables, pcrPid, replacesTables: false };
+    if (isSame && !repeats)
+      return { pids: new Uint16Array(0), tables, pcrPid, hasOtherClocks: true, replacesTables: false };
 
     // Later pairs overrule earlier ones. Whatever else the source has on one of the output's PIDs is left out.
     const pids = new Map<number, number>([
@@ -110,6 +111,6 @@ export class Lineup {
       ...tablePidsOf(format),
       ...[...matches].map(([stream, pid]) => [stream.pid, pid] as const),
     ]);
-    return { pids: Uint16Array.from([...pids].flat()), tables, pcrPid, replacesTables: true };
+    return { pids: Uint16Array.from([...pids].flat()), tables, pcrPid, hasOtherClocks: false, replacesTables: true };
   }
 }

@@ -28,6 +28,9 @@ export interface Run {
 /** Flags that act once, as a run starts. */
 const OPENING_FLAGS = RunFlag.rebase | RunFlag.announce | RunFlag.newClock;
 
+/** Flags for runs that packets may have been taken out of, or from just before, with their counters and PCRs. */
+export const THINNED = RunFlag.rebase | RunFlag.addPcrs;
+
 export const isFiller = (run: Run): boolean => (run.flags & RunFlag.filler) !== 0;
 
 export const timeIn = ({ span, start, end }: Run, n: number): Ticks =>

@@ -10,7 +10,7 @@ import type { Entrance } from "./entrance.ts";
 import { findLeavingPoint, runsFrom, takeTail } from "./leaving.ts";
 import { endlessFiller, Ledger, type Point } from "./ledger.ts";
 import { Lineup, type Routing } from "./lineup.ts";
-import { isFiller, type Leg, partOf, positionIn, type Run, timeIn } from "./run.ts";
+import { isFiller, type Leg, partOf, positionIn, type Run, THINNED, timeIn } from "./run.ts";
 import { LastStamps, leastShift } from "./stamps.ts";
 
 export interface Style {
@@ -118,9 +118,8 @@ export class Splicer {
       if (short > 0 && short < SECOND) offset = roundUp(short);
     }
     const isUntouched = !routing.replacesTables && (isAsItIs ? !before?.rewrites : !before && join.kind === "start");
-    const { pids, tables, pcrPid } = routing;
     const clock = wrapped(offset - shift - style.padSlack);
-    const patch = { rewrites: !isUntouched, offset: wrapped(offset), clock, pcrPid, pids, tables };
+    const patch = { ...routing, rewrites: !isUntouched, offset: wrapped(offset), clock };
 
     const { leg, position, entrance } = join;
     if (before && style.joins !== "exact") {
@@ -140,14 +139,14 @@ export class Splicer {
         ? 0
         : RunFlag.rebase | RunFlag.announce | (before && !restamps ? RunFlag.newClock : 0);
     this.#course = { join, format, routing, patch, shift, origin, entrance, opening };
-    const guard = isUntouched || isAsItIs ? 0 : RunFlag.addPcrs;
+    const guard = isUntouched || isAsItIs ? 0 : THINNED;
     for (const span of spans) this.#add(this.#runOf(span, guard));
   }
 
   append(span: Span): void {
     const course = this.#course as Course;
     if (course.entrance?.isPassed) course.entrance = undefined;
-    if (course.entrance) for (const part of course.entrance.pass(span)) this.#add(this.#runOf(part, RunFlag.addPcrs));
+    if (course.entrance) for (const part of course.entrance.pass(span)) this.#add(this.#runOf(part, THINNED));
     else this.#add(this.#runOf(span, 0));
   }
 
@@ -156,7 +155,7 @@ export class Splicer {
     const { entrance } = this.#course as Course;
     const runs = spans
       .flatMap((span) => entrance?.pass(span) ?? span)
-      .map((span) => this.#runOf(span, entrance ? RunFlag.addPcrs : 0));
+      .map((span) => this.#runOf(span, entrance ? THINNED : 0));
     if (runs.length === 0) return;
     const stamps = this.#lastStamps();
     const point = findLeavingPoint(runs, { run: 0, index: 0 }, stamps);
@@ -248,7 +247,8 @@ export class Splicer {
         return { time: first.start, sequence };
       }
       const filler = ledger.queued.length - 1;
-      const soonest = standing.run === ledger.queued[filler]?.id ? Math.max(standing.time, now) + RESUME_MARGIN : 0;
+      const isWaiting = isFiller(ledger.queued[ledger.pointOf(standing).run] as Run);
+      const soonest = Math.max(standing.time, now) + (isWaiting ? RESUME_MARGIN : 0);
       const delay = roundUp(Math.max(0, Math.max(left.end, soonest) - first.start));
       ledger.cut({ run: filler, index: 0 }, first.start + delay);
       this.#queueLater(kept, delay);
@@ -308,8 +308,7 @@ export class Splicer {
     if (span.stretch.format !== course.format) {
       course.format = span.stretch.format;
       course.routing = this.#lineup.route(course.format, false, this.#repeatsTables(join));
-      const { pids, tables, pcrPid } = course.routing;
-      course.patch = { ...course.patch, pids, tables, pcrPid };
+      course.patch = { ...course.patch, ...course.routing };
     }
     const isLeftAlone = this.#style.joins === "exact" || (this.#style.keepsBreaks && span.link !== "gap");
     if (span.link === "frayed" && !isLeftAlone) course.patch = { ...course.patch, rewrites: true };
