@@ -80,7 +80,7 @@ export const drainTimeout = seconds(0, 604_800).default(30);
 export const optionsSchema = z.strictObject({
   origin: flag(
     z.union(
-      [code<OriginFunction>(), list(text).refine((mirrors) => mirrors.length > 0)],
+      [code<OriginFunction>(), list(text).refine((mirrors) => mirrors.length > 0, { abort: true })],
       "is required: a base URL, a list of mirrors, or a folder",
     ),
     "url-or-folder...",

@@ -106,7 +106,6 @@ function report({ sessions, stats }: Awaited<ReturnType<typeof send>>, json: boo
     slips: stats.slips,
   };
   if (totals.underruns > 0) process.exitCode = UNDERRUN;
-  if (json) return console.log(JSON.stringify({ ...totals, sessions }));
   const { streams, sentBytes, playedSeconds, underruns, skippedBytes, droppedDatagrams, slips } = totals;
   const where = streams === 1 ? sessions[0]?.destination : `${streams} ports`;
   const rate = ((sentBytes * 8) / 1e6 / (playedSeconds || 1)).toFixed(2);
@@ -117,7 +116,7 @@ function report({ sessions, stats }: Awaited<ReturnType<typeof send>>, json: boo
     droppedDatagrams && `Datagrams that this machine could not send: ${droppedDatagrams}.`,
     slips && `Slips, where this machine fell behind: ${slips}.`,
   ];
-  console.log(lines.filter(Boolean).join("\n"));
+  console.log(json ? JSON.stringify({ ...totals, sessions }) : lines.filter(Boolean).join("\n"));
 }
 
 async function replay(source: string, destination: string | undefined, flags: ReportOptions): Promise<void> {

@@ -94,7 +94,7 @@ export function sessionOperations(playout: Playout, play: (request: PlayRequest)
       access: "read",
       query: listQuery,
       reply: { schema: z.array(sessionSchema) },
-      async handle({ query, context }) {
+      async handle({ query }) {
         const found = await select(playout.list(), query);
         const headers = { "content-type": "application/json", "x-total-count": String(found.length) };
         return new Response(ReadableStream.from(jsonArray(found.slice(query.offset).slice(0, query.limit))), {
