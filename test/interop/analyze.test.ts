@@ -1,0 +1,126 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { chromium } from "playwright-core";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { analyse } from "../../plugin/analysis/analyser.ts";
+import { analyseFile } from "../../plugin/analysis/inputs.ts";
+import { junit } from "../../plugin/analysis/output/junit.ts";
+import { page } from "../../plugin/analysis/output/page.ts";
+import { judge } from "../../plugin/analysis/verdict.ts";
+import { CLI } from "../support/edge.ts";
+import { captureOf, cut, datagramsOf, overIp } from "../support/faults.ts";
+import { createNetwork, QAM, SENDER } from "../support/network.ts";
+import { scratchFolder } from "../support/scratch.ts";
+import { FIXTURES, fixture, synthetic } from "../support/synthetic.ts";
+import { lossByTshark } from "../support/tshark.ts";
+
+test("tshark finds the same lost packets", () => {
+  const stream = Buffer.concat(cut(fixture("h264-vbr")).filter((_, n) => n % 53 > 2));
+  expect(analyse(stream).lostPackets).toBeGreaterThan(20);
+  expect(analyse(stream).lostPackets).toBe(lossByTshark(stream));
+});
+
+test("the page shows a name as text, draws its plots and asks for nothing, and the JUnit file is XML", async () => {
+  const sent = datagramsOf(synthetic({ duration: 4 }), "rtp").toSpliced(500, 3);
+  const folder = scratchFolder({ capture: captureOf(overIp(sent)) });
+  const source = '电影 </title></script><img src=x onerror="document.title=1"> & $1';
+  const judged = [judge({ ...(await analyseFile(join(folder, "capture"))), source })];
+  const url = pathToFileURL(join(folder, "report.html"));
+  writeFileSync(url, page(judged));
+
+  const browser = await chromium.launch({ executablePath: "/usr/bin/chromium" });
+  onTestFinished(() => browser.close());
+  const tab = await browser.newPage({ viewport: { width: 380, height: 800 } });
+  const [requests, errors] = [[], []];
+  tab.on("request", (request) => requests.push(request.url()));
+  tab.on("pageerror", (error) => errors.push(error));
+  await tab.goto(url.href);
+  await tab.locator("canvas").nth(5).waitFor();
+  expect(await tab.textContent("h1")).toBe(source);
+  expect(await tab.textContent("summary strong")).toBe("failed");
+  expect(await tab.evaluate(() => document.documentElement.scrollWidth)).toBe(380);
+  expect([requests, errors]).toEqual([[url.href], []]);
+  const failed = await tab.evaluate((xml) => {
+    const { attributes } = new DOMParser().parseFromString(xml, "text/xml").querySelector("failure").parentNode;
+    return [attributes.classname.value, attributes.name.value];
+  }, junit(judged));
+  expect(failed).toEqual([source, "1.4 Continuity"]);
+});
+
+describe("across a link", () => {
+  const TITLE = `${FIXTURES}mpeg2-cbr.m2t`;
+  let network;
+  beforeAll(() => {
+    network = createNetwork();
+    network.sender.sh("ip route add 224.0.0.0/4 dev lan");
+  });
+  afterAll(() => network.close());
+
+  /** Starts a command at the QAM and waits until it says that it is ready. */
+  async function start(command, ready) {
+    const child = network.qam.spawn(command, { stdio: "pipe" });
+    onTestFinished(() => void child.kill("SIGKILL"));
+    let [stdout, stderr] = ["", ""];
+    child.stdout.on("data", (text) => (stdout += text));
+    const closed = once(child, "close");
+    await new Promise((resolve, reject) => {
+      child.stderr.on("data", (text) => (stderr += text).includes(ready) && resolve(undefined));
+      void closed.then(() => reject(new Error(stderr)));
+    });
+    return { child, output: closed.then(() => stdout) };
+  }
+
+  async function listen(address) {
+    const { child, output } = await start([process.execPath, ...CLI, "analyze", address, "--json"], "listening");
+    return async () => {
+      child.kill("SIGTERM");
+      return JSON.parse(await output);
+    };
+  }
+
+  const ffmpeg = (...output) =>
+    once(network.sender.spawn(["ffmpeg", "-readrate", "8", "-i", TITLE, "-c", "copy", ...output]), "exit");
+
+  test("ffmpeg's multicast reaches any-source and source-specific joins, and not a join of another source", async () => {
+    const [v4, v6] = [`rtp://@232.1.1.1:5000?localaddr=${QAM.v4}`, `udp://[ff3e::8001]:5002?localaddr=${QAM.v6}`];
+    const addresses = [v4, `${v4}&sources=${SENDER.v4}`, v6, `${v6}&sources=${SENDER.v6}`, `${v4}&sources=10.77.0.5`];
+    const listeners = await Promise.all(addresses.map(listen));
+    await Promise.all([
+      ffmpeg("-f", "rtp_mpegts", "rtp://232.1.1.1:5000"),
+      ffmpeg("-f", "mpegts", "udp://[ff3e::8001]:5002"),
+    ]);
+    const heard = (protocol) => ({
+      verdict: "passed",
+      duration: expect.closeTo(8, 0),
+      delivery: { protocol, lostPackets: 0 },
+    });
+    expect(await Promise.all(listeners.map((finish) => finish()))).toMatchObject([
+      heard("rtp"),
+      heard("rtp"),
+      heard("udp"),
+      heard("udp"),
+      { verdict: "failed", delivery: { datagrams: 0 } },
+    ]);
+  });
+
+  test("a capture by dumpcap, as pcapng and as pcap, gives the figures that were measured live", async () => {
+    const folder = scratchFolder();
+    const [pcapng, pcap] = [join(folder, "a.pcapng"), join(folder, "a.pcap")];
+    const sent = datagramsOf(fixture("mpeg2-cbr"), "udp").slice(0, 80);
+    const filter = ["-f", "udp port 5004", "-c", String(sent.length)];
+    const dumpcap = await start(["dumpcap", "-i", "lan", ...filter, "-w", pcapng], "File:");
+    const finish = await listen(`udp://${QAM.v4}:5004`);
+    writeFileSync(join(folder, "title"), Buffer.concat(sent.map(({ payload }) => payload)));
+    network.sender.sh(`bash -c 'dd if=${folder}/title bs=1316 status=none >/dev/udp/${QAM.v4}/5004'`);
+    await dumpcap.output;
+    const live = await finish();
+    execFileSync("editcap", ["-F", "pcap", pcapng, pcap]);
+    for (const path of [pcapng, pcap]) {
+      const delivery = { datagrams: sent.length, jitterMs: expect.closeTo(live.delivery.jitterMs, 0) };
+      expect(await analyseFile(path)).toMatchObject({ pids: live.pids, delivery });
+    }
+  });
+});
