@@ -1,4 +1,4 @@
-import { setImmediate } from "node:timers/promises";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { SlicecastError } from "../../adapters/errors.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Block, Cache, Pin, Version } from "../cache/cache.ts";
@@ -76,7 +76,7 @@ export class Transfer {
   #pins: Pin[] = [];
   /** The pin that holds the offset. Those before it are released, or lent until the next `ready`. */
   #next = 0;
-  /** Credit taken for the window. With none, the window is one block, unpinned as soon as it is copied from. */
+  /** Credit taken for the window. With none, the window is one block, which is not kept for a client that stalls. */
   #borrowed = 0;
   #failure: unknown;
   #wake: (() => void) | undefined;
@@ -117,7 +117,7 @@ export class Transfer {
     if (this.#next === this.#pins.length) {
       this.#unpinWindow();
       // A client that keeps up would otherwise hold the event loop for a whole title.
-      await setImmediate();
+      await nextTurn();
       if (!this.#failure) this.#pinWindow();
     }
     await this.#arrival(this.#pins[this.#next]);
@@ -133,7 +133,10 @@ export class Transfer {
 
   copy(): Buffer {
     const bytes = Buffer.from(this.#take(COPY_BYTES));
-    if (this.#borrowed === 0 || this.done) this.#unpinWindow();
+    const offset = this.#offset;
+    if (this.#next === this.#pins.length) this.#unpinWindow();
+    // Unpinned at once, a block could be evicted and fetched again for each copy. A client that keeps up is back sooner.
+    else if (this.#borrowed === 0) setImmediate(() => this.#offset === offset && this.#unpinWindow());
     return bytes;
   }
 
@@ -196,7 +199,7 @@ export class Transfer {
     for (let offset = start; offset < end; offset += cache.blockBytes) {
       this.#pins.push(cache.spare.pin(this.#version, Math.max(offset, from), deadline, end < this.#to));
     }
-    this.#onWindow(from, this.#borrowed > 0 ? end : Math.min(end, from + COPY_BYTES));
+    this.#onWindow(from, end);
   }
 
   #unpinWindow(): void {
