@@ -67,7 +67,10 @@ describe("across a link", () => {
     child.stdout.on("data", (text) => (stdout += text));
     const closed = once(child, "close");
     await new Promise((resolve, reject) => {
-      child.stderr.on("data", (text) => (stderr += text).includes(ready) && resolve(undefined));
+      child.stderr.on("data", (text) => {
+        stderr += text;
+        if (stderr.includes(ready)) resolve(undefined);
+      });
       void closed.then(() => reject(new Error(stderr)));
     });
     return { child, output: closed.then(() => stdout) };
