@@ -32,11 +32,11 @@ async function clipOf(cache: Cache, session: Session, left: AbortSignal): Promis
     const from = atLiveEdge ? title.start : await findKeyframe(title, session.position, wait);
     await readSpans(title, from, { ahead: 1, signal }, (span) => {
       for (let n = 0; n < span.count; n++, length += PACKET_BYTES) {
-        if (length + PACKET_BYTES > clip.length) return true;
+        if (length + PACKET_BYTES > clip.length || ticks >= CLIP_SECONDS * SECOND) return true;
         clip.set(span.packet(n), length);
+        ticks += (span.end - span.start) / span.count;
       }
-      ticks += span.end - span.start;
-      return ticks >= CLIP_SECONDS * SECOND;
+      return false;
     });
   } catch (error) {
     if (!signal.aborted) throw error;

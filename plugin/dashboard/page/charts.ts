@@ -45,7 +45,7 @@ function plot({ selector, format, leastTop, lines }: Chart): (history: readonly 
   const options: uPlot.Options = {
     width: 0,
     height: HEIGHT,
-    padding: [12, 4, 0, 0],
+    padding: [12, 24, 0, 0],
     cursor: { y: false, drag: { x: false }, sync: { key: "time" } },
     legend: { markers: { width: 0, fill: (_, index) => lines[index - 1]?.[1] ?? "" } },
     scales: {

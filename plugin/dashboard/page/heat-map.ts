@@ -3,12 +3,12 @@ import { count, plural, size, timecode } from "./format.ts";
 import type { CacheMap, Slice, Title } from "./shapes.ts";
 
 /** From the top of a title's strip, in CSS pixels. */
-const BAND = { top: 6, height: 14 };
-const COLDEST_LOG = -3;
+const BAND = { top: 7, height: 13 };
+const [COLDEST, HOTTEST] = [0.01, 10];
 
-/** Heat spans orders of magnitude: 1 is a slice that is wanted next, and the scale goes down to a thousandth of that. */
+/** Heat spans orders of magnitude. That of a slice which has just been prefetched is 1. */
 function colourOf(heat: number): string {
-  const warmth = Math.min(Math.max(1 - Math.log10(heat) / COLDEST_LOG, 0), 1) || 0;
+  const warmth = Math.min(Math.max(Math.log(heat / COLDEST) / Math.log(HOTTEST / COLDEST), 0), 1) || 0;
   return `oklch(${38 + 48 * warmth}% ${0.11 + 0.06 * warmth} ${275 + 170 * warmth})`;
 }
 
@@ -26,15 +26,16 @@ function draw(canvas: HTMLCanvasElement, { slices, playheads, duration }: Title)
   const bar = (colour: string | undefined, start: number, end: number, top: number, height: number) => {
     const [left, right] = [Math.round((start / duration) * width), Math.round((end / duration) * width)];
     pen.fillStyle = colour ?? "";
-    pen.fillRect(left, top, right - left > 6 ? right - left - 1 : Math.max(right - left, 2), height);
+    pen.fillRect(left, top, right - left > 6 ? right - left - 1 : Math.max(right - left, 1), height);
   };
   bar(track, 0, duration, BAND.top, BAND.height);
   // Where slices share a pixel, the hottest shows.
   for (const { start, end, ...slice } of slices.toSorted((a, b) => a.heat - b.heat)) {
     bar(colourOf(slice.heat), start, end, BAND.top, BAND.height);
-    if (slice.pinned || slice.protected) bar(slice.pinned ? blue : green, start, end, BAND.top + BAND.height + 1, 2);
+    if (slice.pinned) bar(blue, start, end, BAND.top + BAND.height + 1, 2);
+    if (slice.protected) bar(green, start, end, BAND.top + BAND.height + 4, 2);
   }
-  for (const position of playheads) bar(white, position, position, 1, BAND.top + 1);
+  for (const position of playheads) bar(white, position, position, 2, BAND.top + 2);
 }
 
 function describe(slice: Slice): string {

@@ -1,0 +1,45 @@
+import { expect, test } from "vitest";
+import { analyse } from "../../../plugin/analysis/analyser.ts";
+import { mediaPlaylist } from "../../support/hls.ts";
+import { scratchFolder } from "../../support/scratch.ts";
+import { LONG, stage } from "../../support/stage.ts";
+import { framesIn } from "../../support/synthetic.ts";
+
+test("the page and all that it links to come from the edge, with no token and under a strict policy", async () => {
+  const { url } = await stage();
+  const page = await fetch(`${url}/_slicecast`);
+  expect(page.url).toBe(`${url}/_slicecast/`);
+  expect(page.headers.get("content-security-policy")).toMatch(/^default-src 'none'; script-src 'self';/);
+  const links = [...(await page.text()).matchAll(/(?:src|href)="(.*?)"/g)].map(([, link]) => link);
+  expect(links).toContain("assets/main.js");
+  for (const link of links) {
+    expect(link).toMatch(/^assets\//);
+    const { status, headers } = await fetch(new URL(link, page.url));
+    expect([status, headers.get("content-type")]).toEqual([200, expect.stringMatching(/javascript|css|svg/)]);
+  }
+});
+
+test.each(["missing.js", "tsconfig.json", "..%2Froutes.js"])("assets/%s is not served", async (name) => {
+  const { url } = await stage();
+  expect((await fetch(`${url}/_slicecast/assets/${name}`)).status).toBe(404);
+});
+
+test.each(["long.ts", "long.m3u8"])(
+  "a clip of %s is six seconds from a keyframe at the session's position",
+  async (title) => {
+    const origin = scratchFolder({ "long.ts": LONG, "long.m3u8": mediaPlaylist(["long.ts"], { seconds: 120 }) });
+    const { edge, url, token, destination } = await stage({ origin, readToken: "looks-only" });
+    const session = await edge.play({ title, destination, start: 30 });
+    await session.pause();
+    const get = (id, bearer = token) =>
+      fetch(`${url}/_slicecast/sessions/${id}/clip`, { headers: { authorization: `Bearer ${bearer}` } });
+    const clip = new Uint8Array(await (await get(session.id)).arrayBuffer());
+    const [first] = framesIn(clip);
+    expect(first.kind).toBe("I");
+    expect(Math.abs(first.frame / 25 - session.position)).toBeLessThan(1.5);
+    expect(analyse(clip).duration).toBeGreaterThan(5.5);
+    expect(analyse(clip).duration).toBeLessThan(7);
+    expect((await get("nobody")).status).toBe(404);
+    expect((await get(session.id, "looks-only")).status).toBe(403);
+  },
+);
