@@ -34,7 +34,7 @@ export interface Measured {
   readonly eventLoopLoad: number;
 }
 
-/** Viewers start anywhere in a title's first seconds, or they would share the CPU's cache and fill in step. */
+/** The stretch at a title's start over which streams are scattered. */
 export const SPREAD: Seconds = 20;
 const POLL_MS = 20;
 
@@ -54,6 +54,10 @@ export async function warm(edge: Edge, titles: Iterable<string>): Promise<void> 
   }
 }
 
+export async function untilSending(sessions: readonly Session[]): Promise<void> {
+  for (const session of sessions) while (session.sentBytes === 0 && !session.endedAt) await sleep(POLL_MS);
+}
+
 /** Asks for all at once. A refusal for want of capacity is a result; any other failure is thrown. */
 export async function startStreams(edge: Edge, requests: readonly PlayRequest[]): Promise<Started> {
   const begun = monotonic();
@@ -62,7 +66,7 @@ export async function startStreams(edge: Edge, requests: readonly PlayRequest[])
   const failure = errors.find((error) => error.code !== "no-capacity");
   if (failure) throw failure;
   const sessions = outcomes.flatMap((outcome) => (outcome.status === "fulfilled" ? [outcome.value] : []));
-  for (const session of sessions) while (session.sentBytes === 0 && !session.endedAt) await sleep(POLL_MS);
+  await untilSending(sessions);
   return { sessions, refusal: errors[0]?.detail, seconds: monotonic() - begun };
 }
 

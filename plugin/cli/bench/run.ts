@@ -18,7 +18,7 @@ export type Result = Awaited<ReturnType<typeof runBench>>;
 
 /** What a title has beyond that and a step, for the streams to start in. */
 const MARGIN: Seconds = 20;
-const MOST_CACHED_TITLES = 20;
+const MOST_CACHED_TITLES = 100;
 /** What admission lets a pacer carry. */
 const USABLE_SHARE = 0.85;
 const BLOCK_BYTES = 256 << 10;
@@ -46,7 +46,8 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
       return {
         title: misses ? `miss-${steps.length}-${n}.ts` : (cached[n % cached.length] ?? ""),
         destination: `${options.rtp ? "rtp" : "udp"}://${authority({ host, port })}`,
-        start: scattered(n) * SPREAD,
+        // Started together, misses would all reach their next slice together.
+        start: misses ? scattered(n) * SPREAD : 0,
       };
     });
     const { sessions, refusal } = await startStreams(edge, requests);

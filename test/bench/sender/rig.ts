@@ -1,0 +1,134 @@
+// The test network with an origin and a probe in it, and one run of the edge there.
+import { setTimeout as sleep } from "node:timers/promises";
+import { SPREAD, scattered } from "../../../plugin/cli/bench/load.ts";
+import { withMetered } from "../../../plugin/cli/bench/meter.ts";
+import type { EdgeOptions } from "../../../plugin/index.ts";
+import { createNetwork, FIRST_DROPPED_PORT, NETWORKS, QAM, qamHost } from "../../support/network.ts";
+import type { Remote } from "../../support/remote.ts";
+import { startOrigin, titleFile } from "./origin.ts";
+
+export type Subject = Remote<typeof import("./subject.ts")>["call"];
+export type Rig = Awaited<ReturnType<typeof createRig>>;
+export type Run = Awaited<ReturnType<Rig["run"]>>;
+
+export const DEFAULT_LOAD = {
+  streams: 2000,
+  seconds: 60,
+  bitrate: 3_750_000,
+  vbr: false,
+  rtp: false,
+  /** How many titles the streams share. Zero gives each stream its own. */
+  titles: 100,
+  /** Whether shared titles are fetched into RAM first. */
+  cached: true,
+  /** Streams start anywhere in their titles' first so many seconds. One that skips any is restamped. */
+  spread: 0,
+  /** How many hosts the streams go to. */
+  hosts: 40,
+  segmentation: "device" as "device" | "kernel",
+};
+
+export type Load = typeof DEFAULT_LOAD & { edge?: Partial<EdgeOptions> };
+
+export interface Hooks {
+  /** Runs once the streams have started, before the measurement. */
+  before?(subject: Subject): Promise<unknown>;
+  during?(subject: Subject): Promise<unknown>;
+}
+
+const SETTLE_MS = 1500;
+/** Titles come in few lengths, so that runs share files and cached titles. They leave time to start and seek in. */
+export const titleOf = ({ bitrate, vbr, seconds, spread }: Load) =>
+  titleFile({ bitrate, vbr, duration: 50 * Math.ceil((Math.max(spread, SPREAD) + Math.max(seconds, 60) + 20) / 50) });
+
+/** `flags` outrank what a benchmark asks for. */
+export async function createRig(flags: Partial<Load>) {
+  const network = createNetwork();
+  const probe = network.qam.load<typeof import("./probe.ts")>(new URL("./probe.ts", import.meta.url));
+  const [origin, metered] = await Promise.all([startOrigin(network.sender), probe.call.ports()]);
+  let current: { key: string; process: Remote<typeof import("./subject.ts")>; idleBytes: number } | undefined;
+  let runs = 0;
+
+  /** The last edge is used again where the options are the same, since to fault its arena in takes seconds. */
+  async function edgeWith(options: Partial<EdgeOptions>) {
+    const key = JSON.stringify(options);
+    if (current?.key === key) return current;
+    await current?.process.close();
+    const process = network.sender.load<typeof import("./subject.ts")>(new URL("./subject.ts", import.meta.url));
+    await process.call.open({ origin: origin.url, destinations: NETWORKS, ...options });
+    current = { key, process, idleBytes: (await process.call.memory()).rss };
+    return current;
+  }
+
+  const loadOf = (wanted: Partial<Load>): Load => ({
+    ...DEFAULT_LOAD,
+    ...wanted,
+    ...flags,
+    // A flag may shorten a part of a benchmark, but not lengthen it.
+    seconds: Math.min(
+      wanted.seconds ?? Number.POSITIVE_INFINITY,
+      flags.seconds ?? wanted.seconds ?? DEFAULT_LOAD.seconds,
+    ),
+    edge: { memory: "8GiB", ...wanted.edge, ...flags.edge },
+  });
+
+  const destinations = (streams: number, hosts: number) =>
+    withMetered(
+      streams,
+      metered.map((port) => ({ host: QAM.v4, port })),
+      (n) => ({ host: qamHost(n % hosts), port: FIRST_DROPPED_PORT + 2 * Math.floor(n / hosts) }),
+    );
+
+  /** Runs `measure`, and says what the probe received meanwhile. */
+  async function observe<Result>(measure: () => Promise<Result>) {
+    await sleep(SETTLE_MS);
+    await probe.call.start();
+    return { ...(await measure()), received: await probe.call.finish() };
+  }
+
+  async function run(wanted: Partial<Load>, hooks: Hooks = {}) {
+    const load = loadOf(wanted);
+    const { process, idleBytes } = await edgeWith(load.edge ?? {});
+    const subject = process.call;
+    const file = titleOf(load);
+    const prefix = load.titles > 0 && load.cached ? file : `${file}/cold-${runs++}`;
+    const requests = destinations(load.streams, load.hosts).map(({ host, port }, n) => ({
+      title: `${prefix}/${load.titles > 0 ? n % load.titles : n}.ts`,
+      destination: `${load.rtp ? "rtp" : "udp"}://${host}:${port}`,
+      start: scattered(n) * load.spread,
+    }));
+    network.segmentIn(load.segmentation);
+    if (prefix === file) await subject.warm([...new Set(requests.map(({ title }) => title))]);
+
+    const [counted, { playout: before }] = [network.counted(), await subject.stats()];
+    const started = await subject.start(requests);
+    await hooks.before?.(subject);
+    const measured = await observe(async () => {
+      const [window] = await Promise.all([subject.measure(load.seconds), hooks.during?.(subject)]);
+      return window;
+    });
+    const bytesPerStream = ((await subject.memory()).rss - idleBytes) / started.streams;
+    const [early] = await subject.stop();
+    if (early) throw new Error(`A stream ended before its time: ${early}`);
+    const { playout: after } = await subject.stats();
+    const rtpBytes = load.rtp ? 12 * (after.sentDatagrams - before.sentDatagrams) : 0;
+    return {
+      ...measured,
+      load,
+      streams: started.streams,
+      refusal: started.refusal,
+      startSeconds: started.seconds,
+      bytesPerStream,
+      realtime: after.pacers.every(({ realtime }) => realtime),
+      // These three count from the first request to the last stop.
+      underruns: after.underruns - before.underruns,
+      droppedDatagrams: after.droppedDatagrams - before.droppedDatagrams,
+      missingBytes:
+        after.sentBytes - before.sentBytes + rtpBytes - (network.counted().payloadBytes - counted.payloadBytes),
+      /** Call it before the next run, which may segment elsewhere. */
+      ceiling: () => subject.ceiling({ host: qamHost(0), port: FIRST_DROPPED_PORT }, measured.datagramsPerMessage, 3),
+    };
+  }
+
+  return { network, loadOf, destinations, observe, run, close: () => origin.close().then(network.close) };
+}

@@ -1,0 +1,61 @@
+// The edge under test, in its own process in the sender's namespace. It is the built package, not the source.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Edge, EdgeOptions, PlayRequest, Session } from "../../../plugin/index.ts";
+
+const built = (path: string) => import(new URL(`../../../dist/plugin/${path}.js`, import.meta.url).href);
+const { createEdge }: typeof import("../../../plugin/index.ts") = await built("index");
+const load: typeof import("../../../plugin/cli/bench/load.ts") = await built("cli/bench/load");
+const { untilIdle }: typeof import("../../../plugin/cli/bench/usage.ts") = await built("cli/bench/usage");
+
+let edge: Edge;
+let sessions: Session[] = [];
+
+export async function open(options: EdgeOptions) {
+  edge = await createEdge(options);
+  await untilIdle();
+}
+
+export const warm = (titles: string[]) => load.warm(edge, titles);
+export const measure = (seconds: number) => load.measure(edge, seconds);
+export const ceiling = load.ceilingGbpsPerCore;
+export const stats = () => edge.stats();
+export const memory = () => process.memoryUsage();
+
+export async function start(requests: PlayRequest[]) {
+  const { sessions: started, refusal, seconds } = await load.startStreams(edge, requests);
+  sessions = sessions.concat(started);
+  return { streams: started.length, refusal, seconds };
+}
+
+/** Takes on the sessions that clients have started, once each has sent something. Gives their number. */
+export async function adopt() {
+  sessions = edge.sessions().filter((session) => !session.endedAt);
+  await load.untilSending(sessions);
+  return sessions.length;
+}
+
+/** Seeks the sessions in turn, one to each position. Gives how many seeks failed. */
+export async function seek(positions: number[], perSecond: number) {
+  const begun = performance.now();
+  let failed = 0;
+  const seeks = [];
+  for (const [n, position] of positions.entries()) {
+    const wait = begun + (n * 1000) / perSecond - performance.now();
+    if (wait > 0) await sleep(wait);
+    seeks.push(sessions[n % sessions.length]?.seek(position).catch(() => failed++));
+  }
+  await Promise.all(seeks);
+  return failed;
+}
+
+export function block(seconds: number) {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, seconds * 1000);
+}
+
+/** Stops every stream. Gives the errors of those that had ended by themselves. */
+export async function stop() {
+  const early = sessions.filter((session) => session.endedAt).map((session) => session.toJSON());
+  await Promise.all(sessions.splice(0).map((session) => session.stop()));
+  await untilIdle();
+  return early.map(({ error, endReason }) => error?.detail ?? endReason);
+}
