@@ -1,6 +1,6 @@
-import type { Want } from "./fills.ts";
 import type { Resident } from "./heat/eviction.ts";
 import type { CachedVersion } from "./version.ts";
+import type { Want } from "./want.ts";
 
 export interface Block {
   /** Its bytes are `chunk[at, at + length)`. */

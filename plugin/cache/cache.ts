@@ -97,9 +97,8 @@ export class Cache {
     this.sliceSize = store.blocksPerSlice * store.blockBytes;
     this.#store = store;
     this.#link = new Link(options.origin, now);
-    this.#fills = new Fills(store, this.#link, now);
+    this.#fills = new Fills(store, this.#link, now, () => this.#ledger.prefetchShare);
     this.#ledger = new Ledger(store, this.#fills);
-    this.#fills.prefetchShare = () => this.#ledger.prefetchShare;
     this.#opener = new Opener({ store, fills: this.#fills, now }, options.growing ?? (() => false));
     this.spareBlocks = Math.min(store.capacity, Math.max(MIN_SPARE_BLOCKS, store.capacity >> 4));
     this.spare = new Booking(this.#ledger, this.spareBlocks, "spare");

@@ -73,6 +73,7 @@ export class Fill implements Sink {
     if (this.proven || head.status === 304) return;
     const verdict = this.version.judge(head);
     if (verdict === "changed") throw changedError(this.version.key);
+    this.version.changing = this.version.growing && verdict !== "same";
     // With no witness, no byte of the version has been read, and there is nothing to be at odds with.
     this.proven = verdict === "same" || !this.version.witnesses?.last;
   }

@@ -2,7 +2,6 @@ import { SlicecastError } from "../../adapters/errors.ts";
 import { type Head, OriginError } from "../../adapters/origins/exchange.ts";
 import { type Clock, monotonic, type Seconds } from "../../adapters/time.ts";
 import type { CachedBlock } from "./block.ts";
-import { Errand } from "./errand.ts";
 import { Fill, type FillOwner } from "./fill.ts";
 import { closedError, ENOUGH, type Link } from "./link.ts";
 import type { BlockPin } from "./reserve.ts";
@@ -10,6 +9,7 @@ import type { Store } from "./store.ts";
 import { Taps } from "./taps.ts";
 import { BRIEF_PATIENCE } from "./trouble.ts";
 import type { CachedVersion, Version } from "./version.ts";
+import { Want } from "./want.ts";
 
 /** A stream with less than this in hand is running low. Nothing but a stream is ever due sooner. */
 export const LOW_WATER: Seconds = 1;
@@ -17,42 +17,20 @@ export const LOW_WATER: Seconds = 1;
 const HEADWAY_BYTES = 4 << 10;
 const MEMORY_RETRY: Seconds = 0.02;
 
-/** A block that is not ready, and those who wait for it. */
-export class Want extends Errand {
-  readonly block: CachedBlock;
-  readonly pins = new Set<BlockPin>();
-  fill: Fill | undefined = undefined;
-  ahead = false;
-  readonly since: Seconds;
-  /** When the origin was first asked for it. */
-  askedAt: Seconds | undefined = undefined;
-  readonly #fills: Fills;
-
-  constructor(fills: Fills, block: CachedBlock, now: Seconds) {
-    super(fills.link);
-    this.#fills = fills;
-    this.block = block;
-    this.since = now;
-  }
-
-  start(): void {
-    this.#fills.start(this);
-  }
-}
-
 /** Gets missing blocks: one fill for each missing stretch, shared by all its readers, and tried again when it breaks. */
 export class Fills implements FillOwner {
   readonly link: Link;
   readonly blockBytes: number;
   readonly counts = { fills: 0, fillSeconds: 0 };
   /** How many blocks one reader may have fetched before it pins them. */
-  prefetchShare: () => number = () => 0;
+  readonly prefetchShare: () => number;
   readonly #store: Store;
   readonly #now: Clock;
   readonly #taps: Taps;
   readonly #wants = new Set<Want>();
 
-  constructor(store: Store, link: Link, now: Clock) {
+  constructor(store: Store, link: Link, now: Clock, prefetchShare: () => number) {
+    this.prefetchShare = prefetchShare;
     this.#store = store;
     this.link = link;
     this.blockBytes = store.blockBytes;
@@ -270,24 +248,10 @@ export class Fills implements FillOwner {
   #gather(fill: Fill, want: Want): CachedBlock {
     const { version } = fill;
     const most = this.link.gauge.fillBlocks(this.blockBytes);
-    const waiting = (index: number) => {
-      const other = version.blocks.get(index)?.want;
-      return other && (other.queued || other.backingOff) && other.block.holds > 0 ? other : undefined;
-    };
-    let first = want;
-    for (let before = waiting(first.block.index - 1); before; before = waiting(first.block.index - 1)) {
-      if (first.block.received > 0 || want.block.index - before.block.index >= most) break;
-      if (before.deadline > want.deadline) break;
-      first = before;
-    }
-    let last = first;
-    this.#claim(fill, first.block);
-    while (fill.claimed.size < most) {
-      const next = last.block.index + 1 === want.block.index ? want : waiting(last.block.index + 1);
-      if (!next) break;
-      this.#claim(fill, next.block);
-      last = next;
-    }
+    const run = want.stretch(most);
+    for (const { block } of run) this.#claim(fill, block);
+    const [first, last] = [run[0] as Want, run.at(-1) as Want];
+    // Bytes that nobody needs yet wait while a stream is about to run dry.
     if (!last.ahead || this.link.nextDeadline < this.#now() + LOW_WATER / 2) return first.block;
     const end = last.block.index + 1 + Math.min(most - fill.claimed.size, this.prefetchShare());
     // Whether the next slice is fetched is for the reader's own window to say.

@@ -1,6 +1,6 @@
 import { SlicecastError } from "../../adapters/errors.ts";
 import { type Head, OriginError } from "../../adapters/origins/exchange.ts";
-import { Inquiry, type Parts } from "./opening.ts";
+import { Inquiry, type Parts } from "./inquiry.ts";
 import type { CachedVersion } from "./version.ts";
 
 /** Asks whether a growing object has grown. Its validator changes at every append, so a block read again must vouch. */

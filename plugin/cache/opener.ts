@@ -5,8 +5,9 @@ import { checkKey } from "../../adapters/origins/keys.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { downError, LOW_WATER } from "./fills.ts";
 import { Growth } from "./growth.ts";
+import type { Inquiry, Parts } from "./inquiry.ts";
 import { closedError } from "./link.ts";
-import { type Inquiry, Opening, type Parts } from "./opening.ts";
+import { Opening } from "./opening.ts";
 import { BRIEF_PATIENCE } from "./trouble.ts";
 import type { CachedVersion } from "./version.ts";
 
@@ -95,8 +96,8 @@ export class Opener {
   sweep(): void {
     if (!this.#parts.fills.link.down) return;
     for (const inquiry of this.#inquiries) {
-      const overdue = inquiry.queued && !inquiry.patient && this.#parts.now() - inquiry.since >= BRIEF_PATIENCE;
-      if (overdue) inquiry.fail(inquiry.trouble?.error ?? downError(inquiry.key));
+      if (!inquiry.queued || this.#parts.now() - inquiry.since < BRIEF_PATIENCE) continue;
+      inquiry.dismiss((patient) => (patient ? undefined : (inquiry.trouble?.error ?? downError(inquiry.key))));
     }
   }
 
@@ -108,10 +109,7 @@ export class Opener {
     const { store, now } = this.#parts;
     const { signal, patient } = options;
     const deadline = patient ? options.deadline : Math.max(options.deadline, now() + LOW_WATER);
-    const ask = (opening: Opening) => {
-      opening.patient ||= patient === true;
-      return opening.wait(deadline, signal);
-    };
+    const ask = (opening: Opening) => opening.wait(deadline, signal, patient);
     try {
       if (known?.growing && (await this.#stillGrows(known, signal))) return known;
       let opening = this.#openings.get(key);

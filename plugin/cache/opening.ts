@@ -1,89 +1,16 @@
-import type { SlicecastError } from "../../adapters/errors.ts";
-import { unlessAborted } from "../../adapters/origins/abort.ts";
 import { type Head, OriginError, type Range, type Sink } from "../../adapters/origins/exchange.ts";
-import type { Clock, Seconds } from "../../adapters/time.ts";
-import { Errand } from "./errand.ts";
+import type { Seconds } from "../../adapters/time.ts";
 import { Fill } from "./fill.ts";
-import type { Fills } from "./fills.ts";
+import { Inquiry, type Parts } from "./inquiry.ts";
 import { ENOUGH } from "./link.ts";
-import type { Store } from "./store.ts";
 import { CachedVersion } from "./version.ts";
 
 /** An answer without a length is read to its end to learn it. One that has not ended after this long never will. */
 export const MEASURING: Seconds = 120;
 
-export interface Parts {
-  readonly store: Store;
-  readonly fills: Fills;
-  readonly now: Clock;
-}
-
-/** A question to the origin about one object, shared by all who ask it at the same time. */
-export abstract class Inquiry extends Errand {
-  readonly key: string;
-  readonly since: Seconds;
-  readonly answer: Promise<CachedVersion>;
-  settled = false;
-  /** A stream waits for it, so it outlasts an outage. */
-  patient = false;
-  protected readonly parts: Parts;
-  #askers = 0;
-  #resolve!: (version: CachedVersion) => void;
-  #reject!: (error: SlicecastError) => void;
-  readonly #onSettled: () => void;
-
-  constructor(parts: Parts, key: string, onSettled: () => void) {
-    super(parts.fills.link);
-    this.parts = parts;
-    this.key = key;
-    this.since = parts.now();
-    this.#onSettled = onSettled;
-    this.answer = new Promise((resolve, reject) => {
-      this.#resolve = resolve;
-      this.#reject = reject;
-    });
-    this.answer.catch(() => {});
-  }
-
-  /** When the last asker has left, it is dropped unless it is under way. */
-  async wait(deadline: Seconds, signal: AbortSignal | undefined): Promise<CachedVersion> {
-    this.hurry(deadline);
-    this.#askers++;
-    try {
-      return await unlessAborted(this.answer, signal);
-    } finally {
-      if (--this.#askers === 0 && (this.queued || this.backingOff)) this.fail(ENOUGH);
-    }
-  }
-
-  fail(error: SlicecastError): void {
-    this.#reject(error);
-    this.#settle();
-  }
-
-  protected succeed(version: CachedVersion): void {
-    this.#resolve(version);
-    this.#settle();
-  }
-
-  protected retry(error: SlicecastError, mirror: number): void {
-    if (this.settled) return;
-    const hopeless = this.failed(error, mirror, this.parts.now)(this.patient);
-    if (hopeless || this.#askers === 0) this.fail(hopeless ?? error);
-    else this.schedule();
-  }
-
-  #settle(): void {
-    if (this.settled) return;
-    this.settled = true;
-    this.unschedule();
-    this.#onSettled();
-  }
-}
-
 /** Learns an object's current version, by one request that also brings the wanted blocks unless we have that version. */
 export class Opening extends Inquiry {
-  /** Its answer is for its first asker alone: it was purged meanwhile. */
+  /** The object was purged meanwhile, so the answer is only for those who have asked already. */
   purged = false;
   readonly #growing: boolean;
   readonly #known: CachedVersion | undefined;

@@ -43,6 +43,8 @@ export class CachedVersion implements Version, Freshness {
   location: string | undefined;
   /** Whether the latest answer honoured Range. */
   ranged = true;
+  /** A growing object whose validator had changed at the latest answer, as it will have at the next. */
+  changing: boolean;
   usedAt: Seconds = 0;
   readonly blocks = new Map<number, CachedBlock>();
   readonly slices = new Map<number, Slice>();
@@ -55,7 +57,7 @@ export class CachedVersion implements Version, Freshness {
 
   constructor(key: string, head: Head, options: { growing: boolean; mirrored: boolean }, now: Seconds) {
     this.key = key;
-    this.growing = options.growing;
+    this.growing = this.changing = options.growing;
     this.length = head.length ?? Number.POSITIVE_INFINITY;
     this.place = nominalPlace(key);
     this.refresh(head, now);
@@ -90,7 +92,7 @@ export class CachedVersion implements Version, Freshness {
 
   /** Whether the mirror's next answer can be expected to need no proof. */
   isVouchedBy(mirror: number): boolean {
-    return !this.growing && this.#validators[mirror] !== undefined;
+    return !this.changing && this.#validators[mirror] !== undefined;
   }
 
   conditionsFor(mirror: number): Fields | undefined {

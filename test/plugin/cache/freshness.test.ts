@@ -98,3 +98,10 @@ test.for([50_000, 200_000])(
     expect((await read(await open("film"))).equals(noise(length, 1))).toBe(true);
   },
 );
+
+test("a recording that has stopped growing costs only one block more than its length", async () => {
+  const film = noise(40 * BLOCK);
+  const { origin, open, stream } = await cacheWith({ film }, {}, { growing: () => true });
+  expect((await stream(await open("film"), { window: 1 })).equals(film)).toBe(true);
+  expect(origin.sentBytes()).toBe(film.length + BLOCK);
+});

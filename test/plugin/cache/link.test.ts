@@ -80,6 +80,16 @@ test("when the origin hangs, an open fails within seconds and a stream's pin aft
   expect(waiting.error.code).toBe("origin-failed");
 });
 
+test("a viewer who shares a stream's open gives up within seconds, and the stream gets its answer later", async () => {
+  const { open, asked, pass } = await scripted();
+  const stream = open("segment", { patient: true });
+  const viewer = expect(open("segment")).rejects.toMatchObject({ code: "origin-failed" });
+  await pass(10);
+  await viewer;
+  asked.at(-1).answer();
+  expect((await stream).key).toBe("segment");
+});
+
 test("a dead origin gets few requests, and every stream resumes within a second of its return", async () => {
   const { cache, asked, pass, pin } = await scripted();
   const pins = Array.from({ length: 200 }, (_, index) => pin(2 + 2 * index, 0));

@@ -1,0 +1,52 @@
+import type { Seconds } from "../../adapters/time.ts";
+import type { CachedBlock } from "./block.ts";
+import { Errand } from "./errand.ts";
+import type { Fill } from "./fill.ts";
+import type { Fills } from "./fills.ts";
+import type { BlockPin } from "./reserve.ts";
+
+/** A block that is not ready, and those who wait for it. */
+export class Want extends Errand {
+  readonly block: CachedBlock;
+  readonly pins = new Set<BlockPin>();
+  fill: Fill | undefined = undefined;
+  /** One of its readers will read on. */
+  ahead = false;
+  readonly since: Seconds;
+  /** When the origin was first asked for it. */
+  askedAt: Seconds | undefined = undefined;
+  readonly #fills: Fills;
+
+  constructor(fills: Fills, block: CachedBlock, now: Seconds) {
+    super(fills.link);
+    this.#fills = fills;
+    this.block = block;
+    this.since = now;
+  }
+
+  start(): void {
+    this.#fills.start(this);
+  }
+
+  /** Itself and the neighbours that wait too, in order, at most `most` of them: one request brings them all. */
+  stretch(most: number): Want[] {
+    const run: Want[] = [this];
+    for (let step = -1; run.length < most; step--) {
+      const before = this.#neighbour(step);
+      // Bytes that are less urgent, or that we have already, must not come first.
+      if (!before || before.deadline > this.deadline || (run[0] as Want).block.received > 0) break;
+      run.unshift(before);
+    }
+    for (let step = 1; run.length < most; step++) {
+      const after = this.#neighbour(step);
+      if (!after) break;
+      run.push(after);
+    }
+    return run;
+  }
+
+  #neighbour(step: number): Want | undefined {
+    const want = this.block.version.blocks.get(this.block.index + step)?.want;
+    return want?.queued || want?.backingOff ? want : undefined;
+  }
+}
