@@ -246,7 +246,6 @@ export class Fills implements FillOwner {
 
   /** Claims the run of waiting blocks round this one, and what spare memory buys after it. Returns the first. */
   #gather(fill: Fill, want: Want): CachedBlock {
-    const { version } = fill;
     const most = this.link.gauge.fillBlocks(this.blockBytes);
     const run = want.stretch(most);
     for (const { block } of run) this.#claim(fill, block);

@@ -35,32 +35,34 @@ export interface CacheReport {
   titles: TitleReport[];
 }
 
+/** Dashboards poll this, so the titles that are left out cost only a count. */
 export function describeStore(store: Store, limit: number, now: Seconds): CacheReport {
-  const byTitle = new Map<string, { slices: Slice[]; blocks: number; title: Title }>();
-  for (const slice of store.slices) {
-    const { title } = slice.resident;
-    let entry = byTitle.get(title.name);
-    if (!entry) {
-      entry = { slices: [], blocks: 0, title };
-      byTitle.set(title.name, entry);
-    }
-    entry.slices.push(slice);
-    entry.blocks += slice.count;
+  const ranks = new Map<Title, number>();
+  for (const { resident, count } of store.slices) {
+    // One viewer outranks any number of blocks.
+    ranks.set(resident.title, (ranks.get(resident.title) ?? resident.title.viewers * store.capacity) + count);
   }
-  const titles = [...byTitle]
-    .sort(([, a], [, b]) => b.title.viewers - a.title.viewers || b.blocks - a.blocks)
-    .slice(0, limit)
-    .map(([name, { slices, title }]): TitleReport => {
-      const reports = slices.map((slice) => describeSlice(store, slice, now)).sort((a, b) => a.start - b.start);
-      return {
-        title: titleOfKey(name),
-        bytes: reports.reduce((sum, { bytes }) => sum + bytes, 0),
-        duration: slices.reduce((end, { version }) => Math.max(end, positionAt(version.place, version.length)), 0),
-        playheads: title.playheads(now),
-        slices: reports,
-      };
-    });
-  return { titleCount: byTitle.size, titles };
+  const lowest = Float64Array.from(ranks.values()).sort().at(-limit) ?? 0;
+  const contenders: [Title, number][] = [];
+  let ties = 0;
+  ranks.forEach((rank, title) => {
+    if (rank > lowest || (rank === lowest && ties++ < limit)) contenders.push([title, rank]);
+  });
+  contenders.sort(([, a], [, b]) => b - a);
+  const shown = new Map(contenders.slice(0, limit).map(([title]) => [title, [] as Slice[]]));
+  for (const slice of store.slices) shown.get(slice.resident.title)?.push(slice);
+
+  const titles = [...shown].map(([title, slices]): TitleReport => {
+    const reports = slices.map((slice) => describeSlice(store, slice, now)).sort((a, b) => a.start - b.start);
+    return {
+      title: titleOfKey(title.name),
+      bytes: reports.reduce((sum, { bytes }) => sum + bytes, 0),
+      duration: slices.reduce((end, { version }) => Math.max(end, positionAt(version.place, version.length)), 0),
+      playheads: title.playheads(now),
+      slices: reports,
+    };
+  });
+  return { titleCount: ranks.size, titles };
 }
 
 function describeSlice(store: Store, { version, index, blocks, resident }: Slice, now: Seconds): SliceReport {

@@ -159,3 +159,13 @@ test("closing fails all that waits, and closes every connection", async () => {
   expect(cache.spare.pin(version, 0, 0).error.code).toBe("closed");
   await eventually(() => expect(origin.requests.every(({ over }) => over)).toBe(true));
 });
+
+test("the report lists the titles with viewers first, then the largest", async () => {
+  const { cache } = await cacheWith({ a: "x", watched: "x", b: "x", large: film.subarray(0, 3 * BLOCK) });
+  for (const key of ["a", "watched", "b", "large"]) await cache.warm(key);
+  cache.audience.join("watched", 0, cache.now());
+  expect(cache.describe({ limit: 2 })).toMatchObject({
+    titleCount: 4,
+    titles: [{ title: "watched" }, { title: "large" }],
+  });
+});
