@@ -33,6 +33,13 @@ export interface HttpStats {
   active: number;
 }
 
+export interface Asked {
+  readonly method: string;
+  readonly target: Target;
+  readonly headers: IncomingHttpHeaders;
+  readonly clientAddress: string;
+}
+
 export interface Answer {
   readonly status: number;
   readonly headers: Fields;
@@ -74,54 +81,13 @@ export class Media {
     return kept === "" ? path.slice(1) : `${path.slice(1)}?${kept}`;
   }
 
-  async answer(method: string, target: Target, headers: IncomingHttpHeaders, clientAddress: string): Promise<Answer> {
-    const options = this.#options;
-    const { cache } = options;
-    const key = this.keyOf(target);
+  /** A plain hit is answered at once, without a promise. */
+  answer(asked: Asked): Answer | Promise<Answer> {
     this.#counts.requests++;
-    if (!isOpen(options)) {
-      // Checked first, so that `authorize` never sees a title such as free/../paid.ts.
-      const title = titleOfKey(keyOfPath(key));
-      if (!(await mayView(options, { kind: "http", title, clientAddress, headers, query: target.query }))) {
-        this.#counts.refused++;
-        throw refusal(options);
-      }
-    }
-
-    for (let attempt = 1; ; attempt++) {
-      let transfer: Transfer | null = null;
-      try {
-        this.#transfers.admit();
-        const maxAge = attempt > 1 ? 0 : maxAgeOf(headers);
-        let version = cache.peek(key, maxAge);
-        let forward: string | undefined;
-        if (!version) [version, forward] = await this.#open(key, maxAge, wantOf(method, headers));
-
-        const { length } = version;
-        const { fields } = describe(version, cache.now);
-        const selection = select(method, headers, fields, length);
-        const { status, from, to } = selection;
-        if (method === "GET" && to > from) {
-          // Behind a proxy every viewer has the proxy's address. The header is trusted with nothing but heat.
-          const viewer = (headers["x-forwarded-for"] as string | undefined)?.slice(0, 64) ?? clientAddress;
-          transfer = new Transfer(this.#transfers, version, from, to, this.#viewers.follow(viewer, version, to));
-          const fetching = transfer.start();
-          if (fetching) {
-            forward ??= "partial";
-            await fetching;
-          }
-        }
-        this.#counts[forward ? "misses" : "hits"]++;
-        const answered = headersFor(fields, selection, length);
-        answered.age = `${Math.floor(version.age(cache.now()))}`;
-        answered["cache-status"] = forward ? `slicecast; fwd=${forward}` : "slicecast; hit";
-        return { status, headers: answered, transfer };
-      } catch (error) {
-        transfer?.close();
-        const changed = error instanceof SlicecastError && error.code === "title-changed";
-        if (!changed || attempt === ATTEMPTS) throw this.#forViewer(error);
-      }
-    }
+    const key = this.keyOf(asked.target);
+    const version = isOpen(this.#options) && this.#options.cache.peek(key, maxAgeOf(asked.headers));
+    const answer = version ? this.#answerFrom(version, asked, undefined) : undefined;
+    return answer === undefined || answer instanceof Promise ? this.#forward(key, asked, answer) : answer;
   }
 
   stats(): HttpStats {
@@ -131,6 +97,53 @@ export class Media {
 
   close(): void {
     this.#transfers.close();
+  }
+
+  async #forward(key: string, asked: Asked, begun: Promise<Answer> | undefined): Promise<Answer> {
+    const options = this.#options;
+    const { method, headers, clientAddress, target } = asked;
+    if (!isOpen(options)) {
+      // Checked first, so that `authorize` never sees a title such as free/../paid.ts.
+      const title = titleOfKey(keyOfPath(key));
+      if (!(await mayView(options, { kind: "http", title, clientAddress, headers, query: target.query }))) {
+        this.#counts.refused++;
+        throw refusal(options);
+      }
+    }
+    for (let attempt = 1; ; attempt++) {
+      try {
+        if (begun && attempt === 1) return await begun;
+        this.#transfers.admit();
+        const maxAge = attempt > 1 ? 0 : maxAgeOf(headers);
+        const fresh = options.cache.peek(key, maxAge);
+        const [version, forward] = fresh ? [fresh] : await this.#open(key, maxAge, wantOf(method, headers));
+        return await this.#answerFrom(version, asked, forward);
+      } catch (error) {
+        const changed = error instanceof SlicecastError && error.code === "title-changed";
+        if (!changed || attempt === ATTEMPTS) throw this.#forViewer(error);
+      }
+    }
+  }
+
+  #answerFrom(version: Version, asked: Asked, forward: string | undefined): Answer | Promise<Answer> {
+    const { cache } = this.#options;
+    const { fields } = describe(version, cache.now);
+    const selection = select(asked.method, asked.headers, fields, version.length);
+    const { status, from, to } = selection;
+    let transfer: Transfer | null = null;
+    if (asked.method === "GET" && to > from) {
+      // Behind a proxy every viewer has the proxy's address. The header is trusted with nothing but heat.
+      const viewer = (asked.headers["x-forwarded-for"] as string | undefined)?.slice(0, 64) ?? asked.clientAddress;
+      transfer = new Transfer(this.#transfers, version, from, to, this.#viewers.follow(viewer, version, to));
+    }
+    const fetching = transfer?.start();
+    const reason = forward ?? (fetching && "partial");
+    this.#counts[reason ? "misses" : "hits"]++;
+    const headers = headersFor(fields, selection, version.length);
+    headers.age = `${Math.floor(version.age(cache.now()))}`;
+    headers["cache-status"] = reason ? `slicecast; fwd=${reason}` : "slicecast; hit";
+    const answer = { status, headers, transfer };
+    return fetching?.then(() => answer) ?? answer;
   }
 
   /** The version, and why the request went forward (RFC 9211, 2.2). */

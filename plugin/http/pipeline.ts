@@ -82,8 +82,9 @@ export function createPipeline(options: PipelineOptions): Pipeline {
     let transfer: Transfer | null = null;
     try {
       const { socket } = request;
-      const client = plainAddress(request.ip ?? socket.remoteAddress);
-      const answer = await media.answer(request.method as string, target, request.headers, client);
+      const clientAddress = plainAddress(request.ip ?? socket.remoteAddress);
+      const given = media.answer({ method: request.method as string, target, headers: request.headers, clientAddress });
+      const answer = given instanceof Promise ? await given : given;
       transfer = answer.transfer;
       if (socket.destroyed || response.destroyed) return transfer?.close();
       response.writeHead(answer.status, answer.headers);
@@ -110,9 +111,9 @@ export function createPipeline(options: PipelineOptions): Pipeline {
       if (!isMedia(request.method, target)) return others.fetch(request);
       try {
         const { remoteAddr, incoming } = (connection ?? {}) as Connection;
-        const client = plainAddress(remoteAddr?.hostname ?? incoming?.socket.remoteAddress);
-        const answer = await media.answer(request.method, target, Object.fromEntries(request.headers), client);
-        const { status, headers, transfer } = answer;
+        const clientAddress = plainAddress(remoteAddr?.hostname ?? incoming?.socket.remoteAddress);
+        const asked = { method: request.method, target, headers: Object.fromEntries(request.headers), clientAddress };
+        const { status, headers, transfer } = await media.answer(asked);
         return new Response(transfer && streamBody(transfer, (error) => cut(transfer, error)), { status, headers });
       } catch (error) {
         return failure(error);

@@ -105,11 +105,17 @@ export class Transfer {
 
   /**
    * Nothing if the first window is in RAM. Otherwise waits for its first missing block, which shows whether the origin
-   * still has this version while the status line can still say so.
+   * still has this version while the status line can still say so. A failure closes the transfer.
    */
   start(): Promise<void> | undefined {
     const missing = this.#pins.find((pin) => !pin.block);
-    return missing && this.#arrival(missing);
+    return (
+      missing &&
+      this.#arrival(missing).catch((error) => {
+        this.close();
+        throw error;
+      })
+    );
   }
 
   /** Takes back what was lent, and waits for the next bytes. */

@@ -54,8 +54,8 @@ test("500 clients that stop reading cause no underrun, shut nobody out, and take
   // Each wants bytes of its own, so that between them they could pin the arena many times over.
   for (let n = 0; n < 500; n++) stalledClient(serve.url, "/big.ts", n * 2 ** 30);
   await expect.poll(async () => (await stats()).http.active, PATIENT).toBe(500);
-  let sent = 0;
-  const haveStalled = async () => sent === (sent = (await stats()).http.sentBytes);
+  const sent = [];
+  const haveStalled = async () => sent.push((await stats()).http.sentBytes) > 1 && sent.at(-1) === sent.at(-2);
   await expect.poll(haveStalled, { ...PATIENT, interval: 500 }).toBe(true);
 
   const late = await play("b.ts");
