@@ -63,7 +63,7 @@ export function page(all: readonly Judged[]): string {
 ${!only && table(overview(all))}
 ${all.map((judged) => stream(judged, judged === only))}
 <script>${vendor("uPlot.iife.min.js")}</script>
-<script type="module">${asset(new URL("./plots.js", import.meta.url))}</script>
+${asset(new URL("./plots.html", import.meta.url))}
 </html>
 `);
 }
