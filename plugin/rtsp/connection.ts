@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import { setImmediate } from "node:timers/promises";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Clock, Seconds } from "../../adapters/time.ts";
 import { type Fields, formatFrames, formatMessage, type Message, MessageParser } from "./message.ts";
 import { hostOf } from "./ports.ts";
@@ -51,13 +51,14 @@ export class Connection {
   readonly local: { readonly host: string; readonly port: number };
   readonly sessions = new Set<Attached>();
   /** The interleaved channels that are taken. */
-  readonly channels = new Set<number | undefined>();
+  readonly channels = new Set<number>();
   readonly #socket: Socket;
   readonly #options: ConnectionOptions;
   readonly #parser = new MessageParser();
   #state: State = "idle";
   #since: Seconds;
   #sequence = 0;
+  readonly #frames: Buffer[] = [];
 
   constructor(socket: Socket, backOffice: boolean, options: ConnectionOptions) {
     this.backOffice = backOffice;
@@ -82,12 +83,16 @@ export class Connection {
     return this.#socket.writable;
   }
 
-  sendFrames(channel: number, packets: readonly Buffer[]): void {
-    this.#send(formatFrames(channel, packets));
+  /** `afterReply`: a reply made in this turn goes first, since players discard what precedes the one to PLAY. */
+  sendFrames(channel: number, packets: readonly Buffer[], afterReply = false): void {
+    this.#frames.push(formatFrames(channel, packets));
+    if (afterReply && this.#state === "answering") setImmediate(() => this.#flushFrames());
+    else this.#flushFrames();
   }
 
   /** The client's answer is not waited for. */
   sendRequest(method: string, url: string, fields: Fields): void {
+    this.#flushFrames();
     this.#send(formatMessage(`${method} ${url} RTSP/1.0`, { CSeq: ++this.#sequence, ...fields }));
   }
 
@@ -129,8 +134,8 @@ export class Connection {
           if (!this.open) break;
           if (message !== "frame" && !message.startLine.startsWith("RTSP/")) await this.#answer(message);
           this.#enter("idle");
-          if (++messages % MESSAGES_PER_TURN === 0) await setImmediate();
-          if (this.#socket.writableNeedDrain && message !== "frame") await this.#flushed();
+          if (++messages % MESSAGES_PER_TURN === 0) await nextTurn();
+          if (this.#socket.writableNeedDrain && message !== "frame") await this.#drained();
         }
         if (this.#parser.midway && this.#state === "idle") this.#enter("midway");
       } catch (error) {
@@ -140,7 +145,7 @@ export class Connection {
   }
 
   /** A write's callback also runs when the socket is destroyed, which "drain" does not. */
-  #flushed(): Promise<unknown> {
+  #drained(): Promise<unknown> {
     return new Promise((resolve) => this.#socket.write("", resolve));
   }
 
@@ -172,6 +177,11 @@ export class Connection {
 
   #reply(status: Status, fields: Fields, body?: string): void {
     this.#send(formatMessage(`RTSP/1.0 ${status} ${PHRASES[status]}`, fields, body));
+    this.#flushFrames();
+  }
+
+  #flushFrames(): void {
+    for (const frames of this.#frames.splice(0)) this.#send(frames);
   }
 
   #send(bytes: Buffer): void {

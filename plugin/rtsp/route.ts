@@ -40,7 +40,7 @@ export function routeOf(transport: Transport, connection: Connection, ports: Por
   if (tcp)
     return {
       request: { destination, joins },
-      extras: { ...extras, sink: { write: (datagrams) => connection.sendFrames(media, datagrams) } },
+      extras,
       carrier: connection,
       sendRtcp: (packet) => rtcp !== undefined && connection.sendFrames(rtcp, [packet]),
     };

@@ -21,6 +21,8 @@ export interface RtspSessionOptions {
   /** The URL of the SETUP, which RTP-Info has to repeat; undefined for a stream without RTP. */
   readonly track: string | undefined;
   readonly announces: boolean;
+  /** The client needs no other word of the end than RTCP's. */
+  readonly endsByBye: boolean;
   readonly fields: Fields | undefined;
   readonly clock: Clock;
   readonly timeout: Seconds;

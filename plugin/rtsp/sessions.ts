@@ -88,14 +88,19 @@ export class Sessions {
     // A back office has checked its subscriber, and is no viewer whom the origin would have to check.
     await this.#authorize(order, request, { authorize, guarded: guarded && !(playlist && connection.backOffice) });
 
-    const open = () => playout.play({ ...order.content, ...route.request }, { ...route.extras, key: order.key });
-    const steering = new Steering(await open(), open, route.extras.silent === true);
-    const channels = transport.tcp ? [transport.media, transport.rtcp] : [];
+    // What leaves during a pause is the end of the last play, and belongs before the reply that starts the next.
+    const write = (datagrams: Buffer[]) =>
+      connection.sendFrames(transport.media, datagrams, steering.stream.state !== "paused");
+    const extras = { ...route.extras, key: order.key, sink: route.carrier && { write } };
+    const open = () => playout.play({ ...order.content, ...route.request }, extras);
+    const steering: Steering = new Steering(await open(), open, route.extras.silent === true);
+    const announces = playlist !== undefined || transport.client !== "player";
     const session = new RtspSession({
       steering,
       route,
       track: transport.rtp ? url : undefined,
-      announces: playlist !== undefined || transport.client !== "player",
+      announces,
+      endsByBye: !announces && transport.rtcp !== undefined,
       fields: order.fields,
       clock,
       timeout,
@@ -103,13 +108,13 @@ export class Sessions {
         if (reason === "timeout") this.timedOut++;
         this.#byId.delete(session.id);
         if (this.#byReporter.get(route.reporter) === session) this.#byReporter.delete(route.reporter);
-        for (const channel of channels) connection.channels.delete(channel);
+        for (const channel of transport.channels) connection.channels.delete(channel);
         release();
       },
     });
     this.#byId.set(session.id, session);
     this.#byReporter.set(route.reporter, session);
-    for (const channel of channels) connection.channels.add(channel);
+    for (const channel of transport.channels) connection.channels.add(channel);
     session.attach(connection);
     // The client left while the title opened, so nobody will learn the id.
     if (!connection.open) await session.close("stopped");

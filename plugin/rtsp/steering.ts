@@ -20,6 +20,8 @@ function ignoreCannotWind(error: unknown): void {
 /** Steers a stream in normal play time, which runs from 0 through all the items of a playlist. */
 export class Steering extends EventEmitter<{ event: [SessionEvent] }> {
   stream: Session;
+  /** Where the latest PLAY is to pause. */
+  until: Seconds | undefined;
   readonly #reopen: () => Promise<Session>;
   readonly #silent: boolean;
   /** These two are kept, since a stream that is over no longer tells them. */
@@ -27,8 +29,6 @@ export class Steering extends EventEmitter<{ event: [SessionEvent] }> {
   #ssrc = 0;
   #hasPlayed = false;
   #isStopped = false;
-  /** Where the latest PLAY is to pause. */
-  #until: Seconds | undefined;
 
   /** `stream` is held at its start, and `reopen` gives another like it. */
   constructor(stream: Session, reopen: () => Promise<Session>, silent: boolean) {
@@ -49,11 +49,11 @@ export class Steering extends EventEmitter<{ event: [SessionEvent] }> {
 
   /** Where the play that is under way stops; undefined while a title grows. */
   get end(): Seconds | undefined {
-    return this.#until ?? (this.stream.isLive ? undefined : sum(this.#itemDurations));
+    return this.until ?? (this.stream.isLive ? undefined : sum(this.#itemDurations));
   }
 
   get pastRange(): boolean {
-    return this.#until !== undefined && (this.position - this.#until) * this.stream.scale >= 0;
+    return this.until !== undefined && (this.position - this.until) * this.stream.scale >= 0;
   }
 
   get sender(): SenderState {
@@ -86,12 +86,12 @@ export class Steering extends EventEmitter<{ event: [SessionEvent] }> {
     }
     await stream.resume();
     this.#hasPlayed = true;
-    this.#until = to !== undefined && to > ROUNDING && to < sum(this.#itemDurations) - ROUNDING ? to : undefined;
+    this.until = to !== undefined && to > ROUNDING && to < sum(this.#itemDurations) - ROUNDING ? to : undefined;
     return isExact && !this.over ? stream.rtp : undefined;
   }
 
   async pause(): Promise<void> {
-    this.#until = undefined;
+    this.until = undefined;
     if (!this.over) await this.stream.pause();
   }
 

@@ -27,12 +27,14 @@ export interface Transport extends Form {
   readonly media: number;
   /** The same for RTCP. A lone UDP port gets none: on a QAM, the next port is another viewer's. */
   readonly rtcp: number | undefined;
+  /** The interleaved channels that it takes. */
+  readonly channels: readonly number[];
   readonly destination: string | undefined;
   readonly bandwidth: number | undefined;
 }
 
 /** The first alternative of a Transport header that can be served. `taken` has the channels in use on the connection. */
-export function chooseTransport(header: string, taken: ReadonlySet<unknown>): Transport {
+export function chooseTransport(header: string, taken: ReadonlySet<number>): Transport {
   for (const alternative of header.split(",")) {
     const transport = parseAlternative(alternative, taken);
     if (transport) return transport;
@@ -43,7 +45,7 @@ export function chooseTransport(header: string, taken: ReadonlySet<unknown>): Tr
   );
 }
 
-function parseAlternative(text: string, taken: ReadonlySet<unknown>): Transport | undefined {
+function parseAlternative(text: string, taken: ReadonlySet<number>): Transport | undefined {
   const parts = text.split(";").flatMap((part) => part.trim() || []);
   const form = FORMS.get(parts[0]?.toUpperCase() ?? "");
   const parameters = new Map(parts.map(parseParameter));
@@ -64,13 +66,14 @@ function parseAlternative(text: string, taken: ReadonlySet<unknown>): Transport 
     parts,
     media,
     rtcp: form.rtp && rtcp !== media ? rtcp : undefined,
+    channels: form.tcp ? numbers : [],
     destination: form.tcp ? undefined : destination,
     bandwidth: Number(parameters.get("bandwidth")) || undefined,
   };
 }
 
 /** The server has the last word on channels. */
-function freeChannels(asked: string | undefined, taken: ReadonlySet<unknown>): string {
+function freeChannels(asked: string | undefined, taken: ReadonlySet<number>): string {
   if (asked && !asked.split("-").some((channel) => taken.has(Number(channel)))) return asked;
   let channel = 0;
   while (taken.has(channel) || taken.has(channel + 1)) channel += 2;
@@ -83,10 +86,10 @@ function parseParameter(part: string): [name: string, value: string] {
 }
 
 /** The reply's Transport: the client's own words, and the edge's end of the path. */
-export function formatTransport({ parts, client, tcp, rtp, media, rtcp }: Transport, serverPort: number): string {
+export function formatTransport({ parts, client, tcp, rtp, channels }: Transport, serverPort: number): string {
   if (client === "qam") return parts.join(";");
   const ours = tcp
-    ? `interleaved=${media}${rtcp === undefined ? "" : `-${rtcp}`}`
+    ? `interleaved=${channels.join("-")}`
     : `server_port=${serverPort}${rtp ? `-${serverPort + 1}` : ""}`;
   return [...parts.filter((part) => !/^(interleaved|server_port)\b/i.test(part)), ours].join(";");
 }

@@ -93,9 +93,9 @@ export async function connectRtsp(url: string, localAddress?: string) {
 
 export const ON_DEMAND_ID = "7d1f0c52-93ab-4e60-b1c4-25e8f6a9d037";
 
-/** A back office's SETUP, with the oddities of public captures. It gives the reply and the control URL. */
-export async function setUpPlaylist(backOffice: RtspClient, items: string[], qam: string) {
-  const sdp = ["v=0", `o=- ${ON_DEMAND_ID}  IN IP4 0.0.0.0`, "s=", "c=IN IP4 0.0.0.0", "t=0 0"]
+/** A back office's SETUP, and the control URL that it gets. Public captures have no `version` in their o= line. */
+export async function setUpPlaylist(backOffice: RtspClient, items: string[], qam: string, version = "") {
+  const sdp = ["v=0", `o=- ${ON_DEMAND_ID} ${version} IN IP4 0.0.0.0`, "s=", "c=IN IP4 0.0.0.0", "t=0 0"]
     .concat(items.map((item, index) => `a=X-playlist-item:${index % 2 ? "" : " "}${item}`))
     .concat("m=video 0 udp MP2T", "");
   const headers = {
