@@ -9,6 +9,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Frame pointers and line tables cost nothing measurable, and let perf draw the addon's frames.
 add_compile_options(-Wall -Wextra -g1 -fno-omit-frame-pointer)
 
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+
 set(SANITIZE "" CACHE STRING "Builds the core's tests with these sanitizers, in place of the addon")
 if(SANITIZE)
   add_compile_options(-O1 -fsanitize=${SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)

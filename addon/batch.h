@@ -66,13 +66,15 @@ public:
   }
 
   /// Adds room for bytes that the caller writes.
-  template <std::size_t Bytes> std::span<std::uint8_t, Bytes> stage() {
-    const std::span<std::uint8_t, Bytes> room(&staging_[stagedBytes_], Bytes);
-    stagedBytes_ += Bytes;
+  std::span<std::uint8_t> stage(std::size_t bytes) {
+    const auto room = std::span(staging_).subspan(stagedBytes_, bytes);
+    stagedBytes_ += bytes;
     refer(room);
     messages_[messageCount_ - 1].isStaged = true;
     return room;
   }
+
+  template <std::size_t Bytes> std::span<std::uint8_t, Bytes> stage() { return stage(Bytes).template first<Bytes>(); }
 
   [[nodiscard]] std::span<Message> messages() { return std::span(messages_).first(messageCount_); }
   void clear() { messageCount_ = partCount_ = stagedBytes_ = 0; }

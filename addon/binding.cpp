@@ -259,10 +259,11 @@ private:
     std::vector<double> numbers{static_cast<double>(shaper.run().id), static_cast<double>(shaper.index()),
                                 toNumber(shaper.time()), static_cast<double>(shaper.state()),
                                 static_cast<double>(entry.stream.rtpSequence())};
-    shaper.pids().forEach([&](const PidState& state) {
-      if (state.dts != -kNever) {
-        numbers.insert(numbers.end(), {static_cast<double>(state.pid), toNumber(state.dts), toNumber(state.latestPts),
-                                       toNumber(state.step)});
+    shaper.pids().forEach([&](PidState& state) {
+      if (state.stamps != 0) {
+        const PidStamps& stamps = shaper.pids().stampsOf(state);
+        numbers.insert(numbers.end(), {static_cast<double>(state.pid), toNumber(stamps.dts), toNumber(stamps.latestPts),
+                                       toNumber(stamps.step)});
       }
     });
     return toArray(info.Env(), numbers);

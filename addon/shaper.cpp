@@ -1,6 +1,7 @@
 #include "shaper.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace slicecast {
 namespace {
@@ -87,26 +88,25 @@ Shaper::Next Shaper::inSlot(Kind otherwise) const {
   return {tableBytes_ > 0 || (tablesAreDue && !patch.tables.empty()) ? Kind::table : otherwise, time};
 }
 
+/// The next PCR or table that the run asks to have added among its packets.
+Shaper::Next Shaper::nextAddition() const {
+  const bool addsPcrs = run_->has(kAddPcrs) && run_->patch->pcrPid != kNullPid;
+  const bool addsTables = run_->has(kRepeatTables) && !run_->patch->tables.empty();
+  const Ticks pcr = addsPcrs ? lastPcr_ + kPcrInterval - kPcrMargin : kNever;
+  const Ticks tables = addsTables ? lastTables_ + kTableInterval - kTableMargin : kNever;
+  return {pcr <= tables ? Kind::pcr : Kind::table, std::max(time_, std::min(pcr, tables))};
+}
+
 Shaper::Next Shaper::amidSource() const {
-  Next next{Kind::source, std::max(run_->timeOf(index_), time_)};
+  const Ticks due = std::max(run_->timeOf(index_), time_);
   if (isPadded()) {
     return inSlot(run_->timeOf(index_) <= nextSlot() ? Kind::source : Kind::null);
   }
   if (owesTables_ || (owesPcr_ && !hasClock(run_->packet(index_)))) {
-    return {owesTables_ ? Kind::table : Kind::pcr, next.time};
+    return {owesTables_ ? Kind::table : Kind::pcr, due};
   }
-  const auto goFirstIfDue = [&](Kind kind, Ticks due) {
-    if (due < next.time) {
-      next = {kind, std::max(due, time_)};
-    }
-  };
-  if (run_->has(kAddPcrs) && run_->patch->pcrPid != kNullPid) {
-    goFirstIfDue(Kind::pcr, lastPcr_ + kPcrInterval - kPcrMargin);
-  }
-  if (run_->has(kRepeatTables) && !run_->patch->tables.empty()) {
-    goFirstIfDue(Kind::table, lastTables_ + kTableInterval - kTableMargin);
-  }
-  return next;
+  const Next addition = nextAddition();
+  return addition.time < due ? addition : Next{Kind::source, due};
 }
 
 Shaper::Next Shaper::filler(bool midDatagram) const {
@@ -144,6 +144,7 @@ Shaper::Next Shaper::peek(bool midDatagram) {
 
 void Shaper::enter(const Run& run) {
   run_ = &run;
+  isPlainRun_ = !isPadded() && run.patch->pids.empty() && !run.has(kAddPcrs | kRepeatTables);
   index_ = 0;
   if (run.has(kRebase | kNewClock)) {
     pids_.forEach([&](PidState& state) {
@@ -156,6 +157,9 @@ void Shaper::enter(const Run& run) {
 }
 
 Ticks Shaper::due() {
+  if (isPlain() && run_->count - index_ >= shape_.packetsPerDatagram) {
+    return std::max(run_->timeOf(index_), time_);
+  }
   // Starving between two datagrams, not inside one, leaves nothing to pad out.
   if (state_ == State::flowing && !hasDatagram()) {
     state_ = State::starved;
@@ -180,23 +184,49 @@ void Shaper::rejoin() {
 
 void Shaper::shape(Batch& batch) {
   for (std::size_t packets = 0; packets < shape_.packetsPerDatagram;) {
-    const Next next = peek(packets > 0);
+    const Next next = isPlain() ? Next{Kind::source, time_} : peek(packets > 0);
     if (next.kind == Kind::none) {
       return;
     }
-    if (next.kind == Kind::source && !run_->patch->rewrites && !isPadded()) {
-      packets += passUntouched(batch, shape_.packetsPerDatagram - packets);
-    } else {
-      emit(batch, next);
-      ++packets;
+    if (isPadded() || next.kind != Kind::source) {
+      time_ = next.time;
+      ++slot_;
     }
+    if (next.kind != Kind::source) {
+      write(batch.stage<kPacketBytes>(), next.kind);
+      ++packets;
+      continue;
+    }
+    const std::size_t count = unbrokenPackets(shape_.packetsPerDatagram - packets);
+    if (run_->patch->rewrites || isPadded()) {
+      passRewritten(batch, count);
+    } else {
+      passUntouched(batch, count);
+    }
+    index_ += count;
+    time_ = std::max(time_, run_->timeOf(index_ - 1));
+    packets += count;
   }
 }
 
+/// How many source packets can go next with nothing put between them and none left out. The first can.
+std::size_t Shaper::unbrokenPackets(std::size_t most) const {
+  const std::size_t available = std::min(most, run_->count - index_);
+  if (isPlain()) {
+    return available;
+  }
+  const Ticks until = nextAddition().time;
+  std::size_t count = 1;
+  while (!isPadded() && !owesPcr_ && count < available && run_->timeOf(index_ + count) <= until &&
+         !isLeftOut(run_->packet(index_ + count))) {
+    ++count;
+  }
+  return count;
+}
+
 /// Sends packets from where they lie. Their headers are read all the same, since a join must carry on from them.
-std::size_t Shaper::passUntouched(Batch& batch, std::size_t most) {
+void Shaper::passUntouched(Batch& batch, std::size_t count) {
   const Run& run = *run_;
-  const std::size_t count = std::min(most, run.count - index_);
   for (std::size_t index = index_; index < index_ + count; ++index) {
     const PacketView packet = run.packet(index);
     PidState& state = pids_[pidOf(packet)];
@@ -204,68 +234,77 @@ std::size_t Shaper::passUntouched(Batch& batch, std::size_t most) {
     if (startsUnit(packet)) {
       noteStamps(packet, findStamps(packet), state, run.timeOf(index));
     }
-    batch.refer(packet);
+    if (run.stride != kPacketBytes) {
+      batch.refer(packet);
+    }
   }
-  index_ += count;
-  time_ = std::max(time_, run.timeOf(index_ - 1));
-  return count;
+  if (run.stride == kPacketBytes) {
+    batch.refer(run.bytes.subspan(index_ * kPacketBytes, count * kPacketBytes));
+  }
 }
 
-void Shaper::emit(Batch& batch, Next next) {
+void Shaper::passRewritten(Batch& batch, std::size_t count) {
+  const Run& run = *run_;
+  const std::span<std::uint8_t> copy = batch.stage(count * kPacketBytes);
+  const std::size_t together = run.stride == kPacketBytes ? count : 1;
+  for (std::size_t n = 0; n < count; n += together) {
+    std::memcpy(&copy[n * kPacketBytes], run.packet(index_ + n).data(), together * kPacketBytes);
+  }
+  const bool isMapped = !run.patch->pids.empty();
+  for (std::size_t n = 0; n < count; ++n) {
+    const Packet packet = copy.subspan(n * kPacketBytes).first<kPacketBytes>();
+    if (isMapped) {
+      setPid(packet, outputPid(packet));
+    }
+    const Pid pid = pidOf(packet);
+    if (pid == kNullPid) {
+      continue;
+    }
+    PidState& state = pids_[pid];
+    if (run.has(kRenumber)) {
+      renumber(packet, state);
+    } else {
+      renumberAsSource(packet, state);
+    }
+    if (hasAdaptation(packet) || startsUnit(packet) || isPadded()) {
+      restamp(packet, state, run.timeOf(index_ + n));
+    }
+  }
+}
+
+/// Writes a packet that the source does not have.
+void Shaper::write(Packet packet, Kind kind) {
   const Patch& patch = *run_->patch;
-  const Packet packet = batch.stage<kPacketBytes>();
-  time_ = next.time;
-  ++slot_;
-  switch (next.kind) {
-  case Kind::source:
-    std::ranges::copy(run_->packet(index_), packet.begin());
-    rewrite(packet);
-    ++index_;
-    break;
-  case Kind::table:
+  if (kind == Kind::table) {
     std::copy_n(&patch.tables[tableBytes_], kPacketBytes, packet.begin());
     renumber(packet, pids_[pidOf(packet)]);
     lastTables_ = tableBytes_ == 0 ? time_ : lastTables_;
     tableBytes_ = (tableBytes_ + kPacketBytes) % patch.tables.size();
     owesTables_ = owesTables_ && tableBytes_ > 0;
-    break;
-  case Kind::pcr: {
+  } else if (kind == Kind::pcr) {
     PidState& state = pids_[patch.pcrPid];
     writeEmpty(packet, patch.pcrPid);
     setCounter(packet, state.counter);
-    state.rebases = state.rebases || !state.isNumbered;
     setPcr(packet, time_ + patch.clock);
-    setDiscontinuity(packet, std::exchange(state.owesDiscontinuity, false));
+    setDiscontinuity(packet, state.owesDiscontinuity);
+    state.owesDiscontinuity = false;
+    state.rebases = state.rebases || !state.isNumbered;
     lastPcr_ = time_;
     owesPcr_ = false;
-    break;
-  }
-  default:
+  } else {
     writeEmpty(packet, kNullPid);
   }
 }
 
-void Shaper::rewrite(Packet packet) {
+void Shaper::restamp(Packet packet, PidState& state, Ticks due) {
   const Patch& patch = *run_->patch;
-  const Pid pid = outputPid(packet);
-  if (pid == kNullPid) {
-    return;
+  time_ = std::max(time_, due);
+  // Where the shaper keeps the clock going, the source's flag would announce a jump that is gone.
+  if (state.pid == patch.pcrPid && run_->has(kAddPcrs)) {
+    setDiscontinuity(packet, false);
   }
-  PidState& state = pids_[pid];
-  setPid(packet, pid);
-  if (run_->has(kRenumber)) {
-    renumber(packet, state);
-  } else {
-    renumberAsSource(packet, state);
-  }
-  if (hasAdaptation(packet)) {
-    // Where the shaper keeps the clock going, the source's flag would announce a jump that is gone.
-    if (pid == patch.pcrPid && run_->has(kAddPcrs)) {
-      setDiscontinuity(packet, false);
-    }
-    if (hasPcr(packet)) {
-      restampPcr(packet, state, run_->timeOf(index_));
-    }
+  if (hasPcr(packet)) {
+    restampPcr(packet, state, due);
   }
   if (startsUnit(packet)) {
     const StampPlaces places = findStamps(packet);
@@ -277,17 +316,16 @@ void Shaper::rewrite(Packet packet) {
     }
     noteStamps(packet, places, state, time_);
   }
-  if (isPadded() && hasPayload(packet)) {
-    const Ticks due = run_->timeOf(index_);
-    if (time_ > std::max(due + shape_.padSlack, state.isStamped ? state.dts : due + kBlindSlack)) {
-      state_ = State::overrun;
-    }
+  if (isPadded() && hasPayload(packet) &&
+      time_ > std::max(due + shape_.padSlack, state.isStamped ? pids_.stampsOf(state).dts : due + kBlindSlack)) {
+    state_ = State::overrun;
   }
 }
 
 void Shaper::restampPcr(Packet packet, PidState& state, Ticks due) {
   const Patch& patch = *run_->patch;
-  if (std::exchange(state.owesDiscontinuity, false)) {
+  if (state.owesDiscontinuity) {
+    state.owesDiscontinuity = false;
     setDiscontinuity(packet, true);
   }
   if (state.pid != patch.pcrPid && !patch.hasOtherClocks) {
@@ -305,7 +343,7 @@ void Shaper::restampPcr(Packet packet, PidState& state, Ticks due) {
   owesPcr_ = false;
 }
 
-void Shaper::noteStamps(PacketView packet, StampPlaces places, PidState& state, Ticks time) const {
+void Shaper::noteStamps(PacketView packet, StampPlaces places, PidState& state, Ticks time) {
   state.isStamped = false;
   if (places.pts == 0) {
     return;
@@ -315,9 +353,10 @@ void Shaper::noteStamps(PacketView packet, StampPlaces places, PidState& state, 
   const Ticks dtsLead = leadOf(places.dts);
   if (std::chrono::abs(ptsLead) < kFurthestStamp && std::chrono::abs(dtsLead) < kFurthestStamp) {
     state.isStamped = true;
-    state.step = state.dts == -kNever ? Ticks::zero() : time + dtsLead - state.dts;
-    state.dts = time + dtsLead;
-    state.latestPts = std::max(state.latestPts, time + ptsLead);
+    PidStamps& stamps = pids_.stampsOf(state);
+    stamps.step = stamps.dts == -kNever ? Ticks::zero() : time + dtsLead - stamps.dts;
+    stamps.dts = time + dtsLead;
+    stamps.latestPts = std::max(stamps.latestPts, time + ptsLead);
   }
 }
 

@@ -58,6 +58,11 @@ private:
 
   [[nodiscard]] bool isPadded() const { return shape_.padTo > 0; }
   [[nodiscard]] bool isQuiet() const { return shape_.isSilent && !isPadded(); }
+  /// The next packet is the source's, and nothing needs to be looked at to know it.
+  [[nodiscard]] bool isPlain() const {
+    return isPlainRun_ && index_ < run_->count && state_ == State::flowing && !owesPcr_ && !owesTables_ &&
+           tableBytes_ == 0;
+  }
   [[nodiscard]] Ticks slotTime(std::int64_t slot) const;
   [[nodiscard]] Ticks nextSlot() const;
   [[nodiscard]] Pid outputPid(PacketView packet) const;
@@ -65,21 +70,25 @@ private:
   [[nodiscard]] bool hasClock(PacketView packet) const;
   [[nodiscard]] bool hasDatagram() const;
   [[nodiscard]] Next inSlot(Kind otherwise) const;
+  [[nodiscard]] Next nextAddition() const;
   [[nodiscard]] Next amidSource() const;
   [[nodiscard]] Next filler(bool midDatagram) const;
   Next peek(bool midDatagram);
   void enter(const Run& run);
 
-  std::size_t passUntouched(Batch& batch, std::size_t most);
-  void emit(Batch& batch, Next next);
-  void rewrite(Packet packet);
+  [[nodiscard]] std::size_t unbrokenPackets(std::size_t most) const;
+  void passUntouched(Batch& batch, std::size_t count);
+  void passRewritten(Batch& batch, std::size_t count);
+  void write(Packet packet, Kind kind);
+  void restamp(Packet packet, PidState& state, Ticks due);
   void restampPcr(Packet packet, PidState& state, Ticks due);
-  void noteStamps(PacketView packet, StampPlaces places, PidState& state, Ticks time) const;
+  void noteStamps(PacketView packet, StampPlaces places, PidState& state, Ticks time);
 
   Shape shape_;
   const Run* run_;
   std::size_t index_ = 0;
   State state_ = State::flowing;
+  bool isPlainRun_ = false;
   bool owesPcr_ = false;
   bool owesTables_ = false;
   /// Bytes of the tables that are out, while they are only partly so.

@@ -15,3 +15,5 @@ export const stepBetween = (from: Ticks, to: Ticks): Ticks => wrapped(to - from 
 
 /** Places a reading of the clock on an unwrapped timeline, as close as possible to `near`. */
 export const unwrapNear = (reading: Ticks, near: Ticks): Ticks => near + stepBetween(near, reading);
+
+export const roundUpTo = (unit: Ticks, time: Ticks): Ticks => Math.ceil(time / unit) * unit;

@@ -22,6 +22,8 @@ export interface Lead {
   /** Unset where the PMT is missing. */
   readonly codec: string | undefined;
   readonly hasRandomAccessFlags: boolean;
+  /** From one picture to the next. Joins keep to this beat, as a display does. */
+  readonly beat: Ticks;
 }
 
 export interface Format {

@@ -1,6 +1,6 @@
 // Learns a stream's format from its first bytes.
 import { SlicecastError } from "../errors.ts";
-import { SECOND, stepBetween, type Ticks } from "./clock.ts";
+import { MILLISECOND, SECOND, STAMP, stepBetween, type Ticks } from "./clock.ts";
 import { codecOf } from "./codecs.ts";
 import { type Clocking, type Format, type Lead, type Program, pidsOfKind } from "./format.ts";
 import { type Frames, forEachPacket, framePackets } from "./framing.ts";
@@ -123,6 +123,15 @@ export function progressOver(points: readonly Point[], clock: Clocking): { ticks
 const isVideoStreamId = (id: number): boolean => id >> 4 === 0xe;
 const isMediaStreamId = (id: number): boolean => isVideoStreamId(id) || id >> 5 === 6;
 
+/** Video that is slower than this has no beat worth waiting for. */
+const SLOWEST_BEAT: Ticks = 50 * MILLISECOND;
+
+function beatOf(frames: readonly Stamps[]): Ticks {
+  const steps = frames.slice(1).map(({ dts }, n) => stepBetween(frames[n]?.dts ?? dts, dts));
+  const beat = Math.min(...steps.filter((step) => step > 0));
+  return beat <= SLOWEST_BEAT ? beat : STAMP;
+}
+
 function leadOf(main: Program | undefined, mediaPids: number[], pids: Map<number, PidFacts>): Lead | undefined {
   const present = mediaPids.filter((pid) => pids.has(pid));
   const videoPids = main
@@ -136,6 +145,7 @@ function leadOf(main: Program | undefined, mediaPids: number[], pids: Map<number
     isVideo: videoPids.includes(pid),
     codec: main && stream && codecOf(stream, main.pmt).name,
     hasRandomAccessFlags: pids.get(pid)?.hasRandomAccessFlags ?? false,
+    beat: videoPids.includes(pid) ? beatOf(pids.get(pid)?.frames ?? []) : STAMP,
   };
 }
 
@@ -212,6 +222,6 @@ export function survey(bytes: Uint8Array, options: SurveyOptions): Survey {
       hasItsClock &&
       !lacksVideo &&
       programs.length === pat?.programs.filter(({ number }) => number !== 0).length &&
-      (leadFrames.length > 0 || isScrambledStream || !lead),
+      (leadFrames.length > 1 || isScrambledStream || !lead),
   };
 }

@@ -1,6 +1,6 @@
 // Books what a stream needs, all of it or none, and refuses the stream that would not fit.
 import { SlicecastError } from "../../adapters/errors.ts";
-import { MILLISECOND, SECOND, STAMP } from "../../adapters/mpegts/clock.ts";
+import { MILLISECOND, roundUpTo, SECOND, STAMP } from "../../adapters/mpegts/clock.ts";
 import { PACKET_BITS } from "../../adapters/mpegts/packet.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Cache, Reserve } from "../cache/cache.ts";
@@ -58,7 +58,7 @@ function styleOf({ request, extras, items, target }: Application): Style & { rea
     isPadded: padTo !== undefined,
     padTo,
     // Enough for a PCR, the tables and the wait for a slot to come before a packet.
-    padSlack: padTo ? Math.ceil((10 * MILLISECOND + (6 * PACKET_BITS * SECOND) / padTo) / STAMP) * STAMP : 0,
+    padSlack: padTo ? roundUpTo(STAMP, 10 * MILLISECOND + (6 * PACKET_BITS * SECOND) / padTo) : 0,
     bookedRate: padTo ?? extras.bandwidth ?? Math.max(...items.map(({ title }) => title.bitrate)),
     limit: (extras.duration ?? Number.POSITIVE_INFINITY) * SECOND,
   };

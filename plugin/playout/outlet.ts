@@ -22,6 +22,7 @@ export interface OutletOptions {
 /** Filler goes at the booked rate, but with a datagram at least every 35 ms, and at most every 10. */
 const fillerStepAt = (rate: number): Ticks =>
   Math.round(Math.min(Math.max((PACKET_BITS * SECOND) / rate, (10 * MILLISECOND) / 7), 5 * MILLISECOND));
+const SYSTEM_ERRORS = getSystemErrorMap();
 const MOST_PULLED = 4096;
 /** How long after its last sign a trouble is still reported. */
 const TROUBLE_LASTS: Seconds = 5;
@@ -104,7 +105,7 @@ export class Outlet {
     this.status = status;
     if (status.slipped > before.slipped) this.blameEdge("Its pacer was over 500 ms late, so its schedule slipped.");
     if (status.errors > before.errors) {
-      const [name, words] = getSystemErrorMap().get(-status.errno) ?? [`error ${status.errno}`, "unknown"];
+      const [name, words] = SYSTEM_ERRORS.get(-status.errno) ?? [`error ${status.errno}`, "unknown"];
       const detail =
         name === "EAGAIN" ? "The destination takes no datagrams, and its socket is full" : `Sending fails: ${words}`;
       this.#trouble = { at: "network", detail: `${detail} (${name}).`, seenAt: this.#clock() };

@@ -152,13 +152,14 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     return openTitle(cache, key, options, { deadline: cache.now() + START_WITHIN, signal: this.#closing.signal });
   }
 
-  async #openItems(request: ValidRequest, { key, schedule }: PlayExtras): Promise<Item[]> {
-    const wanted = request.items ?? [{ title: request.title ?? "" }];
+  async #openItems(request: ValidRequest, { key, schedule, resume }: PlayExtras): Promise<Item[]> {
+    const wanted: NonNullable<ValidRequest["items"]> = request.items ?? [{ title: request.title ?? "" }];
     const { program, bitrate, maxVariantBitrate } = request;
     const items: Item[] = [];
     for (let n = 0; n < wanted.length; n += OPENED_TOGETHER) {
       const opened = wanted.slice(n, n + OPENED_TOGETHER).map(async (item) => {
-        const options = { program, bitrate, maxVariantBitrate, schedule };
+        const startsAtHead = item === wanted[0] && !item.from && !request.start && !resume;
+        const options = { program, bitrate, maxVariantBitrate, schedule, startsAtHead };
         return new Item(await this.#open(key ?? keyOfTitle(item.title), options), item);
       });
       items.push(...(await Promise.all(opened)));

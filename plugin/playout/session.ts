@@ -110,9 +110,18 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     return this.#last?.state ?? this.#running().player.state;
   }
 
+  get trouble(): SessionInfo["trouble"] {
+    return this.#last ? undefined : (this.#live?.options.outlet.trouble ?? this.#live?.player.trouble);
+  }
+
   /** How long each item lasts, between its cue points. */
   get durations(): Seconds[] {
     return this.#live?.options.items.map(({ duration }) => duration) ?? [];
+  }
+
+  /** A title is still being added to. */
+  get isLive(): boolean {
+    return this.#live?.options.items.some(({ title }) => title.isLive) ?? false;
   }
 
   /** The first RTP packet after the latest `resume()` of a held or silent session. */
@@ -158,7 +167,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       skippedBytes: player.feeder.skippedBytes,
       lostSegments: items.reduce((sum, item) => sum + item.title.lostSegments, 0),
       metadata: this.request.metadata,
-      trouble: outlet.trouble ?? player.trouble,
+      trouble: this.trouble,
     };
   }
 
@@ -298,9 +307,9 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
 }
 
 /** Each field of a session's state can be read from the session itself. */
-export interface Session extends Readonly<Omit<SessionInfo, "id" | "state" | "startedAt">> {}
+export interface Session extends Readonly<Omit<SessionInfo, "id" | "state" | "startedAt" | "trouble">> {}
 for (const name of Object.keys(sessionSchema.shape) as (keyof SessionInfo)[]) {
-  if (name === "id" || name === "state" || name === "startedAt") continue;
+  if (name === "id" || name === "startedAt" || name in Session.prototype) continue;
   Object.defineProperty(Session.prototype, name, {
     get(this: Session) {
       return this.toJSON()[name];

@@ -1,6 +1,14 @@
 // Makes one unbroken stream of whatever spans it is given. Every join goes through here.
 
-import { MILLISECOND, SECOND, STAMP, stepBetween, type Ticks, wrapped } from "../../adapters/mpegts/clock.ts";
+import {
+  MILLISECOND,
+  roundUpTo,
+  SECOND,
+  STAMP,
+  stepBetween,
+  type Ticks,
+  wrapped,
+} from "../../adapters/mpegts/clock.ts";
 import type { Format } from "../../adapters/mpegts/format.ts";
 import { PACKET_BITS } from "../../adapters/mpegts/packet.ts";
 import type { Seconds } from "../../adapters/time.ts";
@@ -41,8 +49,6 @@ export interface Join {
 const RESUME_MARGIN: Ticks = 20 * MILLISECOND;
 const WRITTEN = RunFlag.renumber | RunFlag.retime | RunFlag.addPcrs | RunFlag.repeatTables;
 const LINK_FLAGS = { whole: 0, gap: RunFlag.rebase, frayed: RunFlag.renumber, break: RunFlag.rebase } as const;
-
-const roundUp = (time: Ticks): Ticks => Math.ceil(time / STAMP) * STAMP;
 
 /** What the spans since the last join are queued with. */
 interface Course {
@@ -103,19 +109,19 @@ export class Splicer {
 
     let shift = Math.ceil(this.end - origin);
     if (before && !isAsItIs) {
-      const least = leastShift(this.#lastStamps(), spans, routing, join.entrance?.earliest) - style.padSlack;
-      shift = Math.max(shift, Math.ceil(least));
+      const bounds = { routing, atLeast: shift + style.padSlack, earliest: join.entrance?.earliest };
+      shift = leastShift(this.#lastStamps(), spans, bounds) - style.padSlack;
     }
     // Whatever the join does, offset = shift + clock + padSlack.
     let offset = before && isAsItIs ? before.offset : 0;
     const restamps = !isAsItIs && (join.kind === "wind" || this.#restamps(format));
     if (restamps && before) {
-      offset = roundUp(shift + before.clock + style.padSlack);
+      offset = roundUpTo(STAMP, shift + before.clock + style.padSlack);
       shift = offset - before.clock - style.padSlack;
     } else if (restamps && routing.replacesTables) {
       // A PCR that is added before a title's first should not start the stream with a wrap.
       const short = -stepBetween(0, -shift - style.padSlack);
-      if (short > 0 && short < SECOND) offset = roundUp(short);
+      if (short > 0 && short < SECOND) offset = roundUpTo(STAMP, short);
     }
     const isUntouched = !routing.replacesTables && (isAsItIs ? !before?.rewrites : !before && join.kind === "start");
     const clock = wrapped(offset - shift - style.padSlack);
@@ -249,7 +255,8 @@ export class Splicer {
       const filler = ledger.queued.length - 1;
       const isWaiting = isFiller(ledger.queued[ledger.pointOf(standing).run] as Run);
       const soonest = Math.max(standing.time, now) + (isWaiting ? RESUME_MARGIN : 0);
-      const delay = roundUp(Math.max(0, Math.max(left.end, soonest) - first.start));
+      const beat = this.#course?.format.lead?.beat ?? STAMP;
+      const delay = roundUpTo(beat, Math.max(0, Math.max(left.end, soonest) - first.start));
       ledger.cut({ run: filler, index: 0 }, first.start + delay);
       this.#queueLater(kept, delay);
       return { time: first.start + delay, sequence };
@@ -357,7 +364,7 @@ export class Splicer {
       run.span && run.end > limit
         ? Math.ceil(((limit - run.start) / (run.end - run.start)) * run.span.count)
         : undefined;
-    if (fits === undefined) this.ledger.add(run);
+    if (fits === undefined) this.ledger.add(run.end > limit ? { ...run, end: limit } : run);
     else if (run.span && fits > 0) this.ledger.add(partOf(run, run.span.slice(0, fits)));
     this.end = Math.min(run.end, limit);
     this.endPosition = positionIn(run, this.end);

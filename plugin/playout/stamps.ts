@@ -1,6 +1,6 @@
 // The last timestamps that the output has on each PID, which the frames after a join must follow.
 
-import { MILLISECOND, SECOND, type Ticks, unwrapNear } from "../../adapters/mpegts/clock.ts";
+import { MILLISECOND, roundUpTo, SECOND, type Ticks, unwrapNear } from "../../adapters/mpegts/clock.ts";
 import { payloadAt, pidOf, startsUnit, u16 } from "../../adapters/mpegts/packet.ts";
 import { pesHeaderBytes, type Stamps, stampsOf } from "../../adapters/mpegts/pes.ts";
 import type { Patch, PidStamps } from "../../addon/addon.ts";
@@ -13,6 +13,9 @@ const FURTHEST_STAMP: Ticks = 20 * SECOND;
 const LONGEST_PES: Ticks = 750 * MILLISECOND;
 /** One picture at 24 a second. A slower one need not be shown for all of its time. */
 const LONGEST_PICTURE: Ticks = 42 * MILLISECOND;
+
+/** Only a damaged timestamp asks for a longer wait at a join. */
+const LONGEST_WAIT: Ticks = 10 * SECOND;
 
 interface Track extends PidStamps {
   longestStep?: Ticks;
@@ -98,17 +101,8 @@ export class LastStamps {
   }
 }
 
-/**
- * The least shift from the clock of `spans` to the stream's at which each PID's first new frame follows its last old
- * one. A PID that has none among them has none before `earliest`.
- */
-export function leastShift(
-  last: LastStamps,
-  spans: readonly Span[],
-  routing: Pick<Patch, "pids">,
-  earliest?: Ticks,
-): Ticks {
-  const format = spans[0]?.stretch.format;
+/** The first decode time and the earliest presentation time on each PID. */
+function firstStampsIn(spans: readonly Span[]): Map<number, Stamps> {
   const first = new Map<number, Stamps>();
   for (const span of spans) {
     const { bytes } = span.stretch;
@@ -121,12 +115,32 @@ export function leastShift(
       if (Math.abs(dts - time) < FURTHEST_STAMP) first.set(pid, { pts: Math.min(pts, before.pts), dts: before.dts });
     }
   }
-  const floor = earliest ?? first.get(format?.lead?.pid ?? -1)?.dts;
-  let least = Number.NEGATIVE_INFINITY;
-  for (const pid of new Set([...first.keys(), ...(format?.mediaPids ?? [])])) {
+  return first;
+}
+
+/**
+ * The least shift from the timestamps of `spans` to the stream's time, from `atLeast` on, at which each PID's first
+ * new frame follows its last old one, and the pictures keep their beat. A PID with no frame among them has none
+ * before `earliest`.
+ */
+export function leastShift(
+  last: LastStamps,
+  spans: readonly Span[],
+  { routing, atLeast, earliest }: { routing: Pick<Patch, "pids">; atLeast: Ticks; earliest: Ticks | undefined },
+): Ticks {
+  const { lead, mediaPids = [] } = spans[0]?.stretch.format ?? {};
+  const first = firstStampsIn(spans);
+  const firstPicture = lead && first.get(lead.pid);
+  const floor = earliest ?? firstPicture?.dts;
+  let least = atLeast;
+  for (const pid of new Set([...first.keys(), ...mediaPids])) {
     const next = first.get(pid) ?? (floor === undefined ? undefined : { pts: floor, dts: floor });
-    const allowed = last.earliestNext(outputPid(routing, pid), pid === format?.lead?.pid && format.lead.isVideo);
+    const allowed = last.earliestNext(outputPid(routing, pid), pid === lead?.pid && lead.isVideo);
     if (next && allowed) least = Math.max(least, allowed.dts - next.dts, allowed.pts - next.pts);
   }
-  return least;
+  least = Math.round(Math.min(least, atLeast + LONGEST_WAIT));
+  const lastPts = lead && last.latestPts(outputPid(routing, lead.pid));
+  if (!lead || !firstPicture || lastPts === undefined) return least;
+  const onBeat = lastPts - Math.round(firstPicture.pts);
+  return onBeat + roundUpTo(lead.beat, least - onBeat);
 }

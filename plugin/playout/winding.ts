@@ -13,7 +13,7 @@ import type { Title } from "../titles/title.ts";
 import { Entrance } from "./entrance.ts";
 
 /** Each keyframe is shown for this long at least. */
-export const STILL_TIME: Ticks = 250 * MILLISECOND;
+export const STILL_TIME: Ticks = 240 * MILLISECOND;
 /** A keyframe is all there this long before its decode time. */
 const SPARE_TIME: Ticks = 40 * MILLISECOND;
 /** The tables and PCRs that go with the keyframes, in bits a second. */
@@ -50,8 +50,10 @@ export class Winding {
   /** Where the viewer would be if every picture could be shown. */
   #position: Seconds;
   #still: Still | undefined;
-  /** Between the last two keyframes, which is a better guide than the title's mean. */
-  #bytesPerSecond: number | undefined;
+  /** The next keyframe, until the position gets near it. */
+  #upcoming: Frame | undefined;
+  /** The rate between the last two keyframes, doubled for each guess that has since found nothing new. */
+  #bytesPerSecond: number;
 
   constructor(
     title: Title,
@@ -64,6 +66,7 @@ export class Winding {
     this.#scale = scale;
     this.#position = position;
     this.#bounds = bounds;
+    this.#bytesPerSecond = title.bitrate / 8;
     this.#rate = Math.max(bookedRate * 0.95 - OVERHEAD, bookedRate / 2);
   }
 
@@ -75,13 +78,19 @@ export class Winding {
     const end = this.#bounds.to ?? this.#title.duration;
     if (this.#position <= this.#bounds.from && this.#scale < 0) return undefined;
     if (this.#position >= end && this.#scale > 0) return undefined;
-    const isBeyond = (position: Seconds): boolean => (position - last.frame.position) * this.#scale > 0;
-    const frame = isBeyond(this.#position) ? await this.#keyframeNear(last.frame, wait) : undefined;
-    if (!frame || !isBeyond(frame.position) || frame.position >= end) return last;
-    if (frame.extent.version === last.frame.extent.version) {
-      this.#bytesPerSecond = Math.max(1, (frame.offset - last.frame.offset) / (frame.position - last.frame.position));
+    const isBeyond = (position: Seconds, other: Seconds): boolean => (position - other) * this.#scale > 0;
+    if (!this.#upcoming && isBeyond(this.#position, last.frame.position)) {
+      const frame = await this.#keyframeNear(last.frame, wait);
+      if (frame && isBeyond(frame.position, last.frame.position) && frame.position < end) {
+        this.#upcoming = frame;
+        this.#bytesPerSecond = (frame.offset - last.frame.offset) / (frame.position - last.frame.position);
+      } else this.#bytesPerSecond *= 2;
     }
-    return this.#show(frame, wait);
+    const frame = this.#upcoming;
+    if (!frame || isBeyond(frame.position, this.#position + (this.#scale * STILL_TIME) / SECOND)) return last;
+    const still = await this.#show(frame, wait);
+    this.#upcoming = undefined;
+    return still;
   }
 
   /** The first keyframe after a guess at the position's place. The next guess makes up for this one's error. */
@@ -92,7 +101,7 @@ export class Winding {
     const mean = title.bytesPerSecondOf(extent);
     const guess =
       extent.duration === undefined
-        ? last.offset + (this.#position - last.position) * Math.min(this.#bytesPerSecond ?? mean, 4 * mean)
+        ? last.offset + (this.#position - last.position) * Math.min(this.#bytesPerSecond, 8 * mean)
         : extent.from;
     const offset = Math.floor(Math.min(Math.max(guess, extent.from), extent.to));
     let found: Frame | undefined;

@@ -197,7 +197,7 @@ export class Reading {
     const finding = new AbortController();
     const { signal } = finding;
     this.#next = finding;
-    const find = () => this.title.after(this.#extent, { deadline, signal });
+    const find = () => this.title.after(this.#extent, { deadline, signal, patient: this.#options.isStream });
     try {
       const next = await (this.#options.isStream ? patiently(this.title.cache.now, signal, find) : find());
       this.#next = next ? "unknown" : "none";

@@ -20,6 +20,8 @@ export interface Wait {
   /** When the answer is needed, on the cache's clock. */
   readonly deadline: Seconds;
   readonly signal: AbortSignal;
+  /** It is for a playing stream, which goes before new sessions and waits through an outage. */
+  readonly patient?: boolean;
 }
 
 /** A playlist as a list of extents. */

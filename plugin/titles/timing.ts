@@ -2,7 +2,7 @@
 import { MILLISECOND, stepBetween, type Ticks } from "../../adapters/mpegts/clock.ts";
 import { type Format, withPmt } from "../../adapters/mpegts/format.ts";
 import type { Bytes } from "../../adapters/mpegts/framing.ts";
-import { pidOf } from "../../adapters/mpegts/packet.ts";
+import { pidOf, SYNC_BYTE } from "../../adapters/mpegts/packet.ts";
 import { stampsOf } from "../../adapters/mpegts/pes.ts";
 import { parsePmt } from "../../adapters/mpegts/psi.ts";
 import { pmtVersionAt, type Scan, scanPackets } from "../../adapters/mpegts/scan.ts";
@@ -132,7 +132,13 @@ export class Timing {
   /** Takes the packets that start in the carry, as copies. Returns where the new block's own packets start. */
   #stitch(chunk: Uint8Array, from: number, to: number, block: number): number {
     const carried = this.#carry.length;
-    const lookedAt = Math.min(to, from + (SYNC_RUN + 1) * this.#format.stride);
+    const { stride } = this.#format;
+    const next = from + stride - carried;
+    // The copy lives as long as its run, so it is no longer than it takes to be sure of the sync.
+    const lookedAt = Math.min(
+      to,
+      this.#synced && next >= from && chunk[next] === SYNC_BYTE ? next + 1 : from + (SYNC_RUN + 1) * stride,
+    );
     const bytes = Buffer.concat([this.#carry, chunk.subarray(from, lookedAt)]);
     const input = { bytes, from: 0, to: bytes.length, synced: this.#synced, startsBefore: carried };
     const whence = { ...(this.#carriedFrom as Whence), block };

@@ -17,6 +17,8 @@ import type { Extent, Source, Wait } from "./source.ts";
 export interface TitleOptions extends SurveyOptions {
   readonly maxVariantBitrate?: number;
   readonly schedule?: Schedule;
+  /** Play is about to begin at the title's first byte. */
+  readonly startsAtHead?: boolean;
 }
 
 export interface Title {
@@ -86,13 +88,23 @@ const wholeOf = (version: Version, from = 0): Extent => ({
   discontinuous: false,
 });
 
-async function probeFile(cache: Cache, extent: Extent, options: SurveyOptions, deadline: Seconds) {
+/** Has the first seconds fetched while the tail is probed, which saves a start one round trip. */
+function fetchAhead(cache: Cache, { version, to }: Extent, probed: number, deadline: Seconds): void {
+  const offset = Math.ceil(probed / cache.blockBytes) * cache.blockBytes;
+  if (offset >= to || !cache.spare.hasRoom) return;
+  const pin = cache.spare.pin(version, offset, deadline, true);
+  if (pin.block || pin.error) pin.release();
+  else pin.onSettled(() => pin.release());
+}
+
+async function probeFile(cache: Cache, extent: Extent, options: TitleOptions, deadline: Seconds) {
   if (isPlaylist(await cache.read(extent.version, 0, Math.min(extent.to, 1024), { deadline }))) return "playlist";
   const { format, nullShare, points, frames, to } = await probeHead(cache, extent, options, deadline);
   const sample = (share: number) => probeClock(cache, extent, format, Math.floor(extent.to * share), deadline);
   const outlineWith = (samples: (typeof points)[]) => outlineOf([points, ...samples], format, extent.to);
   let outline = outlineWith([]);
   if (to < extent.to && format.clock.kind !== "bitrate") {
+    if (options.startsAtHead) fetchAhead(cache, extent, to, deadline);
     // Head and tail agree on a constant rate, or else two more samples show whether the clock breaks between them.
     const tail = sample(1);
     if (steadyPace(points)) outline = outlineWith([await tail]);
@@ -198,7 +210,7 @@ export async function openTitle(cache: Cache, key: string, options: TitleOptions
   const version = await cache.open(key, { ...wait, want: { from: 0, to: FIRST_PROBE_BYTES }, staleIfError: true });
   const extent = wholeOf(version);
   const { schedule } = options;
-  const asked = schedule ? { bitrate: meanRateOf(schedule), ignoresClock: true } : options;
+  const asked = schedule ? { ...options, bitrate: meanRateOf(schedule), ignoresClock: true } : options;
   const found = await fileFindings.of(version, [extent.to, options.program, asked.bitrate, asked.ignoresClock], () =>
     probeFile(cache, extent, asked, wait.deadline),
   );

@@ -1,0 +1,219 @@
+import { describe, expect, test } from "vitest";
+import { SECOND, stepBetween } from "../../../adapters/mpegts/clock.ts";
+import { NULL_PID, PACKET_BYTES, pidOf } from "../../../adapters/mpegts/packet.ts";
+import { startDeck } from "../../support/deck.ts";
+import { errorsIn, faultsOf, packetsIn, pcrsIn } from "../../support/soundness.ts";
+import { framesIn, synthetic } from "../../support/synthetic.ts";
+
+const film = synthetic({ bitrate: 800_000, duration: 60, gop: 24 });
+const pictures = (bytes) => framesIn(bytes).filter(({ kind }) => kind !== "A");
+const names = (frames) => frames.map(({ kind, frame }) => `${kind}${frame}`);
+const pidsIn = (bytes) => new Set(packetsIn(bytes).map((at) => pidOf(bytes, at)));
+const types = (deck) => deck.events.map(({ type }) => type);
+
+/** The title as a set-top box without the key sees it. */
+function scrambled(title) {
+  const bytes = Buffer.from(title);
+  for (const at of packetsIn(bytes)) if (pidOf(bytes, at) >> 1 === 0x80 && bytes[at + 3] & 0x10) bytes[at + 3] |= 0x80;
+  return bytes;
+}
+
+describe("pause", () => {
+  test("keeps PAT, PMT and PCR flowing, and resuming loses and repeats nothing", async () => {
+    const title = synthetic({ bitrate: 800_000, duration: 6 });
+    const deck = await startDeck({ title });
+    const output = await deck.play({ title: "title" });
+    await deck.run(2);
+    await output.session.pause();
+    const { position } = output.session;
+    await deck.run(0.5);
+    const before = output.bytes().length;
+    await deck.run(10);
+    expect(pidsIn(output.bytes().subarray(before))).toEqual(new Set([0, 0x1000, 0x100, NULL_PID]));
+    expect(framesIn(output.bytes().subarray(before))).toEqual([]);
+    expect(output.session.toJSON()).toMatchObject({ state: "paused", position });
+    await output.session.resume();
+    const { bytes, playedSeconds } = await output.toEnd();
+    for (const isAudio of [true, false]) {
+      const ofKind = (frames) => names(frames.filter(({ kind }) => (kind === "A") === isAudio));
+      expect(ofKind(framesIn(bytes))).toEqual(ofKind(framesIn(title)));
+    }
+    expect(faultsOf(output, [title])).toEqual([]);
+    expect(playedSeconds).toBeCloseTo(6.3, 0);
+  });
+
+  test("ends the session at its time limit", async () => {
+    const deck = await startDeck({ film }, { maxPause: 5 });
+    const { session } = await deck.play({ title: "film" });
+    await deck.run(1);
+    await session.pause();
+    await deck.run(4.5);
+    expect(session.state).toBe("paused");
+    await deck.run(1);
+    expect(session.endReason).toBe("pause-timeout");
+    await expect(session.resume()).rejects.toMatchObject({ code: "session-over" });
+  });
+
+  test("of a silent session sends nothing, and resuming tells the first RTP packet after it", async () => {
+    const deck = await startDeck({ film });
+    const { session, datagrams } = await deck.play(
+      { title: "film", destination: "rtp://127.0.0.1:9", joins: "flag" },
+      { silent: true, hold: true },
+    );
+    for (const position of [0, 30]) {
+      await deck.run(0.5);
+      const count = datagrams.length;
+      await session.seek(position);
+      await deck.run(2);
+      expect(datagrams.length).toBe(count);
+      await session.resume();
+      const { seq, timestamp } = session.rtp;
+      await deck.run(2);
+      expect([datagrams[count].readUInt16BE(2), datagrams[count].readUInt32BE(4)]).toEqual([seq, timestamp]);
+      await session.pause();
+    }
+  });
+});
+
+describe("seek", () => {
+  test("starts with the PAT and the PMT, and then the keyframe", async () => {
+    const deck = await startDeck({ film });
+    const output = await deck.play({ title: "film", start: 10 });
+    expect(output.session.position).toBe(9.6);
+    await deck.run(1);
+    const bytes = output.bytes();
+    expect([pidOf(bytes, 0), pidOf(bytes, PACKET_BYTES)]).toEqual([0, 0x1000]);
+    expect(names(pictures(bytes))[0]).toBe("I240");
+  });
+
+  test("has the new keyframe on its way within 300 ms of the stream's time", async () => {
+    const deck = await startDeck({ film });
+    const output = await deck.play({ title: "film" });
+    for (let n = 1; n < 12; n++) {
+      await deck.run(1 + n / 25);
+      const [count, asked] = [output.datagrams.length, output.times.at(-1)];
+      await output.session.seek(59 - n * 4.5);
+      const frame = Math.round(output.session.position * 25);
+      await deck.run(0.4);
+      const { at } = pictures(output.bytes().subarray(count * 1316)).find((picture) => picture.frame === frame);
+      expect(output.times[count + Math.floor(at / 1316)] - asked).toBeLessThan(0.3);
+    }
+  });
+
+  test("while the origin is down fails, and leaves the stream playing", async () => {
+    const deck = await startDeck({ film }, { sliceSize: 256 << 10 });
+    const { session } = await deck.play({ title: "film" });
+    await deck.run(0.5);
+    deck.origin.fault = () => ({ status: 403 });
+    await expect(session.seek(40)).rejects.toMatchObject({ code: expect.stringMatching(/origin-failed|not-allowed/) });
+    await deck.run(1);
+    expect(session.toJSON()).toMatchObject({ state: "playing", underruns: 0, position: expect.closeTo(1.5, 0) });
+  });
+
+  test("past the end, or to nonsense, is refused", async () => {
+    const deck = await startDeck({ film });
+    const { session } = await deck.play({ title: "film" });
+    await expect(session.seek(61)).rejects.toMatchObject({ code: "position-out-of-range" });
+    await expect(session.seek(Number.NaN)).rejects.toMatchObject({ code: "invalid-request" });
+    await expect(session.setScale(65)).rejects.toMatchObject({ code: "invalid-request" });
+    await expect(deck.play({ title: "film", start: 61 })).rejects.toMatchObject({ code: "position-out-of-range" });
+    expect(deck.playout.list()).toEqual([session]);
+  });
+
+  test("of several at once, the last wins", async () => {
+    const deck = await startDeck({ film });
+    const output = await deck.play({ title: "film" });
+    await Promise.all([50, 20, 39].map((position) => output.session.seek(position)));
+    expect(output.session.position).toBe(38.4);
+    await deck.run(2);
+    expect(faultsOf(output, [film])).toEqual([]);
+    expect(await deck.close()).toBe(0);
+  });
+
+  test("in a scrambled title keeps its clock, and flags the jump", async () => {
+    const deck = await startDeck({ film: scrambled(film) });
+    const output = await deck.play({ title: "film" });
+    await deck.run(1);
+    await output.session.seek(30);
+    await deck.run(1);
+    const flagged = pcrsIn(output.bytes()).filter(({ flagged }) => flagged);
+    expect(flagged.map(({ pcr }) => pcr / SECOND - 10)).toEqual([expect.closeTo(29.76, 0)]);
+    expect(errorsIn(output.bytes())).toEqual({});
+    await expect(output.session.setScale(2)).rejects.toThrow(/cannot-wind.*scrambled/);
+  });
+});
+
+describe("wind", () => {
+  const long = synthetic({ bitrate: 2_000_000, duration: 240, vbr: true });
+
+  test.each([2, 8, 32, -4, -32, 0.5])("at %d shows keyframes at that speed, within the booked rate", async (scale) => {
+    const deck = await startDeck({ long }, { sliceSize: 128 << 10 });
+    const output = await deck.play({ title: "long", start: scale > 0 ? 0 : 230 });
+    await output.session.setScale(scale);
+    const from = output.session.position;
+    await deck.run(1);
+    const before = output.bytes().length;
+    await deck.run(5);
+    const sent = output.bytes().subarray(before);
+    expect(new Set(framesIn(sent).map(({ kind }) => kind))).toEqual(new Set(["I"]));
+    expect((sent.length * 8) / 5).toBeLessThan(output.session.bitrate);
+    expect((output.session.position - from) / (6 * scale)).toBeCloseTo(0.9, 0.4);
+    expect(output.session.scale).toBe(scale);
+    expect(errorsIn(output.bytes(), /^1\.|^2\.3/)).toEqual({});
+  });
+
+  test("fetches little of what it passes over", async () => {
+    const deck = await startDeck({ long }, { sliceSize: 128 << 10 });
+    const output = await deck.play({ title: "long" });
+    await output.session.setScale(64);
+    expect((await output.toEnd()).endReason).toBe("finished");
+    expect(deck.cache.stats().originBytes).toBeLessThan(long.length / 5);
+  });
+
+  test("backwards returns to normal play at the title's start", async () => {
+    const deck = await startDeck({ film });
+    const output = await deck.play({ title: "film", start: 20 });
+    await output.session.setScale(-16);
+    await deck.run(4);
+    expect(output.session.scale).toBe(1);
+    expect(types(deck)).toEqual(["started", "rewound"]);
+    expect(names(pictures(output.bytes())).join()).toContain(names(pictures(film).slice(0, 30)).join());
+  });
+});
+
+describe("an underrun", () => {
+  test("keeps the QAM's session alive, and resumes where it stopped", async () => {
+    const title = synthetic({ bitrate: 2_000_000, duration: 20 });
+    const deck = await startDeck({ title }, { memory: 4 << 20, sliceSize: 64 << 10, readAhead: 2 });
+    const output = await deck.play({ title: "title" });
+    await deck.run(1);
+    let restore;
+    const wait = new Promise((resolve) => {
+      restore = resolve;
+    });
+    deck.origin.fault = () => ({ wait });
+    while (output.session.state === "playing") await deck.run(0.2);
+    await deck.run(3);
+    expect(output.session.toJSON()).toMatchObject({ state: "stalled", underruns: 1, trouble: { at: "origin" } });
+    deck.origin.fault = undefined;
+    restore();
+    const { bytes } = await output.toEnd();
+    expect(names(pictures(bytes))).toEqual(names(pictures(title)));
+    expect(faultsOf(output, [title])).toEqual([]);
+    expect(types(deck)).toEqual(["started", "stalled", "resumed", "ended"]);
+  });
+
+  test("from an event loop that was blocked for too long loses nothing, and makes no flood", async () => {
+    const title = synthetic({ bitrate: 800_000, duration: 12 });
+    const deck = await startDeck({ title });
+    const output = await deck.play({ title: "title" });
+    await deck.run(1);
+    await deck.run(20, 20);
+    const { bytes, underruns } = await output.toEnd();
+    expect(underruns).toBe(1);
+    expect(names(pictures(bytes))).toEqual(names(pictures(title)));
+    expect(errorsIn(bytes)).toEqual({});
+    const pcrs = pcrsIn(bytes);
+    expect(stepBetween(pcrs[0].pcr, pcrs.at(-1).pcr) / SECOND).toBeCloseTo(output.times.at(-1), 1);
+  });
+});
