@@ -50,15 +50,18 @@ const edge = await startServe([
   ...["--slice-size", "1MiB", "--heat", scenario.heat, "--protection", String(scenario.protection)],
 ]);
 
+// Calls come seconds apart, when a kept connection may be closing.
+const api = (method: string, path: string, body?: unknown) => edge.api(method, path, body, { connection: "close" });
+
 async function watch({ startMs, watchMs, title, offset }: Viewing): Promise<number> {
   await sleep(startMs);
   const socket = createSocket("udp4").bind(0, "127.0.0.1");
   await once(socket, "listening");
   const destination = `udp://127.0.0.1:${socket.address().port}`;
-  const { status, body } = await edge.api("POST", "sessions", { title, destination, start: (offset * 8) / BITRATE });
+  const { status, body } = await api("POST", "sessions", { title, destination, start: (offset * 8) / BITRATE });
   if (status !== 201) throw new Error(`A session was refused: ${JSON.stringify(body)}`);
   await sleep(watchMs);
-  const ended = await edge.api("DELETE", `sessions/${body.id}`);
+  const ended = await api("DELETE", `sessions/${body.id}`);
   socket.close();
   return ended.body.sentBytes;
 }
@@ -67,7 +70,8 @@ let sent: number[];
 try {
   sent = await Promise.all(trace.map(watch));
 } finally {
-  await edge.stop("SIGTERM");
+  const { code, stderr } = await edge.stop("SIGTERM");
+  if (code !== 0) console.error(`The edge exited with ${code ?? edge.child.signalCode}: ${stderr}`);
   await origin.close();
 }
 

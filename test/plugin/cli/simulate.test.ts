@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { simulateCommand } from "../../../plugin/cli/simulate.ts";
 import { docExample } from "../../support/docs.ts";
 import { runCli } from "../../support/edge.ts";
 import { scratchFolder } from "../../support/scratch.ts";
@@ -36,11 +37,12 @@ test("several give a table, and a plot with a line for each policy and measure",
   expect(readFileSync(plot, "utf8").match(/<polyline points="\d+,\d+ \d+,\d+"/g)).toHaveLength(4);
 });
 
-test.concurrent.each([
-  [["--memory", "1GiB"], 2, /either a trace, or both --titles and --viewers/],
-  [[...SMALL_DAY, "--memory", "64"], 2, /--memory must hold/],
-  [[...SMALL_DAY, "--memory", "1GiB", "--warm-up", "90000"], 2, /shorter --warm-up/],
-  [["no-such-trace.csv", "--memory", "1GiB"], 1, /cannot read no-such-trace.csv/],
-])("%j exits with %i, and says why", async (args, code, cause) => {
-  expect(await simulate(...args)).toMatchObject({ code, stdout: "", stderr: expect.stringMatching(cause) });
+test.each([
+  [["--memory", "1GiB"], /^invalid-option: give either a trace, or both --titles and --viewers/],
+  [[...SMALL_DAY, "--memory", "64"], /^invalid-option: --memory must hold/],
+  [[...SMALL_DAY, "--memory", "1GiB", "--heat", "hot"], /^invalid-option: heat.*audience/],
+  [[...SMALL_DAY, "--memory", "1GiB", "--warm-up", "90000"], /^invalid-option: .*shorter --warm-up/],
+  [["no-such-trace.csv", "--memory", "1GiB"], /^invalid-trace: cannot read no-such-trace.csv/],
+])("%j is refused with its cause", async (args, cause) => {
+  await expect(simulateCommand().parseAsync(args, { from: "user" })).rejects.toThrow(cause);
 });
