@@ -16,7 +16,7 @@ import { target } from "./sender/report.ts";
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const SIZES = { "64 KiB": 64 << 10, "2 MiB": 2 << 20 };
 const FILM_BYTES = 256 << 20;
-const MEMORY_MIB = 2048;
+const MEMORY_MIB = 1024;
 const { values: flags } = parseArgs({
   options: {
     seconds: { type: "string", default: "3" },
@@ -29,6 +29,11 @@ const { values: flags } = parseArgs({
 
 const folder = mkdtempSync("/dev/shm/slicecast-");
 const children = [];
+process.on("exit", () => {
+  for (const child of children) child.kill();
+  rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+});
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
 chmodSync(folder, 0o755);
 writeFileSync(`${folder}/film.ts`, Buffer.alloc(FILM_BYTES, randomBytes(1 << 20)));
 for (const size of Object.values(SIZES)) writeFileSync(`${folder}/${size}`, randomBytes(size));
@@ -59,8 +64,11 @@ async function start(core: number, command: (address: string) => string[]) {
   for (;;) {
     const film = await fetch(`${url}/film.ts`).catch(() => undefined);
     if (child.exitCode !== null) throw new Error(`${child.spawnargs.join(" ")} exited with ${child.exitCode}`);
-    // Reading the film is what caches it.
-    if (film?.ok) return (await film.body.pipeTo(new WritableStream()), { url, pid: child.pid });
+    if (film?.ok) {
+      // Reading the film is what caches it.
+      await film.body.pipeTo(new WritableStream());
+      return { url, pid: child.pid };
+    }
     await sleep(100);
   }
 }
@@ -135,10 +143,13 @@ try {
   const names = ["nginx", ...flags.servers.split(",")];
   const servers = [];
   for (const name of names) servers.push(await start(0, commands(origin.url)[name]));
+  // An edge faults its arena in as it starts, which is no part of serving.
+  const spent = () => servers.reduce((sum, { pid }) => sum + cpuSeconds(pid), 0);
+  for (let before = -1; spent() - before > 0.03; await sleep(500)) before = spent();
 
   for (const load of flags.loads.split(",")) {
     for (const [label, size] of Object.entries(SIZES)) {
-      // The compiler warms up, and the arena's pages are faulted in.
+      // The compiler warms up.
       for (const server of servers.filter((_, n) => !names[n].startsWith("nginx")))
         await measure(server, load, size, "1");
       const runs = servers.map(() => []);
@@ -157,5 +168,4 @@ try {
   }
 } finally {
   await Promise.all(children.map((child) => child.kill() && once(child, "exit")));
-  rmSync(folder, { recursive: true, force: true });
 }
