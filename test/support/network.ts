@@ -9,7 +9,7 @@ export const QAM = { v4: "10.77.0.2", v6: "fd77::2" };
 export const NETWORKS = ["10.77.0.0/16", "fd77::/64"];
 /** On the link, but nothing answers ARP for it. */
 export const DEAD_HOST = "10.77.0.99";
-/** UDP from this port up is counted and dropped as it comes in, which costs the sender almost nothing. */
+/** UDP from this port up is counted and dropped as it comes in, which costs the sender almost nothing. Ephemeral ports lie below. */
 export const FIRST_DROPPED_PORT = 10_000;
 /** Further addresses of the QAM's namespace, 32,000 of them. */
 export const qamHost = (n: number) => `10.77.${128 + Math.floor(n / 250)}.${1 + (n % 250)}`;
@@ -61,6 +61,7 @@ export function createNetwork() {
     ip link set lan up`;
   sender.sh(`ip link add lan type veth peer name lan netns ${qam.name} ${configure(SENDER)}`);
   qam.sh(`${configure(QAM)}
+    echo 2000 4999 > /proc/sys/net/ipv4/ip_local_port_range
     ip route add local 10.77.128.0/17 dev lo
     nft 'table netdev qam { counter arrived {}; chain in { type filter hook ingress device lan priority 0;
       meta protocol ip meta l4proto udp counter name arrived; udp dport >= ${FIRST_DROPPED_PORT} drop; }; }'`);

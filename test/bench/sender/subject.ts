@@ -18,6 +18,7 @@ export async function open(options: EdgeOptions) {
 export const warm = (titles: string[]) => load.warm(edge, titles);
 export const measure = (seconds: number) => load.measure(edge, seconds);
 export const ceiling = load.ceilingGbpsPerCore;
+export const leastBuffered = () => Math.min(...sessions.map((session) => session.bufferedSeconds));
 export const stats = () => edge.stats();
 export const memory = () => process.memoryUsage();
 
