@@ -1,7 +1,10 @@
 import { z } from "zod";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { SECOND } from "../../adapters/mpegts/clock.ts";
-import { PACKET_BYTES } from "../../adapters/mpegts/packet.ts";
+import type { Format } from "../../adapters/mpegts/format.ts";
+import { PACKET_BYTES, PAT_PID, pidOf } from "../../adapters/mpegts/packet.ts";
+import { writePat, writePmt } from "../../adapters/mpegts/psi.ts";
+import { sectionPackets } from "../../adapters/mpegts/sections.ts";
 import { keyOfTitle } from "../../adapters/origins/keys.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Cache } from "../cache/cache.ts";
@@ -19,9 +22,21 @@ const DUE_IN: Seconds = 10;
 /** It may reach a live title's end, where it takes what there is. */
 const PATIENCE_MS = 5000;
 
+/** mux.js plays a PAT's first entry, which in broadcasts and camera files is the network table. So this PAT has only one. */
+function tablesOf({ programs: [main] }: Format): Buffer {
+  if (!main) return Buffer.alloc(0);
+  const pat = writePat({
+    transportStreamId: 1,
+    version: 0,
+    programs: [{ number: main.pmt.number, pmtPid: main.pmtPid }],
+  });
+  return Buffer.concat([sectionPackets(PAT_PID, pat), sectionPackets(main.pmtPid, writePmt(main.pmt))]);
+}
+
 /** The title is opened anew, so that a preview cannot disturb the session's own reading. */
 async function clipOf(cache: Cache, session: Session, left: AbortSignal): Promise<Uint8Array<ArrayBuffer>> {
-  const signal = AbortSignal.any([left, AbortSignal.timeout(PATIENCE_MS)]);
+  const timeout = AbortSignal.timeout(PATIENCE_MS);
+  const signal = AbortSignal.any([left, timeout]);
   const wait = { deadline: cache.now() + DUE_IN, signal };
   const clip = new Uint8Array(MAX_CLIP_BYTES);
   let [length, ticks] = [0, 0];
@@ -30,17 +45,23 @@ async function clipOf(cache: Cache, session: Session, left: AbortSignal): Promis
     // Each opening of a live playlist counts positions from its own first segment.
     const atLiveEdge = title.isLive && title.ruler.kind === "playlist";
     const from = atLiveEdge ? title.start : await findKeyframe(title, session.position, wait);
+    const tables = tablesOf(from.format);
+    clip.set(tables);
+    length = tables.length;
     await readSpans(title, from, { ahead: 1, signal }, (span) => {
-      for (let n = 0; n < span.count; n++, length += PACKET_BYTES) {
+      for (let n = 0; n < span.count; n++) {
         if (length + PACKET_BYTES > clip.length || ticks >= CLIP_SECONDS * SECOND) return true;
-        clip.set(span.packet(n), length);
         ticks += (span.end - span.start) / span.count;
+        const packet = span.packet(n);
+        if (pidOf(packet, 0) === PAT_PID) continue;
+        clip.set(packet, length);
+        length += PACKET_BYTES;
       }
       return false;
     });
   } catch (error) {
-    if (!signal.aborted) throw error;
-    if (length === 0) throw new SlicecastError("origin-failed", "The origin is too slow for a preview.");
+    if (!timeout.aborted && !left.aborted) throw error;
+    if (ticks === 0) throw new SlicecastError("origin-failed", "The origin is too slow for a preview.");
   }
   return clip.subarray(0, length);
 }

@@ -52,6 +52,8 @@ export async function showPreview(video: HTMLVideoElement, clip: Uint8Array): Pr
     if (source.readyState !== "open") throw new Error("This browser cannot decode the title at this position.");
   }
   source.endOfStream();
-  if (video.buffered.length > 0) video.currentTime = video.buffered.start(0);
+  if (video.buffered.length === 0)
+    throw new Error("A browser can start only at an IDR picture, and there is none here.");
+  video.currentTime = video.buffered.start(0);
   video.hidden = false;
 }

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { PACKET_BYTES, PAT_PID, pidOf } from "../../../adapters/mpegts/packet.ts";
 import { analyse } from "../../../plugin/analysis/analyser.ts";
 import { mediaPlaylist } from "../../support/hls.ts";
 import { scratchFolder } from "../../support/scratch.ts";
@@ -34,6 +35,8 @@ test.each(["long.ts", "long.m3u8"])(
     const get = (id, bearer = token) =>
       fetch(`${url}/_slicecast/sessions/${id}/clip`, { headers: { authorization: `Bearer ${bearer}` } });
     const clip = new Uint8Array(await (await get(session.id)).arrayBuffer());
+    const pids = Array.from({ length: clip.length / PACKET_BYTES }, (_, n) => pidOf(clip, n * PACKET_BYTES));
+    expect([pids[1], pids.lastIndexOf(PAT_PID)]).toEqual([0x1000, 0]);
     const [first] = framesIn(clip);
     expect(first.kind).toBe("I");
     expect(Math.abs(first.frame / 25 - session.position)).toBeLessThan(1.5);
