@@ -247,11 +247,13 @@ export class Fills implements FillOwner {
   /** Claims the run of waiting blocks round this one, and what spare memory buys after it. Returns the first. */
   #gather(fill: Fill, want: Want): CachedBlock {
     const most = this.link.gauge.fillBlocks(this.blockBytes);
-    const run = want.stretch(most);
+    // When many start or run low at once, each gets its next second before any gets more.
+    const { queued, nextDeadline, gauge } = this.link;
+    const rush = queued > gauge.connections && nextDeadline <= this.#now() + LOW_WATER;
+    const run = want.stretch(most, rush ? want.deadline + LOW_WATER : Number.POSITIVE_INFINITY);
     for (const { block } of run) this.#claim(fill, block);
     const [first, last] = [run[0] as Want, run.at(-1) as Want];
-    // Bytes that nobody needs yet wait while a stream is about to run dry.
-    if (!last.ahead || this.link.nextDeadline < this.#now() + LOW_WATER / 2) return first.block;
+    if (!last.ahead || rush) return first.block;
     const end = last.block.index + 1 + Math.min(most - fill.claimed.size, this.prefetchShare());
     // Whether the next slice is fetched is for the reader's own window to say.
     for (let index = last.block.index + 1; index < end && index % this.#store.blocksPerSlice > 0; index++) {

@@ -8,11 +8,16 @@ export const MAX_ADVISED_READ_AHEAD: Seconds = 30;
 const FILL_TIME: Seconds = 0.25;
 /** Blocks that come quicker than this call for no extra read-ahead. */
 const QUICK: Seconds = 0.5;
+const SHORTEST_ROUND_TRIP: Seconds = 1e-5;
 const LONGEST_ROUND_TRIP: Seconds = 1;
+/** A longer wait is more often a queue, which more connections would only lengthen, than a longer way. */
+const ROUND_TRIP_DOUBLING: Seconds = 30;
 const SLOWNESS_HALF_LIFE: Seconds = 60;
 const BEST_RATE_HALF_LIFE: Seconds = 10;
 /** The weight of a new sample in the running means. */
 const GAIN = 1 / 16;
+/** Below this share of their best rate, connections are in each other's way. */
+const CROWDED = 2 / 3;
 
 /** The highest recent value: it halves with time until a higher one comes. */
 class Peak {
@@ -42,6 +47,7 @@ export class Gauge {
   #seconds: Seconds = 0;
   #extraConnections = 0;
   readonly #bestRate = new Peak(BEST_RATE_HALF_LIFE);
+  readonly #quickness = new Peak(ROUND_TRIP_DOUBLING);
   readonly #slowness = new Peak(SLOWNESS_HALF_LIFE);
 
   /** Of one connection, in bytes a second; 0 until it is known. */
@@ -51,7 +57,7 @@ export class Gauge {
 
   /** A request idles its connection for a round trip, so each millisecond of that earns one more. */
   get connections(): number {
-    return Math.min(MAX_CONNECTIONS, MIN_CONNECTIONS + Math.floor(this.roundTrip * 1000) + this.#extraConnections);
+    return Math.min(MAX_CONNECTIONS, MIN_CONNECTIONS + Math.floor(this.roundTrip * 1000 + this.#extraConnections));
   }
 
   /** Where a connection is slow, fills are short, and one stream's blocks come over several at once. */
@@ -66,11 +72,9 @@ export class Gauge {
     return slowness < QUICK ? 0 : Math.min(MAX_ADVISED_READ_AHEAD, 4 * slowness);
   }
 
-  answered(seconds: Seconds): void {
-    const wait = Math.min(seconds, LONGEST_ROUND_TRIP);
-    // It rises slowly, since a long wait is more often a queue than a longer way.
-    const rise = (Math.min(wait, 2 * this.roundTrip) - this.roundTrip) * GAIN;
-    this.roundTrip = this.roundTrip === 0 || wait < this.roundTrip ? wait : this.roundTrip + rise;
+  answered(wait: Seconds, now: Seconds): void {
+    this.#quickness.note(1 / Math.max(SHORTEST_ROUND_TRIP, Math.min(LONGEST_ROUND_TRIP, wait)), now);
+    this.roundTrip = 1 / this.#quickness.at(now);
   }
 
   /** A block came this long after it was first asked for, retries included. */
@@ -79,14 +83,16 @@ export class Gauge {
   }
 
   /**
-   * While fills wait, connections are added for as long as each keeps half of its best rate. That holds where loss or
+   * While fills wait, connections are added for as long as each keeps most of its best rate. That holds where loss or
    * the origin limits each one. On a full link it does not, and more would only take from the urgent fills.
    */
   transferred(bytes: number, seconds: Seconds, backlog: boolean, now: Seconds): void {
     this.#bytes += (bytes - this.#bytes) * GAIN;
     this.#seconds += (seconds - this.#seconds) * GAIN;
     this.#bestRate.note(this.rate, now);
-    const step = this.rate < this.#bestRate.at(now) / 2 ? -1 : backlog && seconds > FILL_TIME / 4 ? 1 : 0;
+    const crowded = this.rate < CROWDED * this.#bestRate.at(now);
+    // The effect of a step shows only a fill later, so the way up is the slower one.
+    const step = crowded ? -1 : backlog && seconds > FILL_TIME / 4 ? 0.25 : 0;
     this.#extraConnections = Math.max(0, Math.min(MAX_CONNECTIONS, this.#extraConnections + step));
   }
 }

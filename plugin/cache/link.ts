@@ -133,7 +133,7 @@ export class Link {
     const watched: Sink = {
       space: () => sink.space(),
       head: (head) => {
-        this.gauge.answered(monotonic() - startedAt);
+        this.gauge.answered(monotonic() - startedAt, this.#now());
         exchange.slowTicks = exchange.silentTicks = 0;
         this.#answered();
         this.#mirrors.answered(request.mirror);

@@ -28,8 +28,8 @@ export class Want extends Errand {
     this.#fills.start(this);
   }
 
-  /** Itself and the neighbours that wait too, in order, at most `most` of them: one request brings them all. */
-  stretch(most: number): Want[] {
+  /** Itself and its waiting neighbours that are due by then, in order and at most `most`: one request brings them all. */
+  stretch(most: number, dueBy: Seconds): Want[] {
     const run: Want[] = [this];
     for (let step = -1; run.length < most; step--) {
       const before = this.#neighbour(step);
@@ -39,7 +39,7 @@ export class Want extends Errand {
     }
     for (let step = 1; run.length < most; step++) {
       const after = this.#neighbour(step);
-      if (!after) break;
+      if (!after || after.deadline > dueBy) break;
       run.push(after);
     }
     return run;

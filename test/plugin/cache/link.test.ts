@@ -16,7 +16,13 @@ async function scripted() {
         "cache-control": "max-age=9999",
       };
       const answer = (status = 206) => resolve(new Response(Buffer.alloc(last + 1 - from), { status, headers }));
-      asked.push({ name: new URL(request.url).pathname.slice(1), block: from / 1024, signal: request.signal, answer });
+      asked.push({
+        name: new URL(request.url).pathname.slice(1),
+        block: from / 1024,
+        blocks: (last + 1 - from) / 1024,
+        signal: request.signal,
+        answer,
+      });
     });
   const { cache, open } = cacheOf(origin, { sliceSize: 1024, memory: 1 << 20 });
   const pass = (seconds = 0) => vi.advanceTimersByTimeAsync(seconds * 1000);
@@ -45,6 +51,14 @@ test("fills start earliest deadline first, and a new session waits behind a stre
   await pass();
   const order = asked.slice(MIN_CONNECTIONS).map(({ name, block }) => `${name} ${block}`);
   expect(order).toEqual(["film 20", "new 0", "film 30", "film 10"]);
+});
+
+test("when many streams start at once, each gets its first second before any gets its whole window", async () => {
+  const { asked, pass, pin } = await scripted();
+  for (let stream = 1; stream <= 40; stream++)
+    for (let block = 0; block < 8; block++) pin(10 * stream + block, 0.6 * block);
+  await pass();
+  expect(asked.map(({ blocks }) => blocks)).toEqual(Array(MIN_CONNECTIONS).fill(2));
 });
 
 test("a fill that nobody waits for any more is never started, nor tried again", async () => {
@@ -116,9 +130,10 @@ test("a dead origin gets few requests, and every stream resumes within a second 
 /** Runs the gauge against a link on which `rateOf(connections)` is what each connection carries. */
 function settle(roundTrip, rateOf) {
   const gauge = new Gauge();
-  gauge.answered(roundTrip);
+  gauge.answered(roundTrip, 0);
   gauge.transferred(BLOCK, BLOCK / rateOf(1), false, 0);
-  for (let fill = 0; fill < 500; fill++) gauge.transferred(BLOCK, BLOCK / rateOf(gauge.connections), true, fill / 500);
+  for (let fill = 0; fill < 1000; fill++)
+    gauge.transferred(BLOCK, BLOCK / rateOf(gauge.connections), true, fill / 1000);
   return gauge;
 }
 
@@ -133,9 +148,10 @@ test("on a full link no connections are added, and on a quick one fills are long
   expect([quick.connections, quick.fillBlocks(BLOCK), quick.advisedReadAhead(1)]).toEqual([MIN_CONNECTIONS, 8, 0]);
 });
 
-test("a long round trip earns more connections, and advised read-ahead follows slowness up and down", () => {
-  const gauge = settle(0.1, () => 100e6);
-  expect(gauge.connections).toBe(MIN_CONNECTIONS + 100);
+test("a long round trip earns more connections, a queue does not, and advised read-ahead follows slowness up and down", () => {
+  const gauge = settle(0.125, () => 100e6);
+  gauge.answered(0.9, 0);
+  expect(gauge.connections).toBe(MIN_CONNECTIONS + 125);
   gauge.delivered(2, 10);
   expect([10, 70, 300].map((now) => gauge.advisedReadAhead(now))).toEqual([8, 4, 0]);
 });
