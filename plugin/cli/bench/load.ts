@@ -17,7 +17,7 @@ export interface Started {
 
 export interface Measured {
   readonly seconds: Seconds;
-  /** Of transport stream bytes. */
+  /** Of UDP payload. */
   readonly gbps: number;
   readonly cores: Usage;
   readonly gbpsPerCore: number;

@@ -13,6 +13,8 @@ const MAIN = fileURLToPath(new URL("../../../dist/plugin/cli/main.js", import.me
 /** Longer than all that the edge does between two requests, so that they come in distinct rounds. */
 const ORIGIN_DELAY = 0.4;
 const FILM_SECONDS = 7200;
+/** While a seek waits, the old position plays on and fetches from below this. */
+const OLD_POSITION_BYTES = 64 << 20;
 
 function percentiles(what: string, seconds: number[]) {
   const at = (share: number) => seconds.toSorted((a, b) => a - b)[Math.ceil(share * seconds.length) - 1] * 1000;
@@ -71,15 +73,28 @@ export async function latency() {
     target("the slowest seek on a hit, in ms", Math.max(...waits) * 1000, "at most", 300);
 
     // Of a miss, what counts is how many answers the viewer waited for, one after another.
-    origin.fault = () => ({ wait: ORIGIN_DELAY * 1000 });
-    const rounds = (step) => Math.floor(waited(step) / ORIGIN_DELAY);
+    const requests: { name: string; from: number; at: number }[] = [];
+    origin.fault = ({ name, from }) => {
+      requests.push({ name, from, at: monotonic() });
+      return { wait: ORIGIN_DELAY * 1000 };
+    };
+    /** The longest chain of a title's requests within a step, each made after the one before was answered. */
+    function rounds(title: string, { asked, shown }, leastOffset: number) {
+      let [count, answered] = [0, asked];
+      for (const { name, from, at } of requests) {
+        if (name !== title || from < leastOffset || at < answered || at + ORIGIN_DELAY > shown) continue;
+        [count, answered] = [count + 1, at + ORIGIN_DELAY];
+      }
+      return count;
+    }
     for (const [kind, most] of Object.entries({ CBR: 3, VBR: 6 })) {
       const views = positions(4, FILM_SECONDS - 60).map((position, seed) => {
         origin.set(`${kind}-${seed}.ts`, new SyntheticTitle({ duration: FILM_SECONDS, vbr: kind === "VBR", seed }));
         return view(`${kind}-${seed}.ts`, [position]);
       });
       const steps = await Promise.all(views);
-      const worst = (step: number) => Math.max(...steps.map((view) => rounds(view[step])));
+      const worst = (step: number) =>
+        Math.max(...steps.map((view, seed) => rounds(`${kind}-${seed}.ts`, view[step], step * OLD_POSITION_BYTES)));
       target(`sequential origin requests to start a ${kind} miss`, worst(0), "at most", 3);
       target(`sequential origin requests to seek in a ${kind} miss`, worst(1), "at most", most);
     }

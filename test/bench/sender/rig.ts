@@ -111,7 +111,6 @@ export async function createRig(flags: Partial<Load>) {
     const [early] = await subject.stop();
     if (early) throw new Error(`A stream ended before its time: ${early}`);
     const { playout: after } = await subject.stats();
-    const rtpBytes = load.rtp ? 12 * (after.sentDatagrams - before.sentDatagrams) : 0;
     return {
       ...measured,
       load,
@@ -123,8 +122,7 @@ export async function createRig(flags: Partial<Load>) {
       // These three count from the first request to the last stop.
       underruns: after.underruns - before.underruns,
       droppedDatagrams: after.droppedDatagrams - before.droppedDatagrams,
-      missingBytes:
-        after.sentBytes - before.sentBytes + rtpBytes - (network.counted().payloadBytes - counted.payloadBytes),
+      missingBytes: after.sentBytes - before.sentBytes - (network.counted().payloadBytes - counted.payloadBytes),
       /** Call it before the next run, which may segment elsewhere. */
       ceiling: () => subject.ceiling({ host: qamHost(0), port: FIRST_DROPPED_PORT }, measured.datagramsPerMessage, 3),
     };
