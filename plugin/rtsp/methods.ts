@@ -34,11 +34,11 @@ const METHODS: Record<string, Method> = {
   },
 
   PLAY: inSession(async ({ headers }, { options: { track, endsByBye } }, steering) => {
-    const first = await steering.play(parseRange(headers.get("range")), parseScale(headers.get("scale")));
+    const { start, first } = await steering.play(parseRange(headers.get("range")), parseScale(headers.get("scale")));
     return {
       fields: {
         // A keyframe is sent ahead of its time, so what follows a seek lasts longer than the range. GStreamer would cut it.
-        Range: formatRange(steering.position, endsByBye ? steering.until : steering.end),
+        Range: formatRange(start, endsByBye ? steering.until : steering.end),
         Scale: steering.stream.scale.toFixed(6),
         "RTP-Info": track && first && `url=${track};seq=${first.seq};rtptime=${first.timestamp}`,
       },

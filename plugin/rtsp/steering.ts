@@ -60,8 +60,8 @@ export class Steering extends EventEmitter<{ event: [SessionEvent] }> {
     return { ssrc: this.#ssrc, ...this.stream.rtpNow() };
   }
 
-  /** Gives the first packet of the new play, where that is known exactly. */
-  async play({ from, to }: Range, scale: number): Promise<Session["rtp"] | undefined> {
+  /** Gives where the new play starts, and its first packet where that is known exactly. */
+  async play({ from, to }: Range, scale: number): Promise<{ start: Seconds; first?: Session["rtp"] }> {
     if (this.over) {
       if (this.stream.endReason !== "finished" || (from === undefined && scale > 0))
         throw new Refusal(455, "The stream has ended.");
@@ -84,10 +84,11 @@ export class Steering extends EventEmitter<{ event: [SessionEvent] }> {
       if (breaks) await stream.resume();
       throw error;
     }
+    const start = this.position;
     await stream.resume();
     this.#hasPlayed = true;
     this.until = to !== undefined && to > ROUNDING && to < sum(this.#itemDurations) - ROUNDING ? to : undefined;
-    return isExact && !this.over ? stream.rtp : undefined;
+    return { start, first: isExact && !this.over ? stream.rtp : undefined };
   }
 
   async pause(): Promise<void> {

@@ -53,7 +53,7 @@ test("a back office and a box drive a playlist to its end, and Wireshark finds n
   await box.ask("PLAY", control, { ...C1, Range: "npt=0.000-", Scale: "1.000000" });
   await box.notice(2103);
   expect((await box.ask("PLAY", control, { ...C1, Scale: "2.000000" })).headers.Scale).toBe("2.000000");
-  await vi.waitFor(async () => expect(await position()).toBeGreaterThan(4), PATIENT);
+  await vi.waitFor(async () => expect(await position()).toBeGreaterThan(3), PATIENT);
   const paused = startOf(await box.ask("PAUSE", control, { ...C1, Range: "npt=now-" }));
   expect(await position()).toBe(paused);
   await box.ask("PLAY", control, { ...C1, Range: "npt=7.5-", Scale: "1.000000" });

@@ -33,7 +33,7 @@ const ffmpeg = (flags) =>
 const gstreamer = (...args) => picturesFrom(["/usr/bin/python3", GSTREAMER, url, ...args]);
 
 // Debian builds VLC without live555, so this is its SAT>IP client, which knows only UDP and ends on silence.
-// It keeps the system's small receive buffer, so it runs alone, on the thinnest fixture.
+// It can lose datagrams on a busy machine, so it runs alone, on the thinnest fixture.
 test("VLC plays a title", async ({ expect }) => {
   const flags = "-I dummy -A dummy -q --ignore-config --no-lua --play-and-exit --sout #std{access=file,mux=ts,dst=-}";
   const thin = `${started.edge.urls.rtsp}/h264-open-gop.m2t`;

@@ -47,8 +47,7 @@ test("a back office sets up a playlist and leaves; a box steers it; the teardown
   const paused = startOf(await box.ask("PAUSE", control, { ...C1, Range: "npt=now-" }));
   expect(await parameters()).toContain(`position: ${paused.toFixed(3)}\r\npresentation_state: pause`);
   await qam.received(qam.length + 5 * 1316);
-  const shown = pictures().at(-1).frame / 25;
-  expect(Math.abs(paused - 0.96 + 48 - shown)).toBeLessThan(3);
+  await qam.until(() => Math.abs(paused - 0.96 + 48 - pictures().at(-1).frame / 25) < 3);
 
   const again = await connect();
   again.session = box.session;

@@ -226,3 +226,10 @@ test("authorize sees the plain title, the query, the client and its headers, for
     body: expect.not.stringContaining("password"),
   });
 });
+
+test("a growing title is described and played with no end", async () => {
+  const client = await (await startRtspEdge(TITLES, { growing: "long.ts" })).connect();
+  expect((await client.ask("DESCRIBE", "long.ts")).body).toContain("a=range:npt=0.000-\r\n");
+  await client.ask("SETUP", "long.ts", { Transport: "MP2T/TCP" });
+  expect((await client.ask("PLAY", "long.ts")).headers.Range).toMatch(/^npt=[\d.]+-$/);
+});
