@@ -81,7 +81,7 @@ export const optionsSchema = z.strictObject({
   origin: flag(
     z.union(
       [code<OriginFunction>(), list(text).refine((mirrors) => mirrors.length > 0, { abort: true })],
-      "is required: a base URL, a list of mirrors, or a folder",
+      "is required, as text: a base URL, a list of mirrors, or a folder",
     ),
     "url-or-folder...",
     "where titles come from; repeat for mirrors, in order",
@@ -112,7 +112,13 @@ export const optionsSchema = z.strictObject({
     "how much of one stream may leave together (default: 12)",
   ),
   threads: flag(whole(1, 64).optional(), "count", "pacer threads (default: by the CPU quota)"),
-  cpus: flag(list(whole(0, 1023)).optional(), "core...", "cores to pin the pacers to"),
+  cpus: flag(
+    list(whole(0, 1023))
+      .refine((cores) => cores.length > 0, "must name a core")
+      .optional(),
+    "core...",
+    "cores to pin the pacers to",
+  ),
   gso: flag(toggle().optional(), "boolean", "UDP segmentation offload (default: on where the kernel's is sound)"),
   zeroCopy: flag(toggle().optional(), "boolean", "MSG_ZEROCOPY (default: for the large messages where it gains)"),
   maxPause: flag(seconds(0.1, 604_800).optional(), "seconds", "how long a session may stay paused (default: 1800)"),

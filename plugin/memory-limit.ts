@@ -23,6 +23,8 @@ export function arenaBytes(wanted: number | { share: number } | undefined, limit
   const shareOfLimit = (share: number) => Math.floor((limit.bytes * share) / MiB) * MiB;
   if (wanted === undefined) return Math.min(DEFAULT_BYTES, shareOfLimit(0.5));
   const bytes = typeof wanted === "number" ? wanted : shareOfLimit(wanted.share);
+  if (bytes < MiB)
+    throw new SlicecastError("invalid-option", `memory: ${bytes} bytes is under 1 MiB. Give a unit, as in 512MiB.`);
   if (bytes + HEADROOM_BYTES <= limit.bytes) return bytes;
   const mib = (size: number) => `${Math.floor(size / MiB)} MiB`;
   throw new SlicecastError(

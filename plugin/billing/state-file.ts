@@ -54,7 +54,7 @@ export async function readState(path: string): Promise<State> {
   throw unusable(path, `${fault}. Move it away to start without its sessions.`);
 }
 
-const ITEMS_PER_WRITE = 250;
+const ITEMS_PER_WRITE = 100;
 
 /** The file's text in pieces. Each is written before the next is made, so a large one never holds the event loop. */
 function* pieces(lists: Record<keyof State, Iterable<unknown>>): Generator<string> {

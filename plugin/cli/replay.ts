@@ -153,7 +153,7 @@ async function replay(source: string, destination: string | undefined, flags: Re
 
 export function replayCommand(): Command {
   const command = new Command("replay")
-    .description("Sends a transport stream over UDP or RTP, at the pace of its own clock.")
+    .description("Send a transport stream over UDP or RTP, at the pace of its own clock.")
     .argument("<input>", "a file, a folder, a pcap or pcapng capture, or the HTTP URL of a file or HLS playlist")
     .argument("[destination]", "udp://HOST:PORT or rtp://HOST:PORT");
   return addReportOptions(addFlags(command, replaySchema)).action(replay);

@@ -49,6 +49,6 @@ async function serve(flags: Record<string, unknown>): Promise<void> {
 }
 
 export const serveCommand = (): Command =>
-  addSettingFlags(new Command("serve").description("run an edge: HTTP, the control API, and RTSP if asked"))
+  addSettingFlags(new Command("serve").description("Run an edge: HTTP, the control API, and RTSP if asked."))
     .addHelpText("after", "\nRepeat a flag for a list. --read-ahead is also SLICECAST_READ_AHEAD, and so on.")
     .action(serve);

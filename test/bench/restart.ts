@@ -8,6 +8,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { monotonic } from "../../adapters/time.ts";
+import type { SessionInfo } from "../../plugin/index.ts";
 import { BUILT_CLI, startServe } from "../support/edge.ts";
 import { startNginx } from "../support/nginx.ts";
 import { framesIn } from "../support/synthetic.ts";
@@ -45,14 +46,16 @@ async function probe(host: string) {
 }
 
 const first = await startServe(args, { cli: BUILT_CLI });
-for (const [n, host] of hosts.entries()) {
-  const title = `${file}/${n % Number(values.titles)}`;
-  const request = { id: `s${n}`, title, destination: `udp://${host}:${port}`, start: (n * 7) % 83 };
-  const { status, body } = await first.api("POST", "sessions", request);
-  if (status !== 201) throw new Error(body.detail);
-}
+await Promise.all(
+  hosts.map(async (host, n) => {
+    const title = `${file}/${n % Number(values.titles)}`;
+    const request = { id: `s${n}`, title, destination: `udp://${host}:${port}`, start: (n * 7) % 83 };
+    const { status, body } = await first.api("POST", "sessions", request);
+    if (status !== 201) throw new Error(body.detail);
+  }),
+);
 await sleep(3700);
-const { body: before } = await first.api("GET", "sessions");
+const before: SessionInfo[] = (await first.api("GET", "sessions")).body;
 await first.stop("SIGKILL");
 
 const probes = await Promise.all(hosts.map(probe));
@@ -61,14 +64,16 @@ const second = await startServe(args, { cli: BUILT_CLI });
 const listening = monotonic() - startedAt;
 const giveUp = sleep(20_000, undefined, { ref: false });
 const pictures = await Promise.all(probes.map(({ picture }) => Promise.race([picture, giveUp])));
-await sleep(2000);
+await sleep(1000);
 const { body: after } = await second.api("GET", "sessions?state=playing");
 await second.stop();
 await nginx.close();
 rmSync(folder, { recursive: true });
 
 const delays = pictures.map((picture) => (picture?.at ?? Infinity) - startedAt).sort((a, b) => a - b);
-const moves = pictures.map((picture, n) => Math.abs((picture?.position ?? Infinity) - before[n].position));
+const moves = before.map(({ id, position }) =>
+  Math.abs((pictures[Number(id.slice(1))]?.position ?? Infinity) - position),
+);
 console.log(`Listening after ${listening.toFixed(2)} s; the first picture after ${delays[0].toFixed(2)} s.`);
 console.log(`Underruns since the restart: ${after.reduce((sum, { underruns }) => sum + underruns, 0)}.`);
 target("sessions playing under their ids", after.filter(({ id }) => /^s\d+$/.test(id)).length, "exactly", hosts.length);

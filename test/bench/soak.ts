@@ -1,5 +1,5 @@
 // Random use of a small edge for a long time, which must end with nothing held and flat memory.
-//   npx tsx test/bench/soak.ts [--seconds 1800] [--seed 1] [--rest-ms 200]
+//   npx tsx test/bench/soak.ts [--seconds 1800] [--seed 1] [--rest-ms 400]
 import { readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
@@ -9,7 +9,7 @@ import { startSoak } from "../support/soak.ts";
 import { target } from "./sender/report.ts";
 
 const number = (fallback: number) => ({ type: "string", default: String(fallback) }) as const;
-const { values } = parseArgs({ options: { seconds: number(1800), seed: number(1), "rest-ms": number(200) } });
+const { values } = parseArgs({ options: { seconds: number(1800), seed: number(1), "rest-ms": number(400) } });
 const SAMPLES = 30;
 
 setFlagsFromString("--expose-gc");

@@ -51,6 +51,7 @@ test.each([
   [{ origin, destinations: ["10.0.0.0/33"] }, "destinations[0].network: must be one network"],
   [{}, "origin: is required"],
   [{ origin: [] }, "origin: is required"],
+  [{ origin, memory: 1024 }, "memory: 1024 bytes is under 1 MiB"],
   [{ origin, memory: "lots" }, "memory: must be a size"],
   [{ origin, readAhead: "4s" }, "readAhead: must be a number of seconds"],
   [{ origin, heat: "hot" }, /heat: .*"audience"/],

@@ -1,5 +1,3 @@
-import { ReadableStream } from "node:stream/web";
-import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Context } from "hono";
 import { z } from "zod";
 import { SlicecastError } from "../../../adapters/errors.ts";
@@ -13,6 +11,7 @@ import {
   sessionSchema,
 } from "../../playout/request.ts";
 import type { Session } from "../../playout/session.ts";
+import { inTurns, jsonInTurns } from "./in-turns.ts";
 import { type Operation, operation } from "./operation.ts";
 
 const SESSIONS_PER_TURN = 200;
@@ -39,14 +38,6 @@ const changeSchema = z
   })
   .refine((change) => Object.keys(change).length > 0, "Give at least one of position, item, paused and scale.");
 
-/** A long list is worked through a few sessions to each turn of the event loop. */
-async function* inTurns<Item>(items: Item[]): AsyncGenerator<Item[]> {
-  for (let at = 0; at < items.length; at += SESSIONS_PER_TURN) {
-    if (at > 0) await nextTurn();
-    yield items.slice(at, at + SESSIONS_PER_TURN);
-  }
-}
-
 async function select(sessions: Session[], { search, state, trouble, sort }: z.output<typeof listQuery>) {
   const wanted = search?.toLowerCase();
   const matches = (one: SessionInfo) =>
@@ -54,17 +45,9 @@ async function select(sessions: Session[], { search, state, trouble, sort }: z.o
     (!trouble || one.trouble?.at === trouble) &&
     (!wanted || `${one.id}\n${one.title}\n${one.destination}`.toLowerCase().includes(wanted));
   const found: SessionInfo[] = [];
-  for await (const some of inTurns(sessions)) found.push(...some.map((one) => one.toJSON()).filter(matches));
+  for await (const some of inTurns(sessions, SESSIONS_PER_TURN))
+    found.push(...some.map((one) => one.toJSON()).filter(matches));
   return sort === "trouble" ? found.sort((a, b) => Number(!a.trouble) - Number(!b.trouble)) : found;
-}
-
-async function* jsonArray(items: SessionInfo[]): AsyncGenerator<Uint8Array> {
-  let before = "[";
-  for await (const some of inTurns(items)) {
-    yield Buffer.from(before + JSON.stringify(some).slice(1, -1));
-    before = ",";
-  }
-  yield Buffer.from(items.length > 0 ? "]" : "[]");
 }
 
 export function sessionOperations(playout: Playout, play: (request: PlayRequest) => Promise<Session>): Operation[] {
@@ -96,10 +79,9 @@ export function sessionOperations(playout: Playout, play: (request: PlayRequest)
       reply: { schema: z.array(sessionSchema) },
       async handle({ query }) {
         const found = await select(playout.list(), query);
-        const headers = { "content-type": "application/json", "x-total-count": String(found.length) };
-        return new Response(ReadableStream.from(jsonArray(found.slice(query.offset).slice(0, query.limit))), {
-          headers,
-        });
+        const response = jsonInTurns(found.slice(query.offset).slice(0, query.limit), SESSIONS_PER_TURN);
+        response.headers.set("x-total-count", String(found.length));
+        return response;
       },
     }),
     operation({

@@ -2,6 +2,7 @@ import type { Context } from "hono";
 import { z } from "zod";
 import type { Cache } from "../../cache/cache.ts";
 import type { Playout } from "../../playout/playout.ts";
+import { jsonInTurns } from "./in-turns.ts";
 import { type Operation, operation } from "./operation.ts";
 
 /** What follows `/_slicecast/NAME`, still encoded: the path by which a viewer would ask for the title. */
@@ -22,7 +23,10 @@ export function titleOperations(cache: Cache, playout: Playout, keyOfTarget: (ta
         limit: z.coerce.number().int().min(0).default(100).describe("How many titles, busiest first"),
       }),
       reply: { schema: z.object({ titleCount: z.int(), titles: z.array(z.looseObject({ title: z.string() })) }) },
-      handle: ({ query }) => cache.describe(query),
+      handle({ query }) {
+        const { titleCount, titles } = cache.describe(query);
+        return jsonInTurns(titles, 1, { before: `{"titleCount":${titleCount},"titles":`, after: "}" });
+      },
     }),
     operation({
       method: "put",

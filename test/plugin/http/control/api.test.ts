@@ -127,7 +127,7 @@ test("a pre-warmed title is a hit, and a purged one is fetched anew", async () =
     return response.headers.get("cache-status");
   };
   expect((await api("PUT", `cache/${path}`)).status).toBe(200);
-  expect(JSON.stringify((await api("GET", "cache")).body)).toMatch(/100%/);
+  expect((await api("GET", "cache")).body).toMatchObject({ titleCount: 1, titles: [{ title: "电影 #2 100%.ts" }] });
   expect(await cacheStatus()).toContain("hit");
   expect((await api("DELETE", `cache/${path}`)).status).toBe(200);
   expect(await cacheStatus()).toContain("miss");
