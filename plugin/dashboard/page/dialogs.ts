@@ -92,6 +92,10 @@ export function sessionDialog(changed: () => void) {
       const clip = await (await call("GET", `${sessionPath(id)}/clip`)).arrayBuffer();
       if (id === shown?.id) await showPreview(video, new Uint8Array(clip));
     });
+  video.onerror = () => {
+    closePreview(video);
+    setText(find(".error", element), "This browser cannot decode the title at this position.");
+  };
   element.addEventListener("close", () => {
     if (element.open) return;
     shown = undefined;
