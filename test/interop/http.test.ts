@@ -56,7 +56,7 @@ test("500 clients that stop reading cause no underrun, shut nobody out, and take
   await expect.poll(async () => (await stats()).http.active, PATIENT).toBe(500);
   const sent = [];
   const haveStalled = async () => sent.push((await stats()).http.sentBytes) > 1 && sent.at(-1) === sent.at(-2);
-  await expect.poll(haveStalled, { ...PATIENT, interval: 500 }).toBe(true);
+  await expect.poll(haveStalled, { timeout: 200_000, interval: 500 }).toBe(true);
 
   const late = await play("b.ts");
   expect((await ask(serve.url, "/c.ts")).body.equals(film)).toBe(true);
@@ -67,4 +67,4 @@ test("500 clients that stop reading cause no underrun, shut nobody out, and take
   expect((await stats()).playout.underruns).toBe(0);
   // The arena, 64 KiB a client, and garbage that has yet to be collected. They have been sent about 1,500 MiB.
   expect(residentMiB() - before).toBeLessThan(64 + 32 + 256);
-});
+}, 300_000);

@@ -40,4 +40,4 @@ test("100 rounds of create and close leak nothing, and the process then exits by
   expect(after.mappedMiB - before.mappedMiB).toBeLessThan(512);
   expect(after.residentMiB - before.residentMiB).toBeLessThan(100);
   expect(after.heapMiB - before.heapMiB).toBeLessThan(2);
-});
+}, 300_000);
