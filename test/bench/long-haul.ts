@@ -72,7 +72,7 @@ const started = await edge.start(
   ports.map((port, n) => ({ title: `${file}/${n % titles}.ts`, destination: `udp://${HUB}:${port}` })),
 );
 for (const port of ways.direct.ports) ways.direct.link.headend.spawn(["multicat", "-U", path, `${HUB}:${port}`]);
-const captures = Object.values(ways).map(({ qam }) => qam.captured((CAPTURED_SECONDS * BITRATE) / 8));
+const captures = Object.values(ways).map(({ qam }) => qam.captured((CAPTURED_SECONDS * BITRATE) / 8, seconds + 60));
 
 await sleep((seconds * 2000) / 3);
 const roundTrips = link.roundTrips().sort((a, b) => a - b);

@@ -12,7 +12,7 @@ import { ceilingGbpsPerCore, measure, SPREAD, scattered, startStreams, warm } fr
 import type { BenchOptions } from "./options.ts";
 import { faultOf, type Limit, nextLoad, refusalOf, type Step } from "./ramp.ts";
 import { readMachine, settingsOf } from "./settings.ts";
-import { untilIdle } from "./usage.ts";
+import { untilFaultedIn } from "./usage.ts";
 
 export type Result = Awaited<ReturnType<typeof runBench>>;
 
@@ -37,21 +37,24 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
   const steps: Step[] = [];
   let ports: number[] = [];
 
-  async function runStep(edge: Edge, asked: number): Promise<Step> {
+  async function runStep(edge: Edge, asked: number, refused?: string): Promise<Step> {
     ports = await farEnd.prepare({ streams: asked, bitrate, duration });
     if (missRatio < 1) await warm(edge, cached);
-    await untilIdle();
+    await untilFaultedIn();
     const requests = ports.map((port, n): PlayRequest => {
       const misses = Math.floor((n + 1) * missRatio) > Math.floor(n * missRatio);
       return {
-        title: misses ? `miss-${steps.length}-${n}.ts` : (cached[n % cached.length] ?? ""),
+        title: misses ? `miss-${steps.length}-${asked}-${n}.ts` : (cached[n % cached.length] ?? ""),
         destination: `${options.rtp ? "rtp" : "udp"}://${authority({ host, port })}`,
         // Started together, misses would all reach their next slice together.
         start: misses ? scattered(n) * SPREAD : 0,
       };
     });
-    const { sessions, refusal } = await startStreams(edge, requests);
+    const { sessions, refusal = refused } = await startStreams(edge, requests);
+    const stop = () => Promise.all(sessions.map((session) => session.stop()));
     if (sessions.length === 0) throw new SlicecastError("no-capacity", refusal ?? "");
+    // Hits are admitted first, so what got in is not the mix that was asked for.
+    if (refusal && !refused) return stop().then(() => runStep(edge, sessions.length, refusal));
     if (options.restamp) await Promise.all(sessions.map((session, n) => session.seek(scattered(n + 1) * SPREAD)));
     await sleep(Math.min(2, seconds / 2) * 1000);
     await farEnd.start();
@@ -62,7 +65,7 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
       const why = ended.error?.detail ?? `the title should last ${duration} s or more`;
       throw new SlicecastError("origin-failed", `a stream ended during the measurement: ${why}`);
     }
-    await Promise.all(sessions.map((session) => session.stop()));
+    await stop();
     const fault = faultOf(measured, received, options.limitMs);
     return {
       asked,
@@ -85,7 +88,7 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
     const carried = byLoad.findLast(({ fault }) => !fault);
     const unreached: Limit = { resource: "none", detail: "--max-streams was reached" };
     const limit = carried?.refusal ?? byLoad.find(({ fault }) => fault)?.fault ?? unreached;
-    // Alone among the ports, the second is never a metered one.
+    // Of this many ports, the second is not a metered one.
     ports = await farEnd.prepare({ streams: 100, bitrate, duration });
     const { playout } = edge.stats();
     const realtime = playout.pacers.every((pacer) => pacer.realtime);

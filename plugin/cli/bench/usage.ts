@@ -8,8 +8,7 @@ export type Usage = Record<"javascript" | "addon" | "kernel" | "total", number>;
 
 /** USER_HZ, which Linux fixes for user space. */
 const TICKS_PER_SECOND = 100;
-const IDLE_CORES = 0.1;
-const IDLE_SAMPLE: Seconds = 0.2;
+const POLL_MS = 100;
 
 /** Reads a process's or a thread's `stat` file. */
 export function cpuOf(folder: string): { name: string; user: Seconds; kernel: Seconds } {
@@ -18,18 +17,22 @@ export function cpuOf(folder: string): { name: string; user: Seconds; kernel: Se
   return { name, user: Number(fields[11]) / TICKS_PER_SECOND, kernel: Number(fields[12]) / TICKS_PER_SECOND };
 }
 
-/** CPU seconds so far. */
-export function usage(): Usage {
-  const addon = readdirSync("/proc/self/task").reduce((sum, id) => {
+const threads = () =>
+  readdirSync("/proc/self/task").flatMap((id) => {
     try {
-      const { name, user } = cpuOf(`/proc/self/task/${id}`);
-      return /^slicecast-p\d/.test(name) ? sum + user : sum;
+      return cpuOf(`/proc/self/task/${id}`);
     } catch {
-      return sum; // The thread has just ended.
+      return []; // The thread has just ended.
     }
-  }, 0);
+  });
+
+/** CPU seconds so far. The total is exact; the kernel splits each thread's time by sampling it at its tick. */
+export function usage(): Usage {
+  const inUserSpace = { javascript: 0, addon: 0 };
+  for (const { name, user } of threads()) inUserSpace[/^slicecast-p\d/.test(name) ? "addon" : "javascript"] += user;
   const { user, system } = process.cpuUsage();
-  return { javascript: user / 1e6 - addon, addon, kernel: system / 1e6, total: (user + system) / 1e6 };
+  const total = (user + system) / 1e6;
+  return { ...inUserSpace, kernel: total - inUserSpace.javascript - inUserSpace.addon, total };
 }
 
 export function coresBetween(before: Usage, after: Usage, seconds: Seconds): Usage {
@@ -37,10 +40,8 @@ export function coresBetween(before: Usage, after: Usage, seconds: Seconds): Usa
   return { javascript: cores("javascript"), addon: cores("addon"), kernel: cores("kernel"), total: cores("total") };
 }
 
-/** Waits for background work, such as faulting the arena in, which would otherwise be charged to the streams. */
-export async function untilIdle(): Promise<void> {
-  for (let before = Number.NEGATIVE_INFINITY; usage().total - before > IDLE_CORES * IDLE_SAMPLE; ) {
-    before = usage().total;
-    await sleep(IDLE_SAMPLE * 1000);
-  }
+/** Waits until the arena's pages are in, since that work would otherwise be charged to the streams. */
+export async function untilFaultedIn(): Promise<void> {
+  do await sleep(POLL_MS);
+  while (threads().some(({ name }) => name === "slicecast-arena"));
 }

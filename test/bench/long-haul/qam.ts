@@ -13,8 +13,8 @@ export async function listen(host: string, titles: number) {
   return [...meter.ports, receiver.port];
 }
 
-export async function captured(bytes: number) {
-  const capture = await receiver.received(bytes);
+export async function captured(bytes: number, timeout: number) {
+  const capture = await receiver.received(bytes, timeout);
   receiver.socket.removeAllListeners("message");
   return capture;
 }

@@ -29,7 +29,7 @@ export async function latency() {
   });
   const api = async (...args: Parameters<typeof serve.api>) => {
     const { status, body } = await serve.api(...args);
-    if (status >= 300) throw new Error(body.detail);
+    if (status >= 300) throw new Error(`${body.detail}\n${serve.output.stderr}`);
     return body;
   };
 

@@ -5,14 +5,14 @@ import type { Edge, EdgeOptions, PlayRequest, Session } from "../../../plugin/in
 const built = (path: string) => import(new URL(`../../../dist/plugin/${path}.js`, import.meta.url).href);
 const { createEdge }: typeof import("../../../plugin/index.ts") = await built("index");
 const load: typeof import("../../../plugin/cli/bench/load.ts") = await built("cli/bench/load");
-const { untilIdle }: typeof import("../../../plugin/cli/bench/usage.ts") = await built("cli/bench/usage");
+const { untilFaultedIn }: typeof import("../../../plugin/cli/bench/usage.ts") = await built("cli/bench/usage");
 
 let edge: Edge;
 let sessions: Session[] = [];
 
 export async function open(options: EdgeOptions) {
   edge = await createEdge(options);
-  await untilIdle();
+  await untilFaultedIn();
 }
 
 export const warm = (titles: string[]) => load.warm(edge, titles);
@@ -57,6 +57,7 @@ export function block(seconds: number) {
 export async function stop() {
   const early = sessions.filter((session) => session.endedAt).map((session) => session.toJSON());
   await Promise.all(sessions.splice(0).map((session) => session.stop()));
-  await untilIdle();
+  // The counters settle once the pacers have let go of every stream.
+  await sleep(200);
   return early.map(({ error, endReason }) => error?.detail ?? endReason);
 }

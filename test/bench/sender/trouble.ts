@@ -11,14 +11,19 @@ export async function overload(rig: Rig) {
   const capped = NETWORKS.map((network) => ({ network, maxBitrate: "2G" }));
   const limits = {
     memory: { memory: "1GiB" },
-    "a network's cap": { memory: "4GiB", destinations: capped },
-    pacers: { memory: "8GiB", threads: 1, burstMs: 0 },
+    maxBitrate: { memory: "4GiB", destinations: capped },
+    threads: { memory: "8GiB", threads: 1, burstMs: 0 },
   };
   for (const [name, edge] of Object.entries(limits)) {
     // The first run finds how many fit.
     const { streams: fitting } = await rig.run({ ...SMALL, edge, streams: 2000, seconds: 0.1 });
     const run = show(`${2 * fitting} asked of ${name}`, await rig.run({ ...SMALL, edge, streams: 2 * fitting }));
-    target("streams refused", run.load.streams - run.streams, "at least", 1);
+    target(
+      `streams refused for ${name}`,
+      run.refusal?.includes(name) ? run.load.streams - run.streams : 0,
+      "at least",
+      1,
+    );
     nothingLost(run, run.streams);
     target("jitter in ms", run.received.jitterMs, "at most", JITTER_MS);
   }
