@@ -57,7 +57,7 @@ test("Prometheus scrapes an edge as the manual says, answers its queries, and al
   };
 
   await expect.poll(() => values('slicecast_sessions{state="playing"}'), PATIENT).toEqual([1]);
-  const queries = manual.match(/(?<=\| `).*rate\(.*(?=` \|)/g);
+  const queries = manual.match(/(?<=\| `).*rate\(.*(?=` +\|)/g);
   expect(queries).toHaveLength(7);
   for (const query of queries) await expect.poll(() => values(query), PATIENT).not.toEqual([]);
   await expect.poll(async () => (await values(queries[0]))[0], PATIENT).toBeGreaterThan(0);
