@@ -68,6 +68,7 @@ interface NativeEngine {
   patch(stream: number, patch: Patch): void;
   push(stream: number, start: Ticks, end: Ticks, flags: number, packets: Uint8Array): number;
   push(stream: number, start: Ticks, end: Ticks, flags: number, address: number, count: number, stride: number): number;
+  written(stream: number, run: number): Buffer;
   hold(stream: number): Float64Array;
   cut(stream: number, run: number, keep: number, end: Ticks): void;
   letGo(stream: number): void;
@@ -203,6 +204,11 @@ export class Stream {
   /** Queues a copy of some packets, or of none. */
   pushPackets(start: Ticks, end: Ticks, flags: number, packets: Uint8Array): number {
     return this.#engine.push(this.#id, start, end, flags, packets);
+  }
+
+  /** The packets that a run was pushed with, until it is out of use. */
+  packetsOf(run: number): Buffer {
+    return this.#engine.written(this.#id, run);
   }
 
   /** Keeps the shaper where it is while `change` runs. Its pacer serves the other streams meanwhile. */

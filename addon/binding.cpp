@@ -161,10 +161,10 @@ public:
                        {InstanceMethod<&Self::open>("open"), InstanceMethod<&Self::connect>("connect"),
                         InstanceMethod<&Self::start>("start"), InstanceMethod<&Self::free>("free"),
                         InstanceMethod<&Self::patch>("patch"), InstanceMethod<&Self::push>("push"),
-                        InstanceMethod<&Self::hold>("hold"), InstanceMethod<&Self::cut>("cut"),
-                        InstanceMethod<&Self::letGo>("letGo"), InstanceMethod<&Self::status>("status"),
-                        InstanceMethod<&Self::pull>("pull"), InstanceMethod<&Self::stats>("stats"),
-                        InstanceMethod<&Self::close>("close")});
+                        InstanceMethod<&Self::written>("written"), InstanceMethod<&Self::hold>("hold"),
+                        InstanceMethod<&Self::cut>("cut"), InstanceMethod<&Self::letGo>("letGo"),
+                        InstanceMethod<&Self::status>("status"), InstanceMethod<&Self::pull>("pull"),
+                        InstanceMethod<&Self::stats>("stats"), InstanceMethod<&Self::close>("close")});
   }
 
 private:
@@ -239,16 +239,17 @@ private:
     }
     const RunId id = queue.push([&](Run& run) {
       run.written = std::move(written);
-      run.bytes = isWritten ? run.written : extent;
+      run.place(isWritten ? run.written : extent, count, start, end);
       run.stride = stride;
-      run.count = count;
       run.flags = flags;
-      run.start = start;
-      run.end = end;
-      run.ticksPerPacket = count > 0 ? static_cast<double>((end - start).count()) / static_cast<double>(count) : 0;
       run.patch = entry.patch;
     });
     return Napi::Number::New(info.Env(), static_cast<double>(id));
+  }
+
+  Napi::Value written(Info info) {
+    const Run& run = engine().entry(idOf(info[0])).stream.queue.at(numberIn<RunId>(info[1], 0, kLargest));
+    return Napi::Buffer<std::uint8_t>::Copy(info.Env(), run.written.data(), run.written.size());
   }
 
   /// Keeps the pacer off a stream until `letGo`, and returns where its shaper stands.

@@ -18,6 +18,7 @@ constexpr Ticks kCatchUpAfter = 4ms;
 /// A stream with nothing due still notices a cut or a stop within this.
 constexpr Ticks kLongestSleep = 16ms;
 constexpr int kRealtimePriority = 10;
+constexpr std::size_t kPrefetchAhead = 6;
 
 /// Waking costs about as much as a few messages, so long bursts get long ticks.
 Ticks tickFor(Ticks burst) { return std::clamp<Ticks>(burst / 6, 500us, 2ms); }
@@ -26,7 +27,7 @@ Ticks tickFor(Ticks burst) { return std::clamp<Ticks>(burst / 6, 500us, 2ms); }
 
 Pacer::Pacer(const Pace& pace)
     : burst_(pace.burst), tick_(tickFor(pace.burst)),
-      wheel_(tick_, (monotonicNow() / tick_ - 1) * tick_ + tick_ * pace.index / pace.count) {
+      wheel_(tick_, (monotonicNow() / tick_ - 1) * tick_ + tick_ * pace.index / pace.count, kMostStreams) {
   due_.reserve(kMostStreams);
   sem_init(&wake_, 0, 0);
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
@@ -67,14 +68,9 @@ void Pacer::run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     now_ = monotonicNow();
     due_.clear();
-    wheel_.takeDue(now_, [this](Stream& stream) { collect(stream); });
+    wheel_.takeDue(now_, due_);
     takeArrivals();
-    std::ranges::sort(due_, std::less{}, &Due::sender);
-    for (auto first = due_.begin(); first != due_.end();) {
-      const auto last = std::find_if(first, due_.end(), [&](const Due& due) { return due.sender != first->sender; });
-      serve({first, last});
-      first = last;
-    }
+    serveDue();
     sleepUntil(wheel_.nextWake());
   }
 }
@@ -95,31 +91,53 @@ void Pacer::takeArrivals() {
     stream.schedule.epoch = now_;
     // Steps of 5/13 visit every thirteenth of the burst, far apart.
     stream.schedule.firstBurst = burst_ * (arrived_++ * 5 % 13) / 12;
-    collect(stream);
-  }
-}
-
-void Pacer::collect(Stream& stream) {
-  if (stream.status.isStopped.get() && !stream.schedule.hasLoan) {
-    stream.status.isRetired.set(true);
-  } else {
     due_.push_back({stream.schedule.sender, &stream});
   }
 }
 
-void Pacer::serve(std::span<const Due> streams) {
-  Sender& sender = *streams.front().sender;
-  for (const Due& due : streams) {
+void Pacer::serveDue() {
+  std::ranges::sort(due_, std::less{}, &Due::sender);
+  for (std::size_t ahead = 0; ahead < kPrefetchAhead; ++ahead) {
+    prefetch(ahead);
+  }
+  for (std::size_t first = 0, index = 0; index < due_.size(); ++index) {
+    prefetch(index + kPrefetchAhead);
+    const auto [sender, stream] = due_[index];
     do {
       if (!batch_.hasRoom()) {
-        flush(sender);
+        flush(*sender);
       }
-    } while (shape(*due.stream));
+    } while (shape(*stream));
+    if (index + 1 == due_.size() || due_[index + 1].sender != sender) {
+      flush(*sender);
+      for (; first <= index; ++first) {
+        putBack(due_[first]);
+      }
+    }
   }
-  flush(sender);
-  for (const Due& due : streams) {
-    due.stream->publish();
-    wheel_.add(*due.stream, std::min(due.stream->schedule.wakeAt, now_ + kLongestSleep));
+}
+
+/// Between two bursts of a stream, megabytes pass through the caches. So its state, then its run and then its packets
+/// are loaded while the streams before it are sent.
+void Pacer::prefetch(std::size_t index) const {
+  if (index < due_.size()) {
+    due_[index].stream->prefetch();
+  }
+  if (const std::size_t nearer = index - kPrefetchAhead / 3; nearer < due_.size()) {
+    due_[nearer].stream->shaper.prefetchRun();
+  }
+  if (const std::size_t nearest = index - 2 * kPrefetchAhead / 3; nearest < due_.size()) {
+    due_[nearest].stream->shaper.prefetchPackets(burst_);
+  }
+}
+
+void Pacer::putBack(const Due& due) {
+  Stream& stream = *due.stream;
+  stream.publish();
+  if (stream.status.isStopped.get() && !stream.schedule.hasLoan) {
+    stream.status.isRetired.set(true);
+  } else {
+    wheel_.add(due, std::min(stream.schedule.wakeAt, now_ + kLongestSleep));
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "stream.h"
 #include "timing_wheel.h"
 
 #include <semaphore.h>
@@ -57,15 +58,16 @@ public:
 
 private:
   struct Due {
-    Sender* sender;
-    Stream* stream;
+    Sender* sender = nullptr;
+    Stream* stream = nullptr;
   };
 
   void run(const std::stop_token& stop);
   void sleepUntil(Ticks time);
   void takeArrivals();
-  void collect(Stream& stream);
-  void serve(std::span<const Due> streams);
+  void serveDue();
+  void prefetch(std::size_t index) const;
+  void putBack(const Due& due);
   bool shape(Stream& stream);
   void flush(Sender& sender);
   void noteLateness(Ticks lateness);
@@ -80,7 +82,7 @@ private:
   // The thread's own.
   Ticks now_{};
   std::int64_t arrived_ = 0;
-  TimingWheel wheel_;
+  TimingWheel<Due> wheel_;
   std::vector<Due> due_;
   Batch batch_;
 

@@ -42,11 +42,11 @@ struct PidState {
 class PidTable {
 public:
   static constexpr std::size_t kMostPids = 256;
-  static constexpr std::size_t kMostStampedPids = 64;
+  static constexpr std::size_t kMostStampedPids = 48;
 
   /// Past `kMostPids`, a PID gets a fresh state every time, and so keeps the source's counters.
   PidState& operator[](Pid pid) {
-    PidState& likely = states_[pid % kMostPids];
+    PidState& likely = states_[homeOf(pid)];
     return likely.pid == pid ? likely : findOrAdd(pid);
   }
 
@@ -58,6 +58,8 @@ public:
     return stamps_[state.stamps];
   }
 
+  [[nodiscard]] const void* stampsAddress(const PidState& state) const { return &stamps_[state.stamps]; }
+
   template <typename Visit> void forEach(Visit visit) {
     for (PidState& state : states_) {
       if (state.pid != PidState::kUnused) {
@@ -67,9 +69,12 @@ public:
   }
 
 private:
+  /// Muxers like round PIDs, such as 0x100 and 0x1000, so the high bits count too.
+  static std::size_t homeOf(Pid pid) { return (pid + (pid >> 8U) * 9U) % kMostPids; }
+
   PidState& findOrAdd(Pid pid) {
     for (std::size_t probe = 0; probe < kMostPids; ++probe) {
-      PidState& state = states_[(pid + probe) % kMostPids];
+      PidState& state = states_[(homeOf(pid) + probe) % kMostPids];
       if (state.pid == pid || state.pid == PidState::kUnused) {
         state.pid = pid;
         return state;

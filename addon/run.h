@@ -56,6 +56,14 @@ struct Run {
   std::shared_ptr<const Patch> patch;
   std::vector<std::uint8_t> written;
 
+  void place(std::span<const std::uint8_t> packets, std::size_t packetCount, Ticks from, Ticks to) {
+    bytes = packets;
+    count = packetCount;
+    start = from;
+    end = to;
+    ticksPerPacket = count > 0 ? static_cast<double>((end - start).count()) / static_cast<double>(count) : 0;
+  }
+
   [[nodiscard]] bool has(unsigned flag) const { return (flags & flag) != 0; }
   [[nodiscard]] PacketView packet(std::size_t index) const {
     return bytes.subspan(index * stride).first<kPacketBytes>();
@@ -73,6 +81,8 @@ public:
   RunQueue() { runs_.emplace_back().patch = std::make_shared<const Patch>(); }
 
   [[nodiscard]] const Run& front() const { return runs_.front(); }
+  /// Throws std::out_of_range if it has been freed.
+  [[nodiscard]] const Run& at(RunId id) const { return runs_.at(static_cast<std::size_t>(id - runs_.front().id)); }
   [[nodiscard]] bool isFull() const { return runs_.size() >= kMostRuns; }
 
   /// Appends the run that `describe` fills in, and only then shows it to the shaper.

@@ -189,6 +189,7 @@ void Sender::readReports() {
     if (report.ee_origin == SO_EE_ORIGIN_ZEROCOPY) {
       noteReturned(report.ee_info, report.ee_data); // NOLINT(*-union-access): the kernel's struct
     } else {
+      hasHadComplaints_ = true;
       complaints_[about.port() % complaints_.size()] = {about.port(), static_cast<int>(report.ee_errno)};
     }
   }

@@ -45,7 +45,7 @@ public:
   /// The errno of the latest ICMP error about this port, once; else zero.
   int takeComplaint(std::uint16_t port) {
     Complaint& complaint = complaints_[port % complaints_.size()];
-    return complaint.port == port ? std::exchange(complaint.error, 0) : 0;
+    return hasHadComplaints_ && complaint.port == port ? std::exchange(complaint.error, 0) : 0;
   }
 
   /// Zero-copy messages that were sent, and how many of them, counting from the first, the kernel has let go of.
@@ -72,6 +72,7 @@ private:
   Published<bool> segments_;
   std::size_t zeroCopyFrom_;
   int bufferBytes_ = 0;
+  bool hasHadComplaints_ = false;
   std::uint32_t lent_ = 0;
   std::uint32_t returned_ = 0;
   std::bitset<kMostLent> returnedEarly_;

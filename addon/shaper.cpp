@@ -1,5 +1,7 @@
 #include "shaper.h"
 
+#include "prefetch.h"
+
 #include <algorithm>
 #include <cstring>
 
@@ -167,13 +169,23 @@ Ticks Shaper::due() {
   return peek(false).time;
 }
 
-void Shaper::prefetch(Ticks horizon) const {
+void Shaper::prefetchRun() const {
+  prefetchBytes(run_, sizeof(Run));
+  prefetchLine(busiestPid_);
+}
+
+void Shaper::prefetchPackets(Ticks burst) const {
   constexpr double kMostPackets = 48;
-  const double ahead = static_cast<double>((horizon - run_->timeOf(index_)).count()) / (run_->ticksPerPacket + 1);
-  const auto packets = static_cast<std::size_t>(std::clamp(ahead, 0.0, kMostPackets)) + shape_.packetsPerDatagram;
-  for (std::size_t index = index_; index < std::min(run_->count, index_ + packets); ++index) {
-    __builtin_prefetch(run_->packet(index).data());
+  const Run& run = *run_;
+  const double inBurst = std::min(static_cast<double>(burst.count()) / (run.ticksPerPacket + 1), kMostPackets);
+  const std::size_t packets =
+      (static_cast<std::size_t>(inBurst) / shape_.packetsPerDatagram + 1) * shape_.packetsPerDatagram;
+  const std::size_t end = std::min(run.bytes.size(), (index_ + packets) * run.stride);
+  for (std::size_t at = index_ * run.stride; at < end; at += run.stride) {
+    prefetchLine(&run.bytes[at]);
   }
+  prefetchLine(run.patch.get());
+  prefetchLine(pids_.stampsAddress(*busiestPid_));
 }
 
 void Shaper::rejoin() {
@@ -353,6 +365,7 @@ void Shaper::noteStamps(PacketView packet, StampPlaces places, PidState& state, 
   const Ticks dtsLead = leadOf(places.dts);
   if (std::chrono::abs(ptsLead) < kFurthestStamp && std::chrono::abs(dtsLead) < kFurthestStamp) {
     state.isStamped = true;
+    busiestPid_ = &state;
     PidStamps& stamps = pids_.stampsOf(state);
     stamps.step = stamps.dts == -kNever ? Ticks::zero() : time + dtsLead - stamps.dts;
     stamps.dts = time + dtsLead;

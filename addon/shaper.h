@@ -36,8 +36,11 @@ public:
   Ticks due();
   /// Adds the datagram that is due to the batch's open message.
   void shape(Batch& batch);
-  /// Starts loading the headers of the packets that are due by `horizon`, so that their cache misses overlap.
-  void prefetch(Ticks horizon) const;
+  /// These start loading what the next burst reads. They read nothing that a cut writes, so they need no hold.
+  void prefetchRun() const;
+  void prefetchPackets(Ticks burst) const;
+  /// The fields before the PID table.
+  static constexpr std::size_t kHotBytes = 128;
   /// Takes runs again after the queue was cut at or after the current packet.
   void rejoin();
 
@@ -50,6 +53,7 @@ public:
   [[nodiscard]] PidTable& pids() { return pids_; }
 
 private:
+  static constexpr PidState kNoPid{};
   enum class Kind : std::uint8_t { source, table, pcr, null, none };
   struct Next {
     Kind kind;
@@ -97,6 +101,8 @@ private:
   Ticks time_{};
   Ticks lastPcr_{};
   Ticks lastTables_{};
+  /// The last to have had a timestamp.
+  const PidState* busiestPid_ = &kNoPid;
   PidTable pids_;
 };
 

@@ -14,7 +14,6 @@ void writeRtpHeader(std::span<std::uint8_t, kRtpHeaderBytes> header, Rtp& rtp, T
 } // namespace
 
 Ticks Stream::shapeBurst(Batch& batch, Ticks due, Ticks horizon, bool asOneMessage) {
-  shaper.prefetch(horizon);
   Message* message = nullptr;
   for (std::size_t count = 0; count < Batch::kBurstDatagrams && due <= horizon; ++count) {
     if (message == nullptr || !asOneMessage) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "prefetch.h"
 #include "published.h"
 #include "sender.h"
 #include "shaper.h"
@@ -32,6 +33,13 @@ public:
   /// One must be due. Returns when the next is.
   Ticks shapeBurst(Batch& batch, Ticks due, Ticks horizon, bool asOneMessage);
 
+  /// Starts loading what serving the stream reads first.
+  void prefetch() const {
+    prefetchBytes(&schedule, sizeof schedule + sizeof status + sizeof hold);
+    prefetchBytes(&shaper, Shaper::kHotBytes);
+    prefetchLine(&rtp_);
+  }
+
   /// Remembers where the shaper is, for `publish`. Needs `hold`.
   void mark();
   /// Publishes that place, once all that was shaped before it has been sent.
@@ -39,6 +47,7 @@ public:
 
   /// What the pacer keeps of a stream, next to each other because it reads them all for every message.
   struct Schedule {
+    /// Links the streams that wait for their pacer to take them.
     Stream* next = nullptr;
     Sender* sender = nullptr;
     /// The monotonic time of the stream's time zero.

@@ -1,5 +1,5 @@
 // The one pass that every relayed byte gets: whole packets, clock readings, and the few packets that need more.
-import { type Ticks, wrapped } from "./clock.ts";
+import { MILLISECOND, SECOND, type Ticks, wrapped } from "./clock.ts";
 import { type Clocking, DECODE_LEAD, type Format } from "./format.ts";
 import { type Bytes, type Frames, forEachPacket, framePackets } from "./framing.ts";
 import { hasPcr, hasTransportError, isDiscontinuity, payloadAt, pcrOf, pidOf, startsUnit, u8, u16 } from "./packet.ts";
@@ -29,6 +29,22 @@ export function pmtVersionAt(program: number, bytes: Uint8Array, at: number): nu
   return isPmt ? (u8(bytes, section + 5) >> 1) & 31 : undefined;
 }
 
+/** Readings that lie on one line within this need no mark or span of their own, so a constant rate costs few. */
+export const STRAIGHT: Ticks = MILLISECOND / 10;
+/** Well short of a step that counts as a break. */
+const LONGEST_LINE: Ticks = 2 * SECOND;
+
+/** Adds a mark, in place of the last if that lies on the line to it from the one before. */
+function addMark(marks: number[], packet: number, reading: Ticks, flagged: boolean): void {
+  const last = marks.length - 3;
+  const field = (n: number): number => marks[last + n] ?? 0;
+  if (last >= 3 && !flagged && field(2) === 0 && reading >= field(1) && field(1) > field(-2)) {
+    const expected = field(-2) + ((field(1) - field(-2)) * (packet - field(-3))) / (field(0) - field(-3));
+    if (Math.abs(expected - reading) < STRAIGHT && reading - field(-2) < LONGEST_LINE) marks.length = last;
+  }
+  marks.push(packet, reading, Number(flagged));
+}
+
 export function scanPackets(input: Bytes, { stride, clock, programs: [main], cuePids }: Format): Scan {
   const { bytes } = input;
   const frames = framePackets(input, stride);
@@ -41,7 +57,7 @@ export function scanPackets(input: Bytes, { stride, clock, programs: [main], cue
     const pid = pidOf(bytes, at);
     if (pid === clockPid) {
       const reading = readingAt(clock, bytes, at);
-      if (reading !== undefined) marks.push(packet, reading, Number(isDiscontinuity(bytes, at)));
+      if (reading !== undefined) addMark(marks, packet, reading, isDiscontinuity(bytes, at));
     }
     if (pid === pmtPid) {
       const version = pmtVersionAt(main?.pmt.number ?? 0, bytes, at) ?? lastVersion;

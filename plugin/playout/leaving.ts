@@ -2,7 +2,6 @@
 
 import { SECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
 import { hasPayload, NULL_PID, PAT_PID, pidOf, startsUnit } from "../../adapters/mpegts/packet.ts";
-import type { Point } from "./ledger.ts";
 import { isFiller, outputPid, partOf, type Run, THINNED, timeIn } from "./run.ts";
 import { type LastStamps, stampsIn } from "./stamps.ts";
 
@@ -11,6 +10,12 @@ const LONGEST_WAIT: Ticks = 2 * SECOND;
 /** How far a PID's open PES is followed. */
 export const LONGEST_TAIL: Ticks = 1.5 * SECOND;
 const MOST_TAIL_PACKETS = 4096;
+
+/** Packet `index` of run number `run` in a list of runs. */
+export interface Point {
+  readonly run: number;
+  readonly index: number;
+}
 
 /**
  * The first point from `from` on where a frame starts that is shown after all before it, which is an I or P picture in

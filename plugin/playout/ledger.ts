@@ -5,7 +5,8 @@ import { PACKET_BYTES, pidOf } from "../../adapters/mpegts/packet.ts";
 import { CueShifter } from "../../adapters/mpegts/scte35.ts";
 import { NEVER, type Patch, RunFlag, type Standing, type Stream } from "../../addon/addon.ts";
 import type { Span } from "../titles/span.ts";
-import { isFiller, partOf, type Run } from "./run.ts";
+import { isFiller, type Leg, partOf, type Run } from "./run.ts";
+import { COLUMN, FORGOTTEN, RunLog } from "./run-log.ts";
 
 /** Well under the addon's own limit, which leaves room for what a join adds at once. */
 const MOST_RUNS = 4096;
@@ -13,16 +14,10 @@ const NO_PACKETS = new Uint8Array(0);
 
 const isInArena = ({ span }: Run): boolean => span?.stretch.address !== undefined;
 
-/** Packet `index` of run number `run` in a list of runs. */
-export interface Point {
-  readonly run: number;
-  readonly index: number;
-}
-
 export class Ledger {
   readonly stream: Stream;
   /** In the addon, oldest first. */
-  readonly queued: Run[] = [];
+  readonly queued = new RunLog();
   /** Set while runs are kept back: before the start, in a pause and in an underrun. */
   kept: Run[] | undefined = [];
   #patch: Patch | undefined;
@@ -38,12 +33,15 @@ export class Ledger {
 
   /** The first block that a run still refers to. */
   get firstBlock(): number {
-    return (this.queued.find(isInArena) ?? this.kept?.find(isInArena))?.span?.stretch.block ?? Number.POSITIVE_INFINITY;
+    const { queued } = this;
+    const first = queued.find((n) => queued.read(n, COLUMN.address) >= 0);
+    if (first >= 0) return queued.read(first, COLUMN.block);
+    return this.kept?.find(isInArena)?.span?.stretch.block ?? Number.POSITIVE_INFINITY;
   }
 
   /** And the last. */
   get lastBlock(): number {
-    return (this.kept?.findLast(isInArena) ?? this.queued.findLast(isInArena))?.span?.stretch.block ?? -1;
+    return [...this.queued.slice(0), ...(this.kept ?? [])].findLast(isInArena)?.span?.stretch.block ?? -1;
   }
 
   add(run: Run): void {
@@ -63,44 +61,64 @@ export class Ledger {
       const { address, at, stride } = span.stretch;
       run.id = this.stream.pushExtent(start, end, flags, address + span.at(0) - at, span.count, stride);
     }
-    this.queued.push(run);
+    // The addon has a copy of what is not in the arena, and only a cue differs from it.
+    this.queued.push(run, span !== undefined && !cue && span.stretch.address === undefined);
   }
 
-  /** Forgets the runs before `id`, and returns them. */
-  retire(id: number): Run[] {
+  /** Forgets the runs before `id`. Returns those of them that are not on the leg `known`. */
+  retire(id: number, known: Leg): Run[] {
+    const { queued } = this;
+    const news: Run[] = [];
     let count = 0;
-    while (count < this.queued.length - 1 && (this.queued[count] as Run).id < id) count++;
-    return this.queued.splice(0, count);
+    for (; count < queued.length - 1 && queued.read(count, COLUMN.id) < id; count++) {
+      if (queued.legOf(count) !== known) news.push(queued.at(count) as Run);
+    }
+    if (count > 0) queued.keep(count, queued.length);
+    return news;
   }
 
-  /** Where in `queued` a held shaper stands. */
-  pointOf({ run, index }: Standing): Point {
-    return {
-      run: Math.max(
-        0,
-        this.queued.findIndex(({ id }) => id === run),
-      ),
-      index,
-    };
+  /** The runs from the one that a held shaper stands in. */
+  runsAt({ run }: Standing): Run[] {
+    return this.queued.slice(Math.max(0, this.#numberOf(run))).map((one) => {
+      const { span, id } = one;
+      if (span?.stretch.bytes !== FORGOTTEN) return one;
+      return { ...one, span: span.withPackets(this.stream.packetsOf(id).subarray(0, span.count * PACKET_BYTES)) };
+    });
   }
 
-  /** Drops what is queued from a point on, while the shaper is held. Filler at that point then ends at `end`. */
-  cut({ run: number, index }: Point, end: Ticks): void {
-    const run = this.queued[number] as Run;
-    this.stream.cut(run.id, index, end);
-    const left = run.span ? partOf(run, run.span.slice(0, index)) : { ...run, end, flags: run.flags & ~RunFlag.last };
-    this.queued.splice(number, Number.POSITIVE_INFINITY, left);
+  /** Drops all after a run's first `keep` packets, while the shaper is held. Filler then ends at `end`. */
+  cut(run: Run, keep: number, end: Ticks): void {
+    this.stream.cut(run.id, keep, end);
+    this.queued.keep(0, this.#numberOf(run.id));
+    this.queued.push(
+      run.span ? partOf(run, run.span.slice(0, keep)) : { ...run, end, flags: run.flags & ~RunFlag.last },
+      false,
+    );
   }
 
   /** The run that is being sent at `time`; in filler, the one that comes next. */
   runAt(time: Ticks): Run | undefined {
-    const isAhead = (run: Run): boolean => run.end > time && !isFiller(run);
-    return this.queued.find(isAhead) ?? this.kept?.find((run) => !isFiller(run)) ?? this.queued.at(-1);
+    const { queued } = this;
+    const ahead = queued.find(
+      (n) => queued.read(n, COLUMN.end) > time && !(queued.read(n, COLUMN.flags) & RunFlag.filler),
+    );
+    return queued.at(ahead) ?? this.kept?.find((run) => !isFiller(run)) ?? queued.last;
+  }
+
+  /** When the first run after `time` that is not on `leg` starts. */
+  startOfLegAfter(leg: Leg, time: Ticks): Ticks {
+    const { queued } = this;
+    const next = queued.find((n) => queued.legOf(n) !== leg && queued.read(n, COLUMN.start) > time);
+    return next < 0 ? NEVER : queued.read(next, COLUMN.start);
+  }
+
+  #numberOf(id: number): number {
+    return this.queued.find((n) => this.queued.read(n, COLUMN.id) === id);
   }
 
   #shiftedCue(span: Span, { offset }: Patch): Uint8Array | undefined {
-    const { bytes, count, format } = span.stretch;
-    if (count !== 1 || span.count !== 1 || offset === 0) return undefined;
+    const { bytes, format } = span.stretch;
+    if (span.count !== 1 || offset === 0) return undefined;
     const pid = pidOf(bytes, span.at(0));
     if (!format.cuePids.includes(pid)) return undefined;
     this.#cueShifters ??= new Map();

@@ -1,5 +1,6 @@
 // The PIDs and tables of a session's output, which stay those of its first item.
 
+import { type Ticks, wrapped } from "../../adapters/mpegts/clock.ts";
 import { codecOf } from "../../adapters/mpegts/codecs.ts";
 import type { Format, Program } from "../../adapters/mpegts/format.ts";
 import { NULL_PID, PAT_PID } from "../../adapters/mpegts/packet.ts";
@@ -12,6 +13,22 @@ export interface Routing extends Pick<Patch, "pids" | "tables" | "pcrPid" | "has
   /** The source's PAT and PMT are left out, and `tables` repeated in their place. */
   readonly replacesTables: boolean;
 }
+
+/** Written out, since objects that are spread from others get shapes of their own, which slows all that reads them. */
+export const patchOf = (
+  { pids, tables, pcrPid, hasOtherClocks }: Omit<Routing, "replacesTables">,
+  rewrites: boolean,
+  offset: Ticks,
+  clock: Ticks,
+): Patch => ({
+  rewrites,
+  offset: wrapped(offset),
+  clock: wrapped(clock),
+  pcrPid,
+  hasOtherClocks,
+  pids,
+  tables,
+});
 
 const tablesOf = (pat: Pat | undefined, programs: readonly Program[]): Buffer =>
   Buffer.concat(

@@ -25,7 +25,9 @@ const DATAGRAM_WORK = 0.15;
 /** CPU time for the work of a message, until the pacers are busy enough to tell. */
 const FIRST_GUESS: Seconds = 2.5e-6;
 /** Below this load, waking costs more than sending, and says little of a full pacer. */
-const TELLING_LOAD = 0.2;
+const TELLING_LOAD = 0.1;
+/** Unless `threads` says how many to use, another is put to work only past this load: fewer send larger batches. */
+const SPILL_LOAD = { guessed: 0.3, measured: 0.65 };
 const SAMPLE_EVERY: Seconds = 0.2;
 const ZERO_COPY_GAINS_FROM = 16;
 const LATE: Seconds = 0.008;
@@ -63,6 +65,7 @@ export class Pacers {
   /** Each pacer's share of the CPU quota. */
   readonly #share: number;
   #cost = FIRST_GUESS;
+  #isCostMeasured = false;
   #sampledAt = monotonic();
   #counters: ReturnType<Engine["counters"]>;
   #isClosed = false;
@@ -85,14 +88,14 @@ export class Pacers {
     this.#counters = this.engine.counters();
   }
 
-  /** Books a stream's work on the least loaded pacer, and gives it a socket there. Returns what gives the work back. */
+  /** Books a stream's work on a pacer, and gives it a socket there. Returns what gives the work back. */
   connect(stream: Stream, rate: number, target: Target, localPort?: number): () => void {
     this.#sample();
     const { packetsPerDatagram = 7, multicast, host, family } = target.destination;
     const sentDatagrams = rate / (packetsPerDatagram * PACKET_BITS);
     const perMessage = this.#gso ? Math.min(49, 1 + Math.floor((sentDatagrams * this.#options.burstMs) / 1000)) : 1;
     const work = workOf({ sentMessages: sentDatagrams / perMessage, sentDatagrams });
-    const pacer = this.#pacers.reduce((least, other) => (other.booked < least.booked ? other : least));
+    const pacer = this.#choose(work);
     if ((pacer.booked + work) * this.#cost > HIGHEST_LOAD * this.#share) {
       const detail = `The ${this.#pacers.length} pacer threads would be over ${HIGHEST_LOAD * 100}% busy.`;
       throw new SlicecastError("no-capacity", `${detail} Add cores and "threads", or raise "burstMs".`);
@@ -153,6 +156,14 @@ export class Pacers {
     this.engine.close();
   }
 
+  #choose(work: number): Pacer {
+    const lightest = (pacers: readonly Pacer[]): Pacer | undefined => pacers.toSorted((a, b) => a.booked - b.booked)[0];
+    const spillLoad = (this.#isCostMeasured ? SPILL_LOAD.measured : SPILL_LOAD.guessed) * this.#share;
+    const hasRoom = ({ streams, booked }: Pacer): boolean => streams > 0 && (booked + work) * this.#cost <= spillLoad;
+    const isStated = this.#options.threads !== undefined || this.#options.cpus !== undefined;
+    return (isStated ? undefined : this.#pacers.find(hasRoom)) ?? (lightest(this.#pacers) as Pacer);
+  }
+
   #sample(): void {
     const elapsed = monotonic() - this.#sampledAt;
     if (elapsed < SAMPLE_EVERY || this.#isClosed) return;
@@ -161,7 +172,9 @@ export class Pacers {
       const pacer = this.#pacers[n] as Pacer;
       const [cpuSeconds, work] = [counters.cpuSeconds - pacer.cpuSeconds, workOf(counters) - pacer.work];
       Object.assign(pacer, { load: cpuSeconds / elapsed, cpuSeconds: counters.cpuSeconds, work: workOf(counters) });
-      if (pacer.load > TELLING_LOAD && work > 0) this.#cost = (this.#cost + cpuSeconds / work) / 2;
+      if (pacer.load < TELLING_LOAD || work === 0) return;
+      this.#cost = (this.#cost + cpuSeconds / work) / 2;
+      this.#isCostMeasured = true;
     });
   }
 }

@@ -1,6 +1,6 @@
 // The state of one stream: starting, playing, paused or stalled, and the viewer's buttons.
 import { SlicecastError } from "../../adapters/errors.ts";
-import type { Ticks } from "../../adapters/mpegts/clock.ts";
+import { SECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Cache } from "../cache/cache.ts";
 import { Feeder, type FeederOptions } from "./feeder.ts";
@@ -12,19 +12,18 @@ import { Splicer, type Style } from "./splicer.ts";
 import { TICK } from "./ticker.ts";
 import { checkWindable } from "./winding.ts";
 
-export interface PlayerOptions
-  extends Pick<FeederOptions, "items" | "passes" | "reserve" | "readAhead" | "onProgress"> {
+export interface PlayerOptions extends Pick<FeederOptions, "items" | "passes" | "reserve" | "readAhead"> {
   readonly cache: Cache;
   readonly outlet: Outlet;
   readonly style: Style;
-  readonly onEvent: (type: SessionEvent["type"]) => void;
 }
 
 /** A stream starts once it has this much, and after an underrun twice that. */
 const ENOUGH: Seconds = 1.2;
 /** With less than this and nothing to add, it stops at the end of a picture while it still can. */
 const RUNNING_DRY: Seconds = 0.25;
-const LONGEST_REST: Seconds = 0.5;
+
+const LONGEST_REST: Seconds = 1;
 
 /** Where the viewer is. */
 export interface Place {
@@ -40,7 +39,10 @@ export class Player {
   released: { readonly time: Ticks; readonly sequence: number } | undefined;
   readonly feeder: Feeder;
   readonly #options: PlayerOptions;
+  readonly #onEvent: (type: SessionEvent["type"]) => void;
   readonly #splicer: Splicer;
+  /** Between two steps. The reserve's two extra blocks hold what is sent meanwhile. */
+  readonly #rest: Seconds;
   /** The leg that the viewer was last seen on. */
   #reached: Leg;
   /** After a button, where the viewer is said to be until the stream's time gets there. */
@@ -48,13 +50,20 @@ export class Player {
   /** The scale that a button has asked for, until that is ready. */
   #askedScale: number | undefined;
 
-  constructor(options: PlayerOptions) {
-    const { outlet, style } = options;
+  constructor(options: PlayerOptions, onProgress: () => void, onEvent: (type: SessionEvent["type"]) => void) {
+    const { outlet, style, cache, readAhead, items, passes, reserve } = options;
+    this.#onEvent = onEvent;
+    const twoBlocks = (2 * cache.blockBytes * 8) / style.bookedRate;
+    this.#rest = Math.min(LONGEST_REST, readAhead / 4, Math.max(twoBlocks, readAhead / 16));
     this.#options = options;
     this.#splicer = new Splicer(outlet.stream, style);
     this.#reached = { item: 0, scale: 1 };
     this.feeder = new Feeder({
-      ...options,
+      items,
+      passes,
+      reserve,
+      onProgress,
+      readAhead: readAhead + this.#rest / 2,
       splicer: this.#splicer,
       bookedRate: style.bookedRate,
       isExact: style.joins === "exact",
@@ -108,7 +117,7 @@ export class Player {
   pause(): void {
     this.#splicer.keepBack();
     if (!this.#splicer.ledger.kept) return;
-    if (this.state === "stalled") this.#options.onEvent("resumed");
+    if (this.state === "stalled") this.#onEvent("resumed");
     this.state = "paused";
     this.#promise();
   }
@@ -121,7 +130,7 @@ export class Player {
 
   /** All that came before a pause has left. */
   get isQuiet(): boolean {
-    const last = this.#splicer.ledger.queued.at(-1);
+    const last = this.#splicer.ledger.queued.last;
     return !last || this.#options.outlet.status.firstRunInUse === last.id;
   }
 
@@ -135,7 +144,7 @@ export class Player {
 
   /** Does what is due. Returns how long it may rest, or that the stream is over. */
   step(): Seconds | "finished" {
-    const { outlet, readAhead, cache, style } = this.#options;
+    const { outlet, readAhead, style } = this.#options;
     const splicer = this.#splicer;
     outlet.pull();
     const status = outlet.poll();
@@ -143,7 +152,7 @@ export class Player {
       const detail = `At ${this.place.position.toFixed(1)} s the title has a peak that "padTo" cannot carry before its decode time.`;
       throw new SlicecastError("rate-too-low", `${detail} Raise "padTo".`);
     }
-    for (const run of splicer.ledger.retire(status.firstRunInUse)) this.#reach(run);
+    for (const run of splicer.ledger.retire(status.firstRunInUse, this.#reached)) this.#reach(run);
     if (status.state === "finished") return "finished";
     // Whatever is added once the shaper has run dry is already late, so the rest is taken back first.
     if (
@@ -163,9 +172,9 @@ export class Player {
     if (splicer.isEnded && splicer.ledger.kept?.length === 0 && this.state !== "paused") return "finished";
 
     if (outlet.isPulled) return TICK;
-    if (this.state !== "playing") return LONGEST_REST;
-    const blockSeconds = (cache.blockBytes * 8) / style.bookedRate;
-    return Math.min(LONGEST_REST, readAhead / 4, Math.max(blockSeconds, readAhead / 16), this.bufferedSeconds / 2);
+    if (this.state !== "playing") return this.#rest;
+    const untilNextLeg = (splicer.ledger.startOfLegAfter(leg, outlet.now()) - outlet.now()) / SECOND;
+    return Math.min(this.#rest, this.bufferedSeconds / 2, untilNextLeg);
   }
 
   #item({ item }: Leg): Item {
@@ -176,7 +185,7 @@ export class Player {
     const isStale = this.#promised !== undefined && run.start < this.#promised.until && run.leg !== this.#promised.leg;
     if (run.leg === this.#reached || isFiller(run) || isStale) return;
     this.#reached = run.leg;
-    if (run.leg.event && this.#options.outlet.hasStarted) this.#options.onEvent(run.leg.event);
+    if (run.leg.event && this.#options.outlet.hasStarted) this.#onEvent(run.leg.event);
   }
 
   #promise(): void {
@@ -185,7 +194,7 @@ export class Player {
       leg: run.leg,
       position: run.position,
       run,
-      until: this.#splicer.ledger.queued.at(-1)?.start ?? 0,
+      until: this.#splicer.ledger.queued.last?.start ?? 0,
     };
   }
 
@@ -201,7 +210,7 @@ export class Player {
     if (hasRunDry) this.#options.outlet.blameEdge("The event loop was blocked for longer than the stream had queued.");
     this.state = "stalled";
     this.underruns++;
-    this.#options.onEvent("stalled");
+    this.#onEvent("stalled");
   }
 
   #releaseIfReady(): void {
@@ -214,7 +223,7 @@ export class Player {
     const wasStalled = this.state === "stalled";
     this.#release();
     this.state = "playing";
-    if (wasStalled) this.#options.onEvent("resumed");
+    if (wasStalled) this.#onEvent("resumed");
   }
 
   #release(): void {

@@ -189,8 +189,11 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     };
     const passes = request.loop ? Number.POSITIVE_INFINITY : (extras.repeat ?? 1);
     const { ticker } = this;
+    const { outlet, reserve, style } = booking;
     const session = new Session({
-      ...booking,
+      outlet,
+      reserve,
+      style,
       id,
       request,
       extras,

@@ -21,7 +21,7 @@ import {
 } from "./request.ts";
 import { type Alarm, TICK, type Ticker } from "./ticker.ts";
 
-export interface SessionOptions extends Omit<PlayerOptions, "onProgress" | "onEvent"> {
+export interface SessionOptions extends PlayerOptions {
   readonly id: string;
   readonly request: ValidRequest;
   readonly extras: PlayExtras;
@@ -75,7 +75,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       this.#resolve = resolve;
     });
     const onProgress = (): void => this.#step();
-    const player = new Player({ ...options, onProgress, onEvent: (type) => this.#tell(type) });
+    const player = new Player(options, onProgress, (type) => this.#tell(type));
     player.state = "paused";
     this.#live = { options, player, alarm: ticker.alarm(onProgress) };
   }

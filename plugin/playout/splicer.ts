@@ -1,23 +1,15 @@
 // Makes one unbroken stream of whatever spans it is given. Every join goes through here.
 
-import {
-  MILLISECOND,
-  roundUpTo,
-  SECOND,
-  STAMP,
-  stepBetween,
-  type Ticks,
-  wrapped,
-} from "../../adapters/mpegts/clock.ts";
+import { MILLISECOND, roundUpTo, SECOND, STAMP, stepBetween, type Ticks } from "../../adapters/mpegts/clock.ts";
 import type { Format } from "../../adapters/mpegts/format.ts";
 import { PACKET_BITS } from "../../adapters/mpegts/packet.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { type Patch, RunFlag, type Stream } from "../../addon/addon.ts";
 import type { Span } from "../titles/span.ts";
 import type { Entrance } from "./entrance.ts";
-import { findLeavingPoint, runsFrom, takeTail } from "./leaving.ts";
-import { endlessFiller, Ledger, type Point } from "./ledger.ts";
-import { Lineup, type Routing } from "./lineup.ts";
+import { findLeavingPoint, type Point, runsFrom, takeTail } from "./leaving.ts";
+import { endlessFiller, Ledger } from "./ledger.ts";
+import { Lineup, patchOf, type Routing } from "./lineup.ts";
 import { isFiller, type Leg, partOf, positionIn, type Run, THINNED, timeIn } from "./run.ts";
 import { LastStamps, leastShift } from "./stamps.ts";
 
@@ -52,7 +44,10 @@ const LINK_FLAGS = { whole: 0, gap: RunFlag.rebase, frayed: RunFlag.renumber, br
 
 /** What the spans since the last join are queued with. */
 interface Course {
-  readonly join: Join;
+  readonly leg: Leg;
+  readonly position: Seconds;
+  readonly isWind: boolean;
+  readonly repeatsTables: boolean;
   format: Format;
   routing: Routing;
   patch: Patch;
@@ -93,8 +88,8 @@ export class Splicer {
 
   /** The position that a span's start will have. */
   positionOf(span: Span): Seconds {
-    const { join, origin } = this.#course as Course;
-    return join.kind === "wind" ? join.position : join.position + (span.start - origin) / SECOND;
+    const { isWind, position, origin } = this.#course as Course;
+    return isWind ? position : position + (span.start - origin) / SECOND;
   }
 
   /** Goes on with the first spans of something else, which must reach to each PID's first frame. */
@@ -104,7 +99,8 @@ export class Splicer {
     const { start: origin, stretch } = first[0] as Span;
     const { format } = stretch;
     const before = this.ledger.kept?.length === 0 ? this.#left?.patch : this.#course?.patch;
-    const routing = this.#lineup.route(format, join.isOther, this.#repeatsTables(join));
+    const repeatsTables = style.joins !== "exact" && (style.isPadded || join.isPlaylist);
+    const routing = this.#lineup.route(format, join.isOther, repeatsTables);
     const isAsItIs = style.joins === "exact" || (join.kind === "break" && style.keepsBreaks);
 
     let shift = Math.ceil(this.end - origin);
@@ -124,8 +120,7 @@ export class Splicer {
       if (short > 0 && short < SECOND) offset = roundUpTo(STAMP, short);
     }
     const isUntouched = !routing.replacesTables && (isAsItIs ? !before?.rewrites : !before && join.kind === "start");
-    const clock = wrapped(offset - shift - style.padSlack);
-    const patch = { ...routing, rewrites: !isUntouched, offset: wrapped(offset), clock };
+    const patch = patchOf(routing, !isUntouched, offset, offset - shift - style.padSlack);
 
     const { leg, position, entrance } = join;
     if (before && style.joins !== "exact") {
@@ -144,7 +139,19 @@ export class Splicer {
       isUntouched || (isAsItIs && before)
         ? 0
         : RunFlag.rebase | RunFlag.announce | (before && !restamps ? RunFlag.newClock : 0);
-    this.#course = { join, format, routing, patch, shift, origin, entrance, opening };
+    this.#course = {
+      leg,
+      position,
+      isWind: join.kind === "wind",
+      repeatsTables,
+      format,
+      routing,
+      patch,
+      shift,
+      origin,
+      entrance,
+      opening,
+    };
     const guard = isUntouched || isAsItIs ? 0 : THINNED;
     for (const span of spans) this.#add(this.#runOf(span, guard));
   }
@@ -174,8 +181,7 @@ export class Splicer {
 
   /** Fills the time up to `end`. */
   fillUntil(end: Ticks): void {
-    const { patch, join } = this.#course as Course;
-    const { leg, position } = join;
+    const { patch, leg, position } = this.#course as Course;
     this.#add({
       span: undefined,
       start: this.end,
@@ -190,7 +196,7 @@ export class Splicer {
 
   /** Ends the stream after what it has. */
   finish(): void {
-    const last = this.ledger.kept?.at(-1) ?? this.ledger.queued.at(-1);
+    const last = this.ledger.kept?.at(-1) ?? this.ledger.queued.last;
     if (last && !this.isEnded) {
       const position = this.endPosition;
       this.ledger.add({ ...last, span: undefined, start: this.end, end: this.end, flags: RunFlag.last, position });
@@ -205,19 +211,18 @@ export class Splicer {
     ledger.stream.whileHeld((standing) => {
       if (standing.state === "finished" || standing.state === "overrun") return;
       const stamps = new LastStamps(standing.stamps);
-      const here = ledger.pointOf(standing);
+      const runs = ledger.runsAt(standing);
+      const here = { run: 0, index: standing.index };
       const isClean = standing.state === "flowing" && this.#style.joins !== "exact";
-      const point = isClean ? findLeavingPoint(ledger.queued, here, stamps) : here;
-      const after = runsFrom(ledger.queued, point);
+      const point = isClean ? findLeavingPoint(runs, here, stamps) : here;
+      const after = runsFrom(runs, point);
       const { tail, rest } = isClean ? takeTail(after, stamps) : { tail: [], rest: after };
-      const last = ledger.queued[point.run] as Run;
-      const backlog =
-        isClean && ledger.queued[here.run]?.span
-          ? standing.time - timeIn(ledger.queued[here.run] as Run, here.index)
-          : 0;
+      const last = runs[point.run] as Run;
+      // Padding may be behind the source's times, and the new packets should not start out so.
+      const backlog = isClean && runs[0]?.span ? standing.time - timeIn(runs[0], standing.index) : 0;
       const tailRun = this.#tailRun(last, point, tail);
       const end = (tailRun?.end ?? timeIn(last, point.index)) + Math.max(0, backlog);
-      ledger.cut(point, last.start);
+      ledger.cut(last, point.index, last.start);
       if (tailRun) ledger.queue(tailRun);
       ledger.queue({ ...endlessFiller(last, end), position: positionIn(last, timeIn(last, point.index)) });
       ledger.kept = rest;
@@ -252,12 +257,12 @@ export class Splicer {
         for (const run of kept) ledger.queue(run);
         return { time: first.start, sequence };
       }
-      const filler = ledger.queued.length - 1;
-      const isWaiting = isFiller(ledger.queued[ledger.pointOf(standing).run] as Run);
+      const runs = ledger.runsAt(standing);
+      const isWaiting = isFiller(runs[0] as Run);
       const soonest = Math.max(standing.time, now) + (isWaiting ? RESUME_MARGIN : 0);
       const beat = this.#course?.format.lead?.beat ?? STAMP;
       const delay = roundUpTo(beat, Math.max(0, Math.max(left.end, soonest) - first.start));
-      ledger.cut({ run: filler, index: 0 }, first.start + delay);
+      ledger.cut(runs.at(-1) as Run, 0, first.start + delay);
       this.#queueLater(kept, delay);
       return { time: first.start + delay, sequence };
     });
@@ -269,8 +274,8 @@ export class Splicer {
     const restamps = !isExact && this.#restamps(course.format);
     const patches = new Map<Patch, Patch>();
     const later = (patch: Patch): Patch => {
-      const moved = restamps ? { offset: wrapped(patch.offset + delay) } : { clock: wrapped(patch.clock - delay) };
-      const result = patches.get(patch) ?? { ...patch, ...moved, rewrites: !isExact };
+      const [offset, clock] = restamps ? [patch.offset + delay, patch.clock] : [patch.offset, patch.clock - delay];
+      const result = patches.get(patch) ?? patchOf(patch, !isExact, offset, clock);
       patches.set(patch, result);
       return result;
     };
@@ -296,26 +301,20 @@ export class Splicer {
     return (this.#style.joins ?? (isOpaque ? "flag" : "restamp")) === "restamp";
   }
 
-  #repeatsTables({ isPlaylist }: Join): boolean {
-    return this.#style.joins !== "exact" && (this.#style.isPadded || isPlaylist);
-  }
-
   /** The timestamps at the end of all that has been added. */
   #lastStamps(): LastStamps {
-    const { kept, queued, stream } = this.ledger;
+    const { kept, stream } = this.ledger;
     if (kept) return (this.#left?.stamps.copy() ?? new LastStamps()).noteRuns(kept);
     const standing = stream.whileHeld((held) => held);
-    const { run, index } = this.ledger.pointOf(standing);
-    return new LastStamps(standing.stamps).noteRuns(queued.slice(run), index);
+    return new LastStamps(standing.stamps).noteRuns(this.ledger.runsAt(standing), standing.index);
   }
 
   #runOf(span: Span, extraFlags: number): Run {
     const course = this.#course as Course;
-    const { join } = course;
     if (span.stretch.format !== course.format) {
       course.format = span.stretch.format;
-      course.routing = this.#lineup.route(course.format, false, this.#repeatsTables(join));
-      course.patch = { ...course.patch, ...course.routing };
+      course.routing = this.#lineup.route(course.format, false, course.repeatsTables);
+      course.patch = patchOf(course.routing, course.patch.rewrites, course.patch.offset, course.patch.clock);
     }
     const isLeftAlone = this.#style.joins === "exact" || (this.#style.keepsBreaks && span.link !== "gap");
     if (span.link === "frayed" && !isLeftAlone) course.patch = { ...course.patch, rewrites: true };
@@ -323,7 +322,7 @@ export class Splicer {
       extraFlags |
       course.opening |
       (isLeftAlone ? 0 : LINK_FLAGS[span.link]) |
-      (join.kind === "wind" ? WRITTEN : 0) |
+      (course.isWind ? WRITTEN : 0) |
       (course.routing.replacesTables ? RunFlag.repeatTables | RunFlag.addPcrs : 0);
     course.opening = 0;
     const { shift, patch } = course;
@@ -333,7 +332,7 @@ export class Splicer {
       end: span.end + shift,
       flags,
       patch,
-      leg: join.leg,
+      leg: course.leg,
       position: this.positionOf(span),
       id: 0,
     };

@@ -25,6 +25,8 @@ export interface Frame extends Cursor {
   readonly decodePosition: Seconds;
 }
 
+type OpenFrame = Omit<Frame, "picture"> & { picture: Picture };
+
 /** How far before a position each try looks for a keyframe. The last is the limit. */
 const LOOK_BACK: readonly Seconds[] = [2.2, 12, 60];
 /** Fetched with the keyframe, so that play can start with no other request. */
@@ -69,7 +71,7 @@ export function readFrames(
 ): Promise<void> {
   const positionOf = positioner(title, from);
   let count = 0;
-  const frameAt = (span: Span, n: number): Omit<Frame, "picture"> => {
+  const frameAt = (span: Span, n: number): OpenFrame => {
     const { bytes, extent, format } = span.stretch;
     const [offset, time] = [span.offsetOf(n), span.timeOf(n)];
     const stamps = format.lead && format.clock.kind !== "bitrate" ? stampsOf(bytes, span.at(n)) : undefined;
@@ -84,16 +86,17 @@ export function readFrames(
       time,
       pts,
       position,
+      picture: "closed",
       isFirst: count++ === 0,
       decodePosition: position - reordering / SECOND,
     };
   };
   let [reader, readerLead] = [undefined as PictureReader | undefined, from.format.lead];
-  let open: Omit<Frame, "picture"> | undefined;
+  let open: OpenFrame | undefined;
   return readSpans(title, from, options, (span) => {
     const { bytes, format } = span.stretch;
     const { lead } = format;
-    if (!lead) return visit({ ...frameAt(span, 0), picture: "closed" });
+    if (!lead) return visit(frameAt(span, 0));
     if (!reader || lead !== readerLead) [reader, readerLead] = [new PictureReader(lead), lead];
     for (let n = 0; n < span.count; n++) {
       const at = span.at(n);
@@ -101,7 +104,8 @@ export function readFrames(
       if (startsUnit(bytes, at)) open = frameAt(span, n);
       const picture = reader.read(bytes, at);
       if (!picture || !open) continue;
-      if (visit({ ...open, picture })) return true;
+      open.picture = picture;
+      if (visit(open)) return true;
       open = undefined;
     }
     return false;

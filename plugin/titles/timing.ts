@@ -1,11 +1,11 @@
 // From the bytes of a title, in order, to timed spans.
-import { MILLISECOND, stepBetween, type Ticks } from "../../adapters/mpegts/clock.ts";
+import { stepBetween, type Ticks } from "../../adapters/mpegts/clock.ts";
 import { type Format, withPmt } from "../../adapters/mpegts/format.ts";
 import type { Bytes } from "../../adapters/mpegts/framing.ts";
 import { pidOf, SYNC_BYTE } from "../../adapters/mpegts/packet.ts";
 import { stampsOf } from "../../adapters/mpegts/pes.ts";
 import { parsePmt } from "../../adapters/mpegts/psi.ts";
-import { pmtVersionAt, type Scan, scanPackets } from "../../adapters/mpegts/scan.ts";
+import { pmtVersionAt, type Scan, STRAIGHT, scanPackets } from "../../adapters/mpegts/scan.ts";
 import { SectionReader } from "../../adapters/mpegts/sections.ts";
 import { SYNC_RUN } from "../../adapters/mpegts/sync.ts";
 import { Timeline } from "../../adapters/mpegts/timeline.ts";
@@ -13,8 +13,6 @@ import type { Block } from "../cache/cache.ts";
 import type { Extent } from "./source.ts";
 import { type Link, Span, type Stretch } from "./span.ts";
 
-/** Intervals that lie on one line within this make one span, so that a constant rate costs few runs. */
-const STRAIGHT: Ticks = MILLISECOND / 10;
 const NOTHING = new Uint8Array(0);
 
 /** A block's scan, kept for every viewer of that block. */
@@ -34,7 +32,7 @@ interface Whence {
   readonly extent: Extent;
   readonly offset: number;
   readonly block: number;
-  readonly address?: number;
+  readonly address: number | undefined;
 }
 
 export class Timing {
@@ -90,7 +88,7 @@ export class Timing {
       const whence = { extent, offset: at - toIndex, block: number, address: block.address + at - block.at };
       at = this.#take(input, this.#scanOf(block, input), whence);
       if (at < end) this.#carry = Buffer.from(block.chunk.subarray(at, end));
-      this.#carriedFrom = { extent, offset: at - toIndex, block: number };
+      this.#carriedFrom = { extent, offset: at - toIndex, block: number, address: undefined };
     }
     this.#owed = Math.max(0, at - end);
   }
@@ -141,10 +139,11 @@ export class Timing {
     );
     const bytes = Buffer.concat([this.#carry, chunk.subarray(from, lookedAt)]);
     const input = { bytes, from: 0, to: bytes.length, synced: this.#synced, startsBefore: carried };
-    const whence = { ...(this.#carriedFrom as Whence), block };
+    const { extent, offset } = this.#carriedFrom as Whence;
+    const whence = { extent, offset, block, address: undefined };
     const rest = this.#take(input, scanPackets(input, this.#format), whence);
     this.#carry = rest < carried ? bytes.subarray(rest) : NOTHING;
-    this.#carriedFrom = { ...whence, offset: whence.offset + rest };
+    this.#carriedFrom = { extent, offset: offset + rest, block, address: undefined };
     return from + rest - carried;
   }
 

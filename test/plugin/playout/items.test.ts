@@ -94,9 +94,8 @@ describe("items", () => {
     const edges = frames
       .filter((frame, n) => frames[n - 1] !== frame - 1 || frames[n + 1] !== frame + 1)
       .map((frame) => frame / 25);
-    [19.68, 23, 0, 0.5, 4.8, 11].forEach((edge, n) =>
-      expect(Math.abs(edges[n] - edge)).toBeLessThan(n % 2 ? 0.25 : 0.001),
-    );
+    for (const [n, edge] of [19.68, 23, 0, 0.5, 4.8, 11].entries())
+      expect(Math.abs(edges[n] - edge)).toBeLessThan(n % 2 ? 0.25 : 0.001);
     expect(faultsOf(output, [film])).toEqual([]);
   });
 });
