@@ -249,7 +249,7 @@ private:
 
   Napi::Value written(Info info) {
     const Run& run = engine().entry(idOf(info[0])).stream.queue.at(numberIn<RunId>(info[1], 0, kLargest));
-    return Napi::Buffer<std::uint8_t>::Copy(info.Env(), run.written.data(), run.written.size());
+    return {info.Env(), Napi::Buffer<std::uint8_t>::Copy(info.Env(), run.written.data(), run.written.size())};
   }
 
   /// Keeps the pacer off a stream until `letGo`, and returns where its shaper stands.

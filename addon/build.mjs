@@ -17,7 +17,8 @@ if (process.platform !== "linux") {
 const loads = () => spawnSync(process.execPath, ["-r", at("build/Release/slicecast.node"), "-e", ""]).status === 0;
 if (installing && loads()) process.exit(0);
 
-const missing = [process.env.CXX ?? "c++", "cmake", "make"].filter((tool) => spawnSync(tool, ["--version"]).error);
+const lacks = (tool) => spawnSync(tool, ["--version"]).error !== undefined;
+const missing = [process.env.CXX ?? "c++", "cmake", ...(lacks("ninja") ? ["make"] : [])].filter(lacks);
 if (missing.length > 0) {
   console.error(
     `slicecast needs a C++20 compiler, CMake and make to build its addon, and cannot find: ${missing.join(", ")}.\n` +

@@ -15,8 +15,9 @@ using namespace std::chrono_literals;
 constexpr Ticks kSlipAfter = 500ms;
 /// Lateness up to this is the tick's own, and no reason for larger messages.
 constexpr Ticks kCatchUpAfter = 4ms;
-/// A stream with nothing due still notices a cut or a stop within this.
-constexpr Ticks kLongestSleep = 16ms;
+/// Every stream notices a stop within the first of these, and one with nothing to send notices a cut within the second.
+constexpr Ticks kLongestSleep = 100ms;
+constexpr Ticks kIdleSleep = 16ms;
 constexpr int kRealtimePriority = 10;
 constexpr std::size_t kPrefetchAhead = 6;
 
@@ -137,7 +138,8 @@ void Pacer::putBack(const Due& due) {
   if (stream.status.isStopped.get() && !stream.schedule.hasLoan) {
     stream.status.isRetired.set(true);
   } else {
-    wheel_.add(due, std::min(stream.schedule.wakeAt, now_ + kLongestSleep));
+    wheel_.add(due,
+               std::min(stream.schedule.wakeAt, now_ + (stream.schedule.wakeAt < kNever ? kLongestSleep : kIdleSleep)));
   }
 }
 

@@ -61,7 +61,7 @@ void Stream::count(const Message& message) {
     status.errors.add(1);
     status.droppedDatagrams.add(static_cast<std::int64_t>(message.datagrams - message.sentDatagrams));
   }
-  if (message.isBorrowed) {
+  if (schedule.sender != nullptr && message.isBorrowed) {
     schedule.latestLoan = schedule.sender->lent();
     if (!std::exchange(schedule.hasLoan, true)) {
       schedule.loan = schedule.latestLoan;

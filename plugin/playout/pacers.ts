@@ -35,7 +35,8 @@ const LATE: Seconds = 0.008;
 /** The cores that this process may use, which a cgroup's quota may make fewer than those it sees. */
 function cpuQuota(): number {
   try {
-    const [quota, period] = readFileSync("/sys/fs/cgroup/cpu.max", "utf8").split(" ").map(Number);
+    const group = /^0::(.*)$/m.exec(readFileSync("/proc/self/cgroup", "utf8"))?.[1] ?? "";
+    const [quota, period] = readFileSync(`/sys/fs/cgroup${group}/cpu.max`, "utf8").split(" ").map(Number);
     return Math.min(availableParallelism(), (quota ?? 0) / (period ?? 1) || Number.POSITIVE_INFINITY);
   } catch {
     return availableParallelism();

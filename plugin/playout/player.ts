@@ -143,7 +143,7 @@ export class Player {
   }
 
   /** Does what is due. Returns how long it may rest, or that the stream is over. */
-  step(): Seconds | "finished" {
+  step(sinceLastStep: Seconds): Seconds | "finished" {
     const { outlet, readAhead, style } = this.#options;
     const splicer = this.#splicer;
     outlet.pull();
@@ -160,13 +160,16 @@ export class Player {
       this.state === "playing" &&
       outlet.stream.whileHeld(({ state }) => state) === "starved"
     ) {
-      this.#stall(true);
+      if (sinceLastStep > 2 * this.#rest)
+        outlet.blameEdge("The event loop was blocked for longer than the stream had queued.");
+      this.#stall();
     }
-    this.feeder.feed();
+    // A session that is held before its start will often be sent elsewhere, so it reads nothing yet.
+    if (outlet.hasStarted || this.state !== "paused") this.feeder.feed();
     const { run, leg } = this.place;
     if (run) this.#reach(run);
     if (this.state === "playing" && leg.scale === 1 && !splicer.isEnded && style.joins !== "exact") {
-      if (this.bufferedSeconds < Math.min(RUNNING_DRY, readAhead / 4) && !this.feeder.isFull) this.#stall(false);
+      if (this.bufferedSeconds < Math.min(RUNNING_DRY, readAhead / 4) && !this.feeder.isFull) this.#stall();
     }
     if (this.state === "starting" || this.state === "stalled") this.#releaseIfReady();
     if (splicer.isEnded && splicer.ledger.kept?.length === 0 && this.state !== "paused") return "finished";
@@ -198,7 +201,7 @@ export class Player {
     };
   }
 
-  #stall(hasRunDry: boolean): void {
+  #stall(): void {
     this.#splicer.keepBack();
     if (!this.#splicer.ledger.kept) return;
     this.#promise();
@@ -207,7 +210,6 @@ export class Player {
       this.state = "starting";
       return;
     }
-    if (hasRunDry) this.#options.outlet.blameEdge("The event loop was blocked for longer than the stream had queued.");
     this.state = "stalled";
     this.underruns++;
     this.#onEvent("stalled");

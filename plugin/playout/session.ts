@@ -229,7 +229,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     const now = options.cache.now();
     let rest: Seconds | "finished" = TICK;
     try {
-      if (!this.#last) rest = player.step();
+      if (!this.#last) rest = player.step(now - this.#steppedAt);
       if (rest === "finished")
         this.#end(player.feeder.failure === undefined ? "finished" : "failed", player.feeder.failure);
       else if (!this.#last) this.#account(now);

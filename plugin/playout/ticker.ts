@@ -3,7 +3,10 @@ import type { Clock, Seconds } from "../../adapters/time.ts";
 
 export const TICK: Seconds = 0.02;
 
-/** Wakes once at the time that it was last set to. */
+/** Distant alarms go off early, in one of so many ticks: the more share a tick, the warmer the caches are for each. */
+const GATHERED = 5;
+
+/** Wakes once, at the time that it was last set to or a little before. */
 export interface Alarm {
   set(time: Seconds): void;
   cancel(): void;
@@ -34,7 +37,8 @@ export class Ticker {
     }
     return {
       set: (time) => {
-        const tick = Math.max(this.#nextTick, Math.floor(time / TICK));
+        const exact = Math.max(this.#nextTick, Math.floor(time / TICK));
+        const tick = exact - this.#nextTick > 4 * GATHERED ? exact - (exact % GATHERED) : exact;
         if (tick === entry.tick) return;
         entry.tick = tick;
         const due = this.#due.get(tick);

@@ -29,6 +29,8 @@ type OpenFrame = Omit<Frame, "picture"> & { picture: Picture };
 
 /** How far before a position each try looks for a keyframe. The last is the limit. */
 const LOOK_BACK: readonly Seconds[] = [2.2, 12, 60];
+/** A keyframe's lead over the clock may differ from the head's by about this. */
+const LEAD_DOUBT: Seconds = 0.3;
 /** Fetched with the keyframe, so that play can start with no other request. */
 const LOOK_AHEAD: Seconds = 1.5;
 /** Probing stops this close before its goal: reading the rest is quicker than another round. */
@@ -168,17 +170,30 @@ async function approach(title: Title, position: Seconds, wait: Wait): Promise<{ 
   return { from: { ...from, offset: found.offset }, early: (time - found.time) / SECOND };
 }
 
+/** The longest time between two keyframes that earlier seeks have met in a file. */
+const longestGops = new WeakMap<Title["ruler"], Seconds>();
+
+function lookBacksFor({ ruler }: Title): readonly Seconds[] {
+  // A segment nearly always starts with a keyframe.
+  if (ruler.kind === "playlist") return [-ROUNDING, ...LOOK_BACK];
+  const first = (longestGops.get(ruler) ?? Number.POSITIVE_INFINITY) + LEAD_DOUBT;
+  return first < (LOOK_BACK[1] ?? 0) ? [first, ...LOOK_BACK.slice(1)] : LOOK_BACK;
+}
+
 /** The last keyframe at or before a position; if there is none, the title's first. */
 export async function findKeyframe(title: Title, position: Seconds, wait: Wait): Promise<Frame> {
   const goal = position + ROUNDING;
-  // A segment nearly always starts with a keyframe.
-  for (const back of title.ruler.kind === "playlist" ? [-ROUNDING, ...LOOK_BACK] : LOOK_BACK) {
+  for (const back of lookBacksFor(title)) {
     const { from, early } = await approach(title, position - back, wait);
     const isStart = from.offset === from.extent.from && from.extent.start >= position - back;
     let found: Frame | undefined;
     const ahead = Math.min(early + back + LOOK_AHEAD, 20);
     await readFrames(title, from, { ahead, signal: wait.signal }, (frame) => {
-      if (frame.picture !== "dependent" && (frame.position <= goal || (isStart && !found))) found = frame;
+      if (frame.picture !== "dependent" && (frame.position <= goal || (isStart && !found))) {
+        if (found)
+          longestGops.set(title.ruler, Math.max(longestGops.get(title.ruler) ?? 0, frame.position - found.position));
+        found = frame;
+      }
       return frame.decodePosition > (isStart && !found ? goal + (LOOK_BACK.at(-1) ?? 0) : goal);
     });
     if (found) return found;

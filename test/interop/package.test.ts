@@ -69,8 +69,9 @@ describe("installed outside the checkout", { timeout: 600_000 }, () => {
     await expect(run("node", "--import", elsewhere, "host.mjs")).rejects.toThrow("Linux only, and this is darwin");
 
     writeFileSync(join(cwd, ADDON, "build/Release/slicecast.node"), "built for another machine");
-    await expect(run("node", "host.mjs")).rejects.toThrow(`Build it with: node "${join(cwd, ADDON, "build.mjs")}"`);
-    await run("npm", "run", "install", "--prefix", "node_modules/slicecast");
+    await expect(run("env", "CXX=no-such-compiler", "node", "host.mjs")).rejects.toThrow(
+      "apt-get install g++ cmake make",
+    );
     await expectToWork();
   });
 

@@ -209,6 +209,7 @@ describe("an underrun", () => {
     const output = await deck.play({ title: "title" });
     await deck.run(1);
     await deck.run(20, 20);
+    expect(output.session.trouble).toMatchObject({ at: "edge" });
     const { bytes, underruns } = await output.toEnd();
     expect(underruns).toBe(1);
     expect(names(pictures(bytes))).toEqual(names(pictures(title)));
