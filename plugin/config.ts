@@ -90,7 +90,11 @@ export const optionsSchema = z.strictObject({
   sign: code<Sign>().optional(),
   ca: flag(text.optional(), "pem-or-file", "a private certificate authority for HTTPS origins"),
   memory: flag(memory.optional(), "size", "the arena's size, or a share such as 80% (default: 1GiB)"),
-  sliceSize: flag(sizeSchema.prefault("8MiB"), "size", "the unit of heat and protection (default: 8MiB)"),
+  sliceSize: flag(
+    sizeSchema.pipe(z.number().min(4096, "must be 4KiB or more, such as 8MiB")).prefault("8MiB"),
+    "size",
+    "the unit of heat and protection (default: 8MiB)",
+  ),
   protection: flag(seconds(0, 86_400).default(10), "seconds", "how long a new slice is kept (default: 10)"),
   heat: flag(z.enum(HEAT_NAMES).default("audience"), "name", "audience, frequency or lru (default: audience)"),
   readAhead: flag(seconds(0.1, 600).default(4), "seconds", "what each stream is sure to hold (default: 4)"),

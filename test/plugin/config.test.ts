@@ -52,6 +52,7 @@ test.each([
   [{}, "origin: is required"],
   [{ origin: [] }, "origin: is required"],
   [{ origin, memory: 1024 }, "memory: 1024 bytes is under 1 MiB"],
+  [{ origin, sliceSize: 8 }, "sliceSize: must be 4KiB or more"],
   [{ origin, memory: "lots" }, "memory: must be a size"],
   [{ origin, readAhead: "4s" }, "readAhead: must be a number of seconds"],
   [{ origin, heat: "hot" }, /heat: .*"audience"/],
