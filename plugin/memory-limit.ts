@@ -11,7 +11,7 @@ export interface MemoryLimit {
   setBy: "the machine's RAM" | "the cgroup's limit";
 }
 
-export function memoryLimit(): MemoryLimit {
+function memoryLimit(): MemoryLimit {
   const cgroup = process.constrainedMemory();
   return cgroup > 0 && cgroup < totalmem()
     ? { bytes: cgroup, setBy: "the cgroup's limit" }

@@ -1,7 +1,7 @@
 import { SlicecastError } from "../errors.ts";
 
 export const MAX_PLAYLIST_BYTES = 16 << 20;
-export const MAX_LINE_LENGTH = 16_384;
+const MAX_LINE_LENGTH = 16_384;
 const PIECE_BYTES = 32 << 10;
 const NEWLINES = [0x0a, 0x0d];
 

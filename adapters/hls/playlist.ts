@@ -5,8 +5,8 @@ import { checkPlaylistSize, invalid, piecesOf } from "./lines.ts";
 
 export { checkPlaylistSize, MAX_PLAYLIST_BYTES } from "./lines.ts";
 export const MAX_SEGMENTS = 200_000;
-export const MAX_SEGMENT_SECONDS = 86_400;
-export const MAX_MASTER_LINES = 512;
+const MAX_SEGMENT_SECONDS = 86_400;
+const MAX_MASTER_LINES = 512;
 const MAX_TAGS_PER_SEGMENT = 256;
 
 export interface Segment {

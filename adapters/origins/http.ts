@@ -14,7 +14,7 @@ import {
 } from "./exchange.ts";
 import { escapeHighBytes, keyOfPath, keyUnder, outsideOrigin, WHOLE_URL } from "./keys.ts";
 
-export const MAX_REDIRECTS = 5;
+const MAX_REDIRECTS = 5;
 /** So much of an error page is read to keep its connection. */
 const MAX_DISCARDED_BYTES = 64 << 10;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);

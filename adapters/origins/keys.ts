@@ -1,7 +1,7 @@
 import { unescape as decode } from "node:querystring";
 import { SlicecastError } from "../errors.ts";
 
-export const MAX_KEY_LENGTH = 4096;
+const MAX_KEY_LENGTH = 4096;
 
 /**
  * Starts the key of a playlist entry that is on a configured host but under no base URL; the whole URL follows.

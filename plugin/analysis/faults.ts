@@ -3,7 +3,7 @@ import type { Seconds } from "../../adapters/time.ts";
 import { type Cause, CHECKS, type Check, type Fault } from "./report.ts";
 import type { StreamTime, Timed } from "./stream-time.ts";
 
-export const MOST_LISTED = 1000;
+const MOST_LISTED = 1000;
 const MOST_HOLES = 256;
 
 export interface Finding {

@@ -1,12 +1,13 @@
 // The PCRs of one PID: checks 2.3a, 2.3b and 2.4.
 import { MILLISECOND, SECOND, stepBetween, type Ticks } from "../../adapters/mpegts/clock.ts";
+import { LONGEST_STEP } from "../../adapters/mpegts/timeline.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { fitConstantRate, Interval } from "./accuracy.ts";
 import type { Faults } from "./faults.ts";
 import type { PcrReport } from "./report.ts";
 import type { Series } from "./series.ts";
 import type { StreamTime } from "./stream-time.ts";
-import { LONGEST_STEP, type Timekeeper, Witness } from "./timekeeper.ts";
+import { type Timekeeper, Witness } from "./timekeeper.ts";
 
 export const PCR_INTERVAL: Ticks = 100 * MILLISECOND;
 const NANOSECOND: Ticks = SECOND / 1e9;

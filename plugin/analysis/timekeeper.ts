@@ -1,5 +1,6 @@
 // Chooses what drives the stream's time: the first PID with PCRs, another if that falls silent, else decode times.
 import { SECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
+import { LONGEST_STEP } from "../../adapters/mpegts/timeline.ts";
 import type { StreamTime } from "./stream-time.ts";
 
 /** A series of readings: the PCRs of one PID, or its decode times. */
@@ -14,8 +15,6 @@ export class Witness {
   }
 }
 
-/** A longer step is a break in the clock, not time. */
-export const LONGEST_STEP: Ticks = 10 * SECOND;
 const PATIENCE: Ticks = SECOND;
 
 export class Timekeeper {

@@ -37,7 +37,7 @@ const notOurs = () => problem(new SlicecastError("not-found", 'This is no GET or
 const plainAddress = (address = "") => (address.startsWith("::ffff:") ? address.slice("::ffff:".length) : address);
 
 /** The control API without media, and the last stop of every request that is not for media. */
-export function controlOnly(control: Control | undefined): Mountable {
+function controlOnly(control: Control | undefined): Mountable {
   const claims: Mountable["claims"] = ({ url = "" }) => control !== undefined && isControlPath(parseTarget(url).path);
   return {
     claims,

@@ -25,7 +25,7 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   closed: 503,
 };
 
-export const statusOf = (code: ErrorCode): number => STATUSES[code] ?? 422;
+const statusOf = (code: ErrorCode): number => STATUSES[code] ?? 422;
 
 /** An RFC 9457 problem document. An error that is not ours may hold anything, so its text stays out of the answer. */
 export function problem(error: unknown): Response {

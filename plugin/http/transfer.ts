@@ -6,11 +6,11 @@ import type { Block, Cache, Pin, Version } from "../cache/cache.ts";
 /** Pinned at once, so that a miss is one request to the origin and a hit one write to the socket. */
 export const WINDOW_BYTES = 2 << 20;
 /** The most that a client holds outside the arena. */
-export const COPY_BYTES = 64 << 10;
+const COPY_BYTES = 64 << 10;
 /** HTTP has no play-out time. This puts its fills behind those of any stream that is running low. */
 export const PATIENCE: Seconds = 2;
 export const SEND_TIMEOUT: Seconds = 60;
-export const MAX_TRANSFERS = 8192;
+const MAX_TRANSFERS = 8192;
 /** Near the limit, clients that have stopped reading make way sooner. */
 const CROWDED_TIMEOUT: Seconds = 2;
 

@@ -7,7 +7,7 @@ import { parseTarget, type Target } from "./target.ts";
 import { PATIENCE } from "./transfer.ts";
 
 /** Segments remembered from the playlists that have passed through; the oldest are forgotten first. */
-export const MAX_KNOWN_SEGMENTS = 100_000;
+const MAX_KNOWN_SEGMENTS = 100_000;
 /** A playlist is read again after this long, in case its segments have been forgotten. */
 const RELEARN: Seconds = 600;
 const PREFETCH_PATIENCE: Seconds = 2 * PATIENCE;

@@ -50,7 +50,7 @@ export function datagramsOf(bytes: Buffer, protocol: string, bitrate = 3_750_000
 const words = (...values: number[]) => Buffer.from(values.flatMap((value) => [value >> 8, value & 0xff]));
 
 /** An IP packet from port 4000 of 192.0.2.1 to 239.1.1.1, or from 2001:db8::1 to ff3e::1. */
-export function ipPacket(payload: Buffer, port = 5000, family = 4) {
+function ipPacket(payload: Buffer, port = 5000, family = 4) {
   const length = 8 + payload.length;
   const header =
     family === 4

@@ -1,6 +1,6 @@
 import { SlicecastError } from "../../../adapters/errors.ts";
 
-export const MAX_VIEWINGS = 5_000_000;
+const MAX_VIEWINGS = 5_000_000;
 export const MAX_BITRATE = 1e10;
 
 /** One uninterrupted stretch of viewing: a seek or a pause starts another. Times are whole milliseconds. */
