@@ -5,6 +5,7 @@ import { parseDestination } from "../../adapters/destination.ts";
 import { type ErrorCode, SlicecastError } from "../../adapters/errors.ts";
 import { verify } from "../analysis/live.ts";
 import { flag, optionsSchema, seconds, whole } from "../config.ts";
+import { MOST_ITEMS } from "../playout/request.ts";
 import type { Session } from "../playout/session.ts";
 import { bitrateSchema } from "../playout/units.ts";
 import { validate } from "../validation.ts";
@@ -130,6 +131,8 @@ async function replay(source: string, destination: string | undefined, flags: Re
     throw usage("--fail-on, --ignore, --junit and --html need --verify.");
   const destinations = destination ? stepped(destination, options.streams) : [];
   const input = await openInput(source, options.flow);
+  if (!options.verify && input.titles.length > MOST_ITEMS)
+    throw usage(`${source} has ${input.titles.length} streams, and at most ${MOST_ITEMS} can be sent as one.`);
 
   // The first signal ends the streams and gives the summary; a second ends the process.
   const interrupted = new AbortController();

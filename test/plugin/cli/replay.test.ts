@@ -116,7 +116,9 @@ test("an input that comes too slowly exits with 3", async () => {
 
 test("wrong usage exits with 2, and an input that cannot be played with 1", async () => {
   const { destination } = await closing(startReceiver());
+  const crowded = scratchFolder(Object.fromEntries(Array.from({ length: 1001 }, (_, n) => [`${n}.ts`, ""])));
   const cases = [
+    [[crowded, destination], 2, "has 1001 streams"],
     [[fileOf(CLIP)], 2, "Give a destination"],
     [[fileOf(CLIP), "tcp://127.0.0.1:1"], 2, "is not udp://HOST:PORT"],
     [[fileOf(CLIP), destination, "--start", "soon"], 2, "start: must be a number"],
