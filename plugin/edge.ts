@@ -23,6 +23,7 @@ import { Playout } from "./playout/playout.ts";
 import type { PlayRequest, SessionEvent } from "./playout/request.ts";
 import type { Session } from "./playout/session.ts";
 import { listenRtsp } from "./rtsp/server.ts";
+import type { Keeping } from "./rtsp/sessions.ts";
 import { countTroubles, type EdgeStats, processStats, type RtspListener } from "./stats.ts";
 import { validate } from "./validation.ts";
 
@@ -135,13 +136,18 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     if (controlListen) this.#controlListener = await listen(controlListen, "controlListen", this.control.middleware);
     if (rtsp) {
       const rules = { backOffice, titleTemplate, authorize, ignoreQuery, guarded: isGuarded(this.#config) };
-      this.#rtsp = await listenRtsp({ ...parts, ...rtsp, ...rules, sessionTimeout: this.#config.rtspTimeout });
+      // The keeper needs the listener, and is made before that can take a request.
+      const keeping: Keeping | undefined = state && {
+        keep: (stream, terms) => this.#keeper?.keep(stream, terms),
+        resuming: (id) => this.#keeper?.resuming(id),
+      };
+      this.#rtsp = await listenRtsp({ ...parts, ...rtsp, ...rules, keeping, sessionTimeout: this.#config.rtspTimeout });
     }
     if (!stateFile || !state) return;
     for (const event of state.events) this.#webhook?.add(event);
     const publish = (event: SessionEvent) => this.#publish(event);
     this.#keeper = new Keeper(
-      { ...parts, path: stateFile, resumeWithin, webhook: this.#webhook, publish },
+      { ...parts, path: stateFile, resumeWithin, rtsp: this.#rtsp, webhook: this.#webhook, publish },
       state.sessions,
     );
   }

@@ -1,12 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { SlicecastError } from "../../adapters/errors.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Logger } from "../logger.ts";
 import type { Playout } from "../playout/playout.ts";
 import type { SessionEvent, SessionInfo } from "../playout/request.ts";
 import type { Session } from "../playout/session.ts";
+import type { Sessions } from "../rtsp/sessions.ts";
+import type { Terms } from "../rtsp/terms.ts";
 import { type SavedSession, writeState } from "./state-file.ts";
 import type { Webhook } from "./webhook.ts";
 
@@ -19,6 +21,7 @@ interface KeeperOptions {
   path: string;
   resumeWithin: Seconds;
   playout: Playout;
+  rtsp: Pick<Sessions, "resume"> | undefined;
   webhook: Webhook | undefined;
   logger: Logger;
   /** Reports the end of a session that could not be resumed. */
@@ -28,7 +31,9 @@ interface KeeperOptions {
 /** Keeps sessions and undelivered events in the state file, and resumes those of the process before. */
 export class Keeper {
   readonly #options: KeeperOptions;
-  readonly #live = new Set<Session>();
+  readonly #live = new Map<Session, (() => Terms) | undefined>();
+  /** By RTSP id. */
+  readonly #resuming = new Map<string, Promise<void>>();
   /** Those that are not playing here: not yet resumed, or frozen for the next process. */
   readonly #resting = new Map<string, SavedSession>();
   readonly #frozen = new AbortController();
@@ -41,18 +46,29 @@ export class Keeper {
   constructor(options: KeeperOptions, saved: SavedSession[]) {
     this.#options = options;
     setMaxListeners(0, this.#frozen.signal);
-    for (const entry of saved) this.#resting.set(entry.session.id, entry);
     // A turn later, so that the host has added its listeners before the first event.
-    setImmediate(() => {
-      for (const entry of saved) void this.#resume(entry);
-      this.saveSoon();
-    });
+    const ready = nextTurn();
+    for (const entry of saved) {
+      this.#resting.set(entry.session.id, entry);
+      const resumed = ready.then(() => this.#resume(entry));
+      const id = entry.rtsp?.id;
+      if (id)
+        this.#resuming.set(
+          id,
+          resumed.finally(() => this.#resuming.delete(id)),
+        );
+    }
+    this.saveSoon();
   }
 
-  keep(session: Session): void {
+  resuming(rtspId: string): Promise<void> | undefined {
+    return this.#resuming.get(rtspId);
+  }
+
+  keep(session: Session, terms?: () => Terms): void {
     if (this.#live.has(session) || this.#frozen.signal.aborted) return;
     this.#resting.delete(session.id);
-    this.#live.add(session);
+    this.#live.set(session, terms);
     this.saveSoon();
     void session.finished.then(() => {
       this.#live.delete(session);
@@ -88,9 +104,9 @@ export class Keeper {
     // Both lists are taken at once, since a session may move from one to the other during a write.
     const [resting, live] = [[...this.#resting.values()], [...this.#live]];
     yield* resting;
-    for (const one of live) {
+    for (const [one, terms] of live) {
       const session = one.toJSON();
-      if (!session.endedAt) yield { request: one.request, session, seenAt: Date.now() };
+      if (!session.endedAt) yield { request: one.request, session, seenAt: Date.now(), rtsp: terms?.() };
     }
   }
 
@@ -127,7 +143,8 @@ export class Keeper {
   }
 
   async #resume(entry: SavedSession): Promise<void> {
-    const { request, session, seenAt } = entry;
+    const { request, session, seenAt, rtsp: terms } = entry;
+    const { playout, rtsp } = this.#options;
     const { id, item, position, state, startedAt, playedSeconds, sentBytes } = session;
     const resume = { item, position, paused: state === "paused", startedAt, playedSeconds, sentBytes };
     const { signal } = this.#frozen;
@@ -135,7 +152,9 @@ export class Keeper {
     // After a long absence the back office may have given the destination to someone else.
     while (!signal.aborted && Date.now() - seenAt < this.#options.resumeWithin * 1000) {
       try {
-        this.keep(await this.#options.playout.play({ ...request, id }, { resume }));
+        if (!terms) this.keep(await playout.play({ ...request, id }, { resume }));
+        else if (rtsp) await rtsp.resume(terms, { ...request, id }, resume);
+        else throw new SlicecastError("invalid-option", 'It was set up over RTSP, and "rtsp" is now off.');
         return;
       } catch (error) {
         failure = error instanceof SlicecastError ? error : new SlicecastError("internal", String(error));
@@ -146,6 +165,7 @@ export class Keeper {
     }
     if (signal.aborted || failure?.code === "draining") return;
     this.#resting.delete(id);
+    this.saveSoon();
     const end: Partial<SessionInfo> = failure
       ? { state: "failed", endReason: "failed", error: { code: failure.code, detail: failure.detail } }
       : { state: "ended", endReason: "shutdown" };

@@ -1,7 +1,8 @@
-import { readFile, rename, writeFile } from "node:fs/promises";
+import { readFile, rename, rm, writeFile } from "node:fs/promises";
 import { z } from "zod";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { type PlayRequest, type SessionInfo, sessionSchema } from "../playout/request.ts";
+import { type Terms, termsSchema } from "../rtsp/terms.ts";
 import type { Delivery } from "./webhook.ts";
 
 const FORMAT_VERSION = 1;
@@ -12,6 +13,8 @@ export interface SavedSession {
   session: SessionInfo;
   /** When `session` was last true, in milliseconds since the epoch. */
   seenAt: number;
+  /** For one that was set up over RTSP. */
+  rtsp?: Terms | undefined;
 }
 
 export interface State {
@@ -25,6 +28,7 @@ const fileSchema = z.object({
       request: z.custom<PlayRequest>((value) => value instanceof Object),
       session: sessionSchema,
       seenAt: z.number(),
+      rtsp: termsSchema.optional(),
     }),
   ),
   events: z.array(z.object({ id: z.string(), type: z.string(), sessionId: z.string(), body: z.string() })),
@@ -54,7 +58,8 @@ export async function readState(path: string): Promise<State> {
   throw unusable(path, `${fault}. Move it away to start without its sessions.`);
 }
 
-const ITEMS_PER_WRITE = 100;
+/** In characters, since one playlist may be as long as a hundred sessions. */
+const PIECE_LENGTH = 32_768;
 
 /** The file's text in pieces. Each is written before the next is made, so a large one never holds the event loop. */
 function* pieces(lists: Record<keyof State, Iterable<unknown>>): Generator<string> {
@@ -64,7 +69,7 @@ function* pieces(lists: Record<keyof State, Iterable<unknown>>): Generator<strin
     let count = 0;
     for (const item of items) {
       text += `${count++ > 0 ? "," : ""}\n${JSON.stringify(item)}`;
-      if (count % ITEMS_PER_WRITE > 0) continue;
+      if (text.length < PIECE_LENGTH) continue;
       yield text;
       text = "";
     }
@@ -79,7 +84,9 @@ export async function writeState(
   state: { sessions: Iterable<SavedSession>; events: Iterable<Delivery> },
 ): Promise<void> {
   try {
-    await writeFile(`${path}.tmp`, pieces(state), { mode: 0o600, flush: true });
+    // RTSP ids steer streams. A file that is already there would keep its own mode and owner.
+    await rm(`${path}.tmp`, { force: true });
+    await writeFile(`${path}.tmp`, pieces(state), { flag: "wx", mode: 0o600, flush: true });
     await rename(`${path}.tmp`, path);
   } catch (error) {
     throw unusable(path, `cannot be written (${(error as NodeJS.ErrnoException).code}). Its folder must be writable.`);

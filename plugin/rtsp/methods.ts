@@ -78,8 +78,9 @@ const METHODS: Record<string, Method> = {
 export async function answer(request: Request, sessions: Sessions): Promise<Reply> {
   const { method, headers, connection } = request;
   const id = headers.get("session")?.split(";")[0]?.trim();
-  const session = id ? sessions.get(id) : undefined;
-  session?.attach(connection);
+  const session = id ? await sessions.find(id) : undefined;
+  // A connection that closed during the wait would never detach.
+  if (connection.open) session?.attach(connection);
 
   const handle = Object.hasOwn(METHODS, method) ? METHODS[method] : undefined;
   if (!handle) throw new Refusal(501, `The methods are ${Object.keys(METHODS).join(", ")}.`);
@@ -87,6 +88,7 @@ export async function answer(request: Request, sessions: Sessions): Promise<Repl
   if (unknown.length > 0)
     throw new Refusal(551, `Require may name ${OPTION_TAGS.join(" or ")}.`, { Unsupported: unknown.join(", ") });
   if (id && !session) throw new Refusal(454, "There is no such session. It may have timed out.");
+  if (session?.isHandedOver) throw new Refusal(503, "The edge is restarting, and keeps the session. Ask again.");
 
   const { fields, body } = await handle(request, session, sessions);
   return { fields: { ...session?.fields, ...fields }, body };

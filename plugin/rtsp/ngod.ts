@@ -43,10 +43,12 @@ export function playlistOrder({ headers, body }: Request, template: string): Ord
     if (!headers.get("require")?.toLowerCase().includes(R2)) return undefined;
     throw new Refusal(400, "An R2 SETUP needs an SDP body with a=X-playlist-item lines.");
   }
-  const id = headers.get("ondemandsessionid");
-  const fields = id ? { OnDemandSessionId: id } : undefined;
-  return { content: { items, metadata: fields }, titles: items.map(({ title }) => title), fields };
+  const onDemandId = headers.get("ondemandsessionid");
+  return { content: { items, metadata: fieldsOf(onDemandId) }, titles: items.map(({ title }) => title), onDemandId };
 }
+
+export const fieldsOf = (onDemandId: string | undefined) =>
+  onDemandId ? { OnDemandSessionId: onDemandId } : undefined;
 
 const TERMINATED = '5402 "Client Session Terminated"';
 

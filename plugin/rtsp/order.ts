@@ -1,7 +1,6 @@
 import { keyOfPath, titleOfKey } from "../../adapters/origins/keys.ts";
 import { parseTarget, withoutParameters } from "../http/target.ts";
 import type { PlayRequest } from "../playout/request.ts";
-import type { Fields } from "./message.ts";
 import { TRACK } from "./sdp.ts";
 
 /** What a SETUP asks to have played. */
@@ -13,7 +12,7 @@ export interface Order {
   /** The title's key, where it came as a URL. */
   readonly key?: string;
   /** Repeated in every message about the session. */
-  readonly fields?: Fields;
+  readonly onDemandId?: string | undefined;
 }
 
 /** What clients add to Content-Base. Some put it before the query, and some after. */

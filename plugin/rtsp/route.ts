@@ -1,4 +1,5 @@
 import { canonicalAddress } from "../../adapters/destination.ts";
+import { SlicecastError } from "../../adapters/errors.ts";
 import { authority } from "../http/listen.ts";
 import type { PlayExtras, PlayRequest } from "../playout/request.ts";
 import type { Connection } from "./connection.ts";
@@ -17,18 +18,33 @@ export interface Route {
   sendRtcp(packet: Buffer): void;
 }
 
-export function routeOf(transport: Transport, connection: Connection, ports: Ports): Route {
+/** Who asks for a stream, and at which of the edge's addresses. A session that is resumed has no connection. */
+export interface Asker {
+  readonly client: string;
+  readonly backOffice: boolean;
+  readonly localHost: string;
+  readonly connection?: Connection;
+}
+
+export function routeOf(
+  transport: Transport,
+  { client, backOffice, localHost, connection }: Asker,
+  ports: Ports,
+): Route {
   const { rtp, tcp, media, rtcp } = transport;
-  const { backOffice } = connection;
-  const host = transport.destination === undefined ? connection.client : canonicalAddress(transport.destination);
+  const carrier = tcp ? connection : undefined;
+  const host = transport.destination === undefined ? client : canonicalAddress(transport.destination);
   if (host === undefined) throw new Refusal(462, "The destination must be an IP address; names are not looked up.");
-  const own = host === connection.client;
+  const own = host === client;
   if (!own && !backOffice)
-    throw new Refusal(403, `${connection.client} is not in "backOffice", so it may only ask for streams to itself.`);
+    throw new SlicecastError(
+      "destination-not-allowed",
+      `${client} is not in "backOffice", so it may only ask for streams to itself.`,
+    );
 
   // A player reads its position from the timestamps. A QAM needs one unbroken clock, through pauses too.
   const player = own && transport.client !== "qam";
-  const destination = `${rtp ? "rtp" : "udp"}://${authority({ host, port: tcp ? connection.clientPort : media })}`;
+  const destination = `${rtp ? "rtp" : "udp"}://${authority({ host, port: carrier?.clientPort ?? media })}`;
   const joins = player ? "flag" : undefined;
   // A viewer that could state its own bandwidth could book the whole edge.
   const extras = {
@@ -37,16 +53,16 @@ export function routeOf(transport: Transport, connection: Connection, ports: Por
     anyDestination: own,
     bandwidth: backOffice ? transport.bandwidth : undefined,
   };
-  if (tcp)
+  if (carrier)
     return {
       request: { destination, joins },
       extras,
-      carrier: connection,
-      sendRtcp: (packet) => rtcp !== undefined && connection.sendFrames(rtcp, [packet]),
+      carrier,
+      sendRtcp: (packet) => rtcp !== undefined && carrier.sendFrames(rtcp, [packet]),
     };
   return {
     // A firewall or NAT lets in only what comes from the address that the client called.
-    request: { destination: own ? `${destination}?localaddr=${connection.local.host}` : destination, joins },
+    request: { destination: own ? `${destination}?localaddr=${localHost}` : destination, joins },
     extras: { ...extras, localPort: ports.media },
     reporter: rtcp === undefined ? undefined : authority({ host, port: rtcp }),
     sendRtcp: (packet) => rtcp !== undefined && ports.sendRtcp(packet, host, rtcp),

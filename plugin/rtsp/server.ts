@@ -10,7 +10,7 @@ import { answer } from "./methods.ts";
 import { checkTemplate } from "./ngod.ts";
 import { holdPorts, hostOf } from "./ports.ts";
 import { Quota } from "./quota.ts";
-import { Sessions } from "./sessions.ts";
+import { type Keeping, Sessions } from "./sessions.ts";
 import { refusalOf } from "./status.ts";
 
 export const VIEWER_CONNECTIONS = { each: 256, all: 16_384 };
@@ -30,6 +30,7 @@ export interface RtspOptions extends ViewingRule {
   readonly titleTemplate?: string | undefined;
   readonly ignoreQuery?: readonly string[];
   readonly sessionTimeout?: Seconds | undefined;
+  readonly keeping?: Keeping | undefined;
   readonly logger: Logger;
   readonly clock?: Clock;
 }
@@ -44,6 +45,7 @@ export async function listenRtsp(options: RtspOptions) {
   const backOffices = new BlockList();
   for (const [address = "", prefix] of options.backOffice.map((network) => network.split("/")))
     backOffices.addSubnet(address, Number(prefix), familyOf(address));
+  const isBackOffice = (client: string) => backOffices.check(client, familyOf(client));
 
   // A script may close its sending side and still wait for the replies.
   const tcp = { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS };
@@ -54,7 +56,7 @@ export async function listenRtsp(options: RtspOptions) {
     server.close();
     throw error;
   });
-  const sessions = new Sessions({ ...options, ports, titleTemplate, ignoreQuery, timeout, clock });
+  const sessions = new Sessions({ ...options, ports, isBackOffice, titleTemplate, ignoreQuery, timeout, clock });
   const connections = new Set<Connection>();
   const quotas = { viewer: new Quota(VIEWER_CONNECTIONS), backOffice: new Quota(BACK_OFFICE_CONNECTIONS) };
   const counts = { requests: 0, refusedRequests: 0, refusedConnections: 0, droppedViewers: 0 };
@@ -80,7 +82,7 @@ export async function listenRtsp(options: RtspOptions) {
 
   function accept(socket: Socket): void {
     const client = hostOf(socket.remoteAddress);
-    const backOffice = backOffices.check(client, familyOf(client));
+    const backOffice = isBackOffice(client);
     const release = quotas[backOffice ? "backOffice" : "viewer"].take(client);
     if (!release) {
       counts.refusedConnections++;
@@ -106,6 +108,7 @@ export async function listenRtsp(options: RtspOptions) {
 
   return {
     address,
+    resume: sessions.resume.bind(sessions),
     stats: () => ({
       connections: connections.size,
       sessions: sessions.size,

@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import type { Clock, Seconds } from "../../adapters/time.ts";
 import { authority } from "../http/listen.ts";
 import type { EndReason, SessionEvent } from "../playout/request.ts";
@@ -16,9 +15,11 @@ const REPORT_INTERVAL: Seconds = 5;
 const BYE_DELAY: Seconds = 0.25;
 
 export interface RtspSessionOptions {
+  readonly id: string;
+  /** It is in the state file, so the next process takes it over. */
+  readonly isKept: boolean;
   readonly steering: Steering;
   readonly route: Route;
-  /** The URL of the SETUP, which RTP-Info has to repeat; undefined for a stream without RTP. */
   readonly track: string | undefined;
   readonly announces: boolean;
   /** The client needs no other word of the end than RTCP's. */
@@ -31,8 +32,7 @@ export interface RtspSessionOptions {
 
 /** What RTSP adds to a stream: a secret id, a time-out, reports and notices. It outlives its connections and its stream. */
 export class RtspSession implements Attached {
-  /** Whoever knows it may steer the stream, so it is not the id that the control API and the logs show. */
-  readonly id = randomBytes(16).toString("hex");
+  readonly id: string;
   readonly options: RtspSessionOptions;
   readonly #connections = new Set<Connection>();
   #heardAt: Seconds;
@@ -42,6 +42,7 @@ export class RtspSession implements Attached {
   #closed = false;
 
   constructor(options: RtspSessionOptions) {
+    this.id = options.id;
     this.options = options;
     this.#heardAt = options.clock();
     options.steering.on("event", (event) => this.#tell(event));
@@ -50,6 +51,12 @@ export class RtspSession implements Attached {
   /** For every message about this session. */
   get fields(): Fields {
     return { Session: `${this.id};timeout=${this.options.timeout}`, ...this.options.fields };
+  }
+
+  /** Its stream is in the state file as it was, so nothing here may change it or say that it has ended. */
+  get isHandedOver(): boolean {
+    const { isKept, steering } = this.options;
+    return isKept && steering.over && steering.stream.endReason === "shutdown";
   }
 
   controlUrl({ local }: Connection): string {
@@ -110,6 +117,7 @@ export class RtspSession implements Attached {
   }
 
   #tell(event: SessionEvent): void {
+    if (this.isHandedOver) return;
     if (event.type === "ended") {
       this.#byeDue = true;
       this.#reportAt = this.options.clock() + BYE_DELAY;

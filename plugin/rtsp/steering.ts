@@ -30,7 +30,7 @@ export class Steering extends EventEmitter<{ event: [SessionEvent] }> {
   #hasPlayed = false;
   #isStopped = false;
 
-  /** `stream` is held at its start, and `reopen` gives another like it. */
+  /** `reopen` gives another stream like the first, held at its start. */
   constructor(stream: Session, reopen: () => Promise<Session>, silent: boolean) {
     super();
     this.#reopen = reopen;
@@ -127,7 +127,8 @@ export class Steering extends EventEmitter<{ event: [SessionEvent] }> {
   #adopt(stream: Session): Session {
     this.#durations = stream.durations;
     this.#ssrc = stream.rtp.ssrc;
-    this.#hasPlayed = false;
+    // One that an earlier process began is no longer at its start.
+    this.#hasPlayed = stream.sentBytes > 0;
     return stream.on("event", (event) => this.emit("event", event));
   }
 }
