@@ -194,7 +194,7 @@ export class Cache {
   }
 
   describe({ limit = 100 }: { limit?: number | undefined } = {}): CacheReport {
-    return describeStore(this.#store, limit, this.now());
+    return describeStore(this.#store, limit, this.now);
   }
 
   stats(): CacheStats {

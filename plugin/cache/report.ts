@@ -1,8 +1,8 @@
 import { titleOfKey } from "../../adapters/origins/keys.ts";
-import type { Seconds } from "../../adapters/time.ts";
+import type { Clock, Seconds } from "../../adapters/time.ts";
 import type { Slice } from "./block.ts";
 import { positionAt } from "./heat/place.ts";
-import type { Title } from "./heat/title.ts";
+import type { Shelf } from "./shelves.ts";
 import type { Store } from "./store.ts";
 
 export interface SliceReport {
@@ -35,34 +35,42 @@ export interface CacheReport {
   titles: TitleReport[];
 }
 
-/** Dashboards poll this, so the titles that are left out cost only a count. */
-export function describeStore(store: Store, limit: number, now: Seconds): CacheReport {
-  const ranks = new Map<Title, number>();
-  for (const { resident, count } of store.slices) {
-    // One viewer outranks any number of blocks.
-    ranks.set(resident.title, (ranks.get(resident.title) ?? resident.title.viewers * store.capacity) + count);
+/** Dashboards poll this, so the titles that are left out cost only a comparison. */
+export function describeStore(store: Store, limit: number, now: Clock): CacheReport {
+  // One viewer outranks any number of blocks.
+  const rankOf = ({ title, blocks }: Shelf) => title.viewers * store.capacity + blocks;
+  const best = (shelves: Shelf[]) => shelves.sort((a, b) => rankOf(b) - rankOf(a)).slice(0, limit);
+  let shown: Shelf[] = [];
+  let lowest = 0;
+  for (const shelf of store.shelves.byTitle.values()) {
+    if (rankOf(shelf) <= lowest || shown.push(shelf) <= 2 * limit) continue;
+    shown = best(shown);
+    lowest = rankOf(shown.at(-1) ?? shelf);
   }
-  const lowest = Float64Array.from(ranks.values()).sort().at(-limit) ?? 0;
-  const contenders: [Title, number][] = [];
-  let ties = 0;
-  ranks.forEach((rank, title) => {
-    if (rank > lowest || (rank === lowest && ties++ < limit)) contenders.push([title, rank]);
-  });
-  contenders.sort(([, a], [, b]) => b - a);
-  const shown = new Map(contenders.slice(0, limit).map(([title]) => [title, [] as Slice[]]));
-  for (const slice of store.slices) shown.get(slice.resident.title)?.push(slice);
+  return {
+    titleCount: store.shelves.byTitle.size,
+    titles: best(shown).map((shelf) => describeTitle(store, shelf, now)),
+  };
+}
 
-  const titles = [...shown].map(([title, slices]): TitleReport => {
-    const reports = slices.map((slice) => describeSlice(store, slice, now)).sort((a, b) => a.start - b.start);
-    return {
-      title: titleOfKey(title.name),
-      bytes: reports.reduce((sum, { bytes }) => sum + bytes, 0),
-      duration: slices.reduce((end, { version }) => Math.max(end, positionAt(version.place, version.length)), 0),
-      playheads: title.playheads(now),
-      slices: reports,
-    };
-  });
-  return { titleCount: ranks.size, titles };
+/** What takes a walk over the slices is worked out when it is read, so a reply can spread its titles over turns. */
+function describeTitle(store: Store, { title, slices }: Shelf, now: Clock): TitleReport {
+  let reports: SliceReport[] | undefined;
+  return {
+    title: titleOfKey(title.name),
+    get bytes() {
+      return this.slices.reduce((sum, { bytes }) => sum + bytes, 0);
+    },
+    get duration() {
+      return [...slices].reduce((end, { version }) => Math.max(end, positionAt(version.place, version.length)), 0);
+    },
+    playheads: title.playheads(now()),
+    get slices() {
+      const at = now();
+      reports ??= Array.from(slices, (slice) => describeSlice(store, slice, at)).sort((a, b) => a.start - b.start);
+      return reports;
+    },
+  };
 }
 
 function describeSlice(store: Store, { version, index, blocks, resident }: Slice, now: Seconds): SliceReport {

@@ -5,6 +5,7 @@ import { CachedBlock, type Slice } from "./block.ts";
 import { Catalogue } from "./catalogue.ts";
 import { Eviction, type EvictionOptions } from "./heat/eviction.ts";
 import type { Place } from "./heat/place.ts";
+import { Shelves } from "./shelves.ts";
 import type { CachedVersion } from "./version.ts";
 
 const BLOCK_BYTES = 256 << 10;
@@ -31,6 +32,7 @@ export class Store {
   readonly catalogue = new Catalogue();
   readonly eviction: Eviction<Slice>;
   readonly slices = new Set<Slice>();
+  readonly shelves = new Shelves();
   /** Blocks fetched for a reader that has yet to pin them, oldest first, with when they were. */
   readonly prefetched = new Map<CachedBlock, Seconds>();
   readonly counts = { usedBytes: 0, heldBytes: 0, evictions: 0, evictedBytes: 0 };
@@ -126,7 +128,11 @@ export class Store {
 
   place(version: CachedVersion, place: Place): void {
     version.place = place;
-    for (const slice of version.slices.values()) this.eviction.place(slice.resident, place, this.#now());
+    for (const slice of version.slices.values()) {
+      this.shelves.count(slice, -slice.count);
+      this.eviction.place(slice.resident, place, this.#now());
+      this.shelves.count(slice, slice.count);
+    }
   }
 
   protectedBytes(): number {
@@ -163,6 +169,7 @@ export class Store {
       this.slices.add(slice);
     }
     slice.blocks[block.index % this.blocksPerSlice] = block;
+    this.shelves.count(slice, 1);
     slice.count++;
     block.slice = slice;
   }
@@ -171,6 +178,7 @@ export class Store {
     const { slice, version } = block;
     if (slice) {
       slice.blocks[block.index % this.blocksPerSlice] = undefined;
+      this.shelves.count(slice, -1);
       slice.count--;
       block.slice = undefined;
     }

@@ -169,3 +169,21 @@ test("the report lists the titles with viewers first, then the largest", async (
     titles: [{ title: "watched" }, { title: "large" }],
   });
 });
+
+test("the report follows slices that move to another title or leave, however many titles it passes over", async () => {
+  const sizes = Array.from({ length: 12 }, (_, n) => [`t${n}`, film.subarray(0, n === 2 ? 2 * BLOCK : 1)]);
+  const { cache, open } = await cacheWith(Object.fromEntries(sizes));
+  for (const [key] of sizes) await cache.warm(key);
+  for (const key of ["t9", "t10", "t11"])
+    cache.place(await open(key), { title: "show", start: 0, from: 0, bytesPerSecond: 1 });
+  expect(cache.describe({ limit: 2 })).toMatchObject({
+    titleCount: 10,
+    titles: [
+      { title: "show", bytes: 3, slices: [{ object: "t9" }, { object: "t10" }, { object: "t11" }] },
+      { title: "t2", bytes: 2 * BLOCK },
+    ],
+  });
+  for (const key of ["t2", "t9", "t10"]) cache.purge(key);
+  const { titleCount, titles } = cache.describe();
+  expect([titleCount, titles.find(({ title }) => title === "show").slices]).toMatchObject([9, [{ object: "t11" }]]);
+});
