@@ -66,7 +66,7 @@ const EXTENSION_TAG = 0x7f;
 const AC4_EXTENSION = 0x15;
 const PRIVATE_PES = 0x06;
 
-export function* descriptorsIn(loop: Uint8Array): Generator<{ tag: number; data: Uint8Array }> {
+function* descriptorsIn(loop: Uint8Array): Generator<{ tag: number; data: Uint8Array }> {
   for (let at = 0; at + 2 <= loop.length; at += 2 + u8(loop, at + 1)) {
     yield { tag: u8(loop, at), data: loop.subarray(at + 2, at + 2 + u8(loop, at + 1)) };
   }

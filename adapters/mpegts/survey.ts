@@ -37,7 +37,7 @@ export interface Survey {
   readonly points: readonly Point[];
   /** The lead PID's frames. */
   readonly frames: readonly (Stamps & { readonly at: number })[];
-  readonly nullShare: number;
+  readonly hasNulls: boolean;
   /** More bytes would not change the format. */
   readonly isComplete: boolean;
 }
@@ -51,7 +51,6 @@ export interface SurveyOptions {
 }
 
 interface PidFacts {
-  packets: number;
   pcrs: number;
   isScrambled: boolean;
   hasRandomAccessFlags: boolean;
@@ -65,10 +64,9 @@ function gatherPids(bytes: Uint8Array, frames: Frames, stride: Stride): Map<numb
     if (hasTransportError(bytes, at)) return;
     let facts = pids.get(pidOf(bytes, at));
     if (!facts) {
-      facts = { packets: 0, pcrs: 0, isScrambled: false, hasRandomAccessFlags: false, streamId: 0, frames: [] };
+      facts = { pcrs: 0, isScrambled: false, hasRandomAccessFlags: false, streamId: 0, frames: [] };
       pids.set(pidOf(bytes, at), facts);
     }
-    facts.packets++;
     facts.pcrs += Number(hasPcr(bytes, at));
     facts.isScrambled ||= isScrambled(bytes, at);
     facts.hasRandomAccessFlags ||= isRandomAccess(bytes, at);
@@ -216,7 +214,7 @@ export function survey(bytes: Uint8Array, options: SurveyOptions): Survey {
     },
     points,
     frames: leadFrames,
-    nullShare: ((pids.get(NULL_PID)?.packets ?? 0) * stride) / bytes.length,
+    hasNulls: pids.has(NULL_PID),
     isComplete:
       running !== undefined &&
       hasItsClock &&

@@ -1,6 +1,7 @@
 // A generated title for benchmarks and tests: a valid transport stream whose pictures are only headers and filler.
 // Each group of pictures follows from its number alone, so any byte range costs only its own length.
 import { SlicecastError } from "../errors.ts";
+import { lastAtOrBefore } from "../search.ts";
 import type { Seconds } from "../time.ts";
 import { MILLISECOND, SECOND, type Ticks } from "./clock.ts";
 import { PACKET_BITS, PACKET_BYTES, PAT_PID, payloadOf, payloadPacket, pcrPacket } from "./packet.ts";
@@ -44,8 +45,8 @@ export interface Tag {
   readonly frame: number;
 }
 
-export const VIDEO_FRAME: Ticks = 40 * MILLISECOND;
-export const AUDIO_FRAME: Ticks = 48 * MILLISECOND;
+const VIDEO_FRAME: Ticks = 40 * MILLISECOND;
+const AUDIO_FRAME: Ticks = 48 * MILLISECOND;
 const TABLE_INTERVAL: Ticks = 80 * MILLISECOND;
 const PAYLOAD_BYTES = PACKET_BYTES - 4;
 const WEIGHT = { I: 4, P: 2, B: 1 };
@@ -162,13 +163,7 @@ export class SyntheticTitle {
   }
 
   #groupAt(offset: number): number {
-    let low = 0;
-    for (let high = this.#starts.length - 2; low < high; ) {
-      const middle = (low + high + 1) >> 1;
-      if (this.#start(middle) * PACKET_BYTES <= offset) low = middle;
-      else high = middle - 1;
-    }
-    return low;
+    return lastAtOrBefore(this.#starts.length - 1, (group) => this.#start(group) * PACKET_BYTES, offset);
   }
 
   /** How many packets of a recurring kind come before a group. */

@@ -10,6 +10,9 @@ const ORDINARY_STEP: Ticks = 100 * MILLISECOND;
 const SHORTEST_INTERVAL: Ticks = 5 * MILLISECOND;
 /** A stream that gives presentation times only has them out of order by up to this. */
 const REORDERING: Ticks = 500 * MILLISECOND;
+/** Muxers flush their last sound after their last PCR. Before a join that is sent in this time, if need be faster. */
+const HURRIED: Ticks = 80 * MILLISECOND;
+const MOST_HURRY = 5;
 /** The mean rate is taken over about this long. */
 const NEARBY: Ticks = 2 * SECOND;
 
@@ -68,10 +71,14 @@ export class Timeline {
     return start;
   }
 
-  /** Times the packets before `packet` at the mean rate nearby, and returns when they start. */
-  guess(packet: number): Ticks {
+  /**
+   * Times the packets before `packet` at the mean rate nearby, and returns when they start. With `hurries` a join comes
+   * next, whose first PCR should not be overdue.
+   */
+  guess(packet: number, hurries = false): Ticks {
     const start = this.time ?? 0;
-    const ticks = (packet - this.packet) * this.ticksPerPacket;
+    const usual = (packet - this.packet) * this.ticksPerPacket;
+    const ticks = hurries && usual < MOST_HURRY * HURRIED ? Math.min(usual, HURRIED) : usual;
     this.#lastReading ??= start;
     this.#guessed += ticks;
     this.packet = packet;

@@ -27,15 +27,16 @@ export interface Booking {
   readonly unbook: () => void;
 }
 
-/** A title whose start is mostly nulls may be full later, and the other way round. */
+/** A mean rate is known no better than this. */
 const SURE_EXCESS = 1.02;
 
 function checkPadding(padTo: number, items: readonly Item[]): void {
   for (const { name, title, from, to } of items) {
-    const needed = title.bitrate * (1 - title.nullShare);
+    const needed = title.bitrate;
+    // Padding drops the title's own nulls, and its head does not tell how many there are later.
     const isKnown =
       title.ruler.kind === "constant" || (title.ruler.kind === "variable" && from === 0 && to === undefined);
-    if (isKnown && title.nullShare === 0 && needed > padTo * SURE_EXCESS) {
+    if (isKnown && !title.hasNulls && needed > padTo * SURE_EXCESS) {
       const detail = `${JSON.stringify(name)} has a mean rate of ${formatBitrate(needed)}, and "padTo" is ${formatBitrate(padTo)}.`;
       throw new SlicecastError("rate-too-low", detail);
     }
@@ -64,6 +65,10 @@ function styleOf({ request, extras, items, target }: Application): Style & { rea
   };
 }
 
+/** A stream's reserve. One more block is being sent, and one is being fetched. */
+export const blocksFor = (readAhead: Seconds, rate: number, blockBytes: number): number =>
+  Math.ceil((readAhead * rate) / 8 / blockBytes) + 2;
+
 export function admit(
   application: Application,
   { cache, pacers, readAhead }: { cache: Cache; pacers: Pacers; readAhead: Seconds },
@@ -79,7 +84,7 @@ export function admit(
   try {
     // A stated bandwidth that is too low must not leave the stream short of memory.
     const readRate = Math.max(bookedRate, ...items.map(({ title }) => title.bitrate));
-    const blocks = Math.ceil((readAhead * readRate) / 8 / cache.blockBytes) + 2;
+    const blocks = blocksFor(readAhead, readRate, cache.blockBytes);
     const reserve = cache.reserve(blocks);
     if (!reserve) {
       const needed = `${((blocks * cache.blockBytes) / 2 ** 20).toFixed(1)} MiB`;

@@ -161,16 +161,19 @@ export class Feeder {
   }
 
   #read(title: Title, cursor: Title["start"]): Reading {
-    return new Reading(title, cursor, { reserve: this.#options.reserve, isStream: true });
+    const { reserve, isExact, items, passes } = this.#options;
+    return new Reading(title, cursor, { reserve, isStream: true, isJoined: !isExact && items.length * passes > 1 });
   }
 
   #waitFor(signal: AbortSignal, inHand: Seconds): Wait {
     return { signal, deadline: this.#item(0).title.cache.now() + inHand };
   }
 
-  async #cue(leg: Leg, position: Seconds, wait: Wait): Promise<Feed> {
+  async #cue(leg: Leg, position: Seconds | undefined, wait: Wait): Promise<Feed> {
     const item = this.#item(leg.item);
-    const { cursor, ...entry } = await item.entryAt(position, wait);
+    const { cursor, ...entry } = await (position === undefined
+      ? item.entryAtStart(wait)
+      : item.entryAt(position, wait));
     const reading = this.#read(item.title, cursor);
     try {
       await reading.gather(JOIN_SIGHT, JOIN_SIGHT, wait.signal);
@@ -257,11 +260,11 @@ export class Feeder {
     else if (isExact && this.#item(item).from === 0) {
       this.startPlainly(item);
       queueMicrotask(this.#options.onProgress);
-    } else this.#playOn({ item, scale: 1, event: "item" }, this.#item(item).from);
+    } else this.#playOn({ item, scale: 1, event: "item" });
   }
 
-  /** Goes on from a position once all that is queued has been sent. */
-  #playOn(leg: Leg, position: Seconds): void {
+  /** Goes on from a position, or from the item's start, once all that is queued has been sent. */
+  #playOn(leg: Leg, position?: Seconds): void {
     this.#follow(async (signal) => {
       const { splicer, now } = this.#options;
       const wait = this.#waitFor(signal, splicer.secondsAhead(now()));
@@ -298,7 +301,7 @@ export class Feeder {
       });
       signal.throwIfAborted();
     }
-    if (leg.scale < 0) this.#playOn({ item: leg.item, scale: 1, event: "rewound" }, from);
+    if (leg.scale < 0) this.#playOn({ item: leg.item, scale: 1, event: "rewound" });
     else if (title.isLive) this.#playOn({ item: leg.item, scale: 1 }, position);
     else {
       this.#nextItem(leg);

@@ -49,18 +49,28 @@ export class Item {
     return Math.max(this.from, Math.min(position, this.to ?? this.title.duration, this.title.duration));
   }
 
+  /** At the keyframe for a position. */
   async entryAt(position: Seconds, wait: Wait): Promise<Entry> {
-    const { title } = this;
-    if (position !== this.from || title.isLive) return enterAt(await findKeyframe(title, position, wait));
+    const frame = await findKeyframe(this.title, position, wait);
+    return position === 0 && frame.isFirst && !this.title.isLive ? this.#whole(frame) : enterAt(frame);
+  }
+
+  /** A title that starts in the middle of a GOP is played whole all the same, as it is when it comes first. */
+  async entryAtStart(wait: Wait): Promise<Entry> {
+    const { title, from } = this;
+    if (title.isLive) return this.entryAt(from, wait);
     if (this.#first === undefined) {
-      this.#first = await findKeyframe(title, position, wait).catch((error: unknown) => {
-        if (position === 0 && error instanceof SlicecastError && error.code === "no-keyframe") return null;
+      this.#first = await findKeyframe(title, from, wait).catch((error: unknown) => {
+        if (from === 0 && error instanceof SlicecastError && error.code === "no-keyframe") return null;
         throw error;
       });
     }
     const first = this.#first;
-    if (first && (position > 0 || !first.isFirst)) return enterAt(first);
-    return { cursor: title.start, position: 0, entrance: new Entrance(first ?? undefined, true) };
+    return first && from > 0 ? enterAt(first) : this.#whole(first?.isFirst ? first : undefined);
+  }
+
+  #whole(keyframe: Frame | undefined): Entry {
+    return { cursor: this.title.start, position: 0, entrance: new Entrance(keyframe, true) };
   }
 }
 

@@ -8,7 +8,7 @@ import { type LastStamps, stampsIn } from "./stamps.ts";
 /** A stream with no I or P picture for this long is left where it stands. */
 const LONGEST_WAIT: Ticks = 2 * SECOND;
 /** How far a PID's open PES is followed. */
-export const LONGEST_TAIL: Ticks = 1.5 * SECOND;
+const LONGEST_TAIL: Ticks = 1.5 * SECOND;
 const MOST_TAIL_PACKETS = 4096;
 
 /** Packet `index` of run number `run` in a list of runs. */

@@ -18,7 +18,7 @@ export interface PacerOptions {
 }
 
 /** A real-time thread near full load is stopped for 50 ms each second. */
-const HIGHEST_LOAD = 0.85;
+export const HIGHEST_LOAD = 0.85;
 const MOST_DEFAULT_THREADS = 8;
 /** The work of a datagram, beside that of the message which it is in. */
 const DATAGRAM_WORK = 0.15;

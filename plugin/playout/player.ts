@@ -47,8 +47,8 @@ export class Player {
   #reached: Leg;
   /** After a button, where the viewer is said to be until the stream's time gets there. */
   #promised: (Place & { readonly until: Ticks }) | undefined;
-  /** The scale that a button has asked for, until that is ready. */
-  #askedScale: number | undefined;
+  /** Where the last button leads, until that is ready. The next goes on from there. */
+  #asked: { readonly item: number; readonly position: Seconds; readonly scale: number } | undefined;
 
   constructor(options: PlayerOptions, onProgress: () => void, onEvent: (type: SessionEvent["type"]) => void) {
     const { outlet, style, cache, readAhead, items, passes, reserve } = options;
@@ -86,31 +86,34 @@ export class Player {
   /** Goes to a position; without one, on from where the viewer is at another scale. */
   async goTo(to: { item?: number; position?: Seconds; scale?: number }): Promise<void> {
     const { leg, position } = this.place;
-    const { item = leg.item, scale = this.#askedScale ?? leg.scale } = to;
-    if (to.position === undefined && scale === (this.#askedScale ?? leg.scale)) return;
+    const from = this.#asked ?? { item: leg.item, position, scale: leg.scale };
+    const asked = { item: to.item ?? from.item, position: to.position ?? from.position, scale: to.scale ?? from.scale };
+    const { item, scale } = asked;
+    if (to.position === undefined && scale === from.scale) return;
     const target = this.#options.items[item];
     if (!target) throw new SlicecastError("position-out-of-range", `The session has no item ${item}.`);
     target.check(to.position ?? 0);
     if (scale !== 1) checkWindable(target.title);
     const splicer = this.#splicer;
-    let isTaken = false;
-    this.#askedScale = scale;
+    this.#asked = asked;
     try {
       const next: Leg = { item, scale, event: item === leg.item ? undefined : "item" };
-      await this.feeder.goTo(next, target.bounded(to.position ?? position), {
+      await this.feeder.goTo(next, target.bounded(asked.position), {
         before: () => {
           splicer.keepBack();
           if (!splicer.ledger.kept) throw new SlicecastError("session-over", "The session has just ended.");
           splicer.dropKept();
         },
         after: () => {
-          isTaken = true;
           this.#promise();
-          if (this.state === "playing") this.#release();
+          if (this.state !== "playing") return;
+          // An item's last moments wait for the next item, which is no underrun.
+          if (scale === 1 && !splicer.isEnded && this.bufferedSeconds < 2 * this.#runningDry) this.state = "starting";
+          else this.#release();
         },
       });
     } finally {
-      if (isTaken || this.#askedScale === scale) this.#askedScale = undefined;
+      if (this.#asked === asked) this.#asked = undefined;
     }
   }
 
@@ -144,7 +147,7 @@ export class Player {
 
   /** Does what is due. Returns how long it may rest, or that the stream is over. */
   step(sinceLastStep: Seconds): Seconds | "finished" {
-    const { outlet, readAhead, style } = this.#options;
+    const { outlet, style } = this.#options;
     const splicer = this.#splicer;
     outlet.pull();
     const status = outlet.poll();
@@ -169,7 +172,7 @@ export class Player {
     const { run, leg } = this.place;
     if (run) this.#reach(run);
     if (this.state === "playing" && leg.scale === 1 && !splicer.isEnded && style.joins !== "exact") {
-      if (this.bufferedSeconds < Math.min(RUNNING_DRY, readAhead / 4) && !this.feeder.isFull) this.#stall();
+      if (this.bufferedSeconds < this.#runningDry && !this.feeder.isFull) this.#stall();
     }
     if (this.state === "starting" || this.state === "stalled") this.#releaseIfReady();
     if (splicer.isEnded && splicer.ledger.kept?.length === 0 && this.state !== "paused") return "finished";
@@ -178,6 +181,10 @@ export class Player {
     if (this.state !== "playing") return this.#rest;
     const untilNextLeg = (splicer.ledger.startOfLegAfter(leg, outlet.now()) - outlet.now()) / SECOND;
     return Math.min(this.#rest, this.bufferedSeconds / 2, untilNextLeg);
+  }
+
+  get #runningDry(): Seconds {
+    return Math.min(RUNNING_DRY, this.#options.readAhead / 4);
   }
 
   #item({ item }: Leg): Item {

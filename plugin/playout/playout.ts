@@ -34,7 +34,7 @@ export interface PlayoutOptions extends PacerOptions {
 
 export type PlayoutStats = ReturnType<Playout["stats"]>;
 
-export const DEFAULT_MAX_PAUSE: Seconds = 1800;
+const DEFAULT_MAX_PAUSE: Seconds = 1800;
 /** How long a session stays readable once it is over, and how many do. */
 const AFTERLIFE: Seconds = 60;
 const MOST_ENDED = 50_000;

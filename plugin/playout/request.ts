@@ -6,7 +6,7 @@ import type { Schedule } from "../titles/schedule.ts";
 import { bitrateSchema } from "./units.ts";
 
 export const MOST_ITEMS = 1000;
-export const MOST_METADATA_BYTES = 4096;
+const MOST_METADATA_BYTES = 4096;
 export const FASTEST_SCALE = 64;
 
 const title = z.string().min(1).max(2048);

@@ -123,7 +123,7 @@ export class Splicer {
     const patch = patchOf(routing, !isUntouched, offset, offset - shift - style.padSlack);
 
     const { leg, position, entrance } = join;
-    if (before && style.joins !== "exact") {
+    if (before && !isAsItIs) {
       this.#add({
         span: undefined,
         start: this.end,

@@ -19,6 +19,8 @@ const SPARE_TIME: Ticks = 40 * MILLISECOND;
 /** The tables and PCRs that go with the keyframes, in bits a second. */
 const OVERHEAD = 80_000;
 const MOST_KEYFRAME_PACKETS = 40_000;
+/** Up to this scale hardly a keyframe is passed over, so going back by guesses would save nothing. */
+const SEES_EVERY_KEYFRAME = 4;
 const LONGEST_GOP: Seconds = 60;
 
 export function checkWindable({ start: { format } }: Title): void {
@@ -96,6 +98,7 @@ export class Winding {
   /** The first keyframe after a guess at the position's place. The next guess makes up for this one's error. */
   async #keyframeNear(last: Frame, wait: Wait): Promise<Frame | undefined> {
     const title = this.#title;
+    if (this.#scale < 0 && this.#scale >= -SEES_EVERY_KEYFRAME) return findKeyframe(title, this.#position, wait);
     const cursor = await title.cursorAt(this.#position, wait);
     const { extent } = cursor;
     const mean = title.bytesPerSecondOf(extent);

@@ -10,6 +10,7 @@ import {
 } from "../../adapters/hls/playlist.ts";
 import { rankVariants } from "../../adapters/hls/variants.ts";
 import { unlessAborted } from "../../adapters/origins/abort.ts";
+import { lastAtOrBefore } from "../../adapters/search.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Cache, Version } from "../cache/cache.ts";
 import type { Extent, Source, Wait } from "./source.ts";
@@ -122,14 +123,9 @@ export class PlaylistSource implements Source {
 
   indexAt(position: Seconds): number {
     const { segments } = this.#snapshot.playlist;
-    let [low, high] = [0, segments.length - 1];
-    while (low < high) {
-      const middle = Math.ceil((low + high) / 2);
-      if (this.#base.start + (segments[middle]?.start ?? 0) <= position) low = middle;
-      else high = middle - 1;
-    }
+    const index = lastAtOrBefore(segments.length, (n) => this.#base.start + (segments[n]?.start ?? 0), position);
     const lastPlayable = segments.findLastIndex((segment) => !segment.gap);
-    return this.#base.index + Math.min(low, Math.max(0, lastPlayable));
+    return this.#base.index + Math.min(index, Math.max(0, lastPlayable));
   }
 
   async extent(wanted: number, wait: Wait): Promise<Extent | undefined> {

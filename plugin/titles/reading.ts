@@ -24,6 +24,8 @@ export interface ReadingOptions {
   readonly reserve: Reserve;
   /** A stream reads on, and waits through an outage. A probe does neither. */
   readonly isStream: boolean;
+  /** A join may follow the title's end. */
+  readonly isJoined?: boolean;
 }
 
 /** With this little to play, a stream cannot wait for memory to bring its next PCR. */
@@ -100,7 +102,7 @@ export class Reading {
       if (this.#offset >= this.#extent.to) {
         if (this.#next === "unknown") this.#findNext(cache.now() + inHand + ahead);
         if (this.#next === "none" && this.isIdle) {
-          this.#timing.finish();
+          this.#timing.finish(this.#options.isJoined === true);
           this.error = this.#failure;
           this.isComplete = this.error === undefined;
         }
@@ -148,7 +150,7 @@ export class Reading {
   closeAfter(block: number): void {
     if (typeof this.#next !== "string") this.#next.abort();
     this.isComplete = true;
-    this.#timing.finish();
+    this.#timing.finish(false);
     this.spans.length = 0;
     while ((this.#held.at(-1)?.number ?? block) > block) this.#held.pop()?.pin.release();
     this.#added = this.#held.length;
@@ -181,7 +183,7 @@ export class Reading {
       const { block, error } = held.pin;
       if (error) this.error = error;
       if (!block) return;
-      if (held.format) this.#timing.finish(held.format);
+      if (held.format) this.#timing.finish(true, held.format);
       const timed = this.spans.length;
       this.#timing.add(held.extent, block, held.number, held.from, held.to);
       this.#awaited -= held.seconds;

@@ -1,5 +1,6 @@
 import { SECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
 import { PACKET_BITS, PACKET_BYTES } from "../../adapters/mpegts/packet.ts";
+import { lastAtOrBefore } from "../../adapters/search.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { Span } from "./span.ts";
 
@@ -16,24 +17,17 @@ export function meanRateOf({ packets, seconds }: Schedule): number {
   return (((packets[last] ?? 0) + 1) * PACKET_BITS) / Math.max((seconds[last] ?? 0) - (seconds[0] ?? 0), 0.001);
 }
 
-/** The last entry at or before a packet. */
-function entryAt({ packets }: Schedule, packet: number): number {
-  let [low, high] = [0, packets.length - 1];
-  while (low < high) {
-    const middle = Math.ceil((low + high) / 2);
-    if ((packets[middle] ?? 0) <= packet) low = middle;
-    else high = middle - 1;
-  }
-  return low;
-}
-
 /** A span's packets with the times that the schedule gives them.  */
 export function reschedule(span: Span, schedule: Schedule): Span[] {
   const first = Math.floor(span.offsetOf(0) / PACKET_BYTES);
   const timeOf = (entry: number): Ticks =>
     (schedule.seconds[Math.min(entry, schedule.seconds.length - 1)] ?? 0) * SECOND;
   const spans: Span[] = [];
-  for (let n = 0, entry = entryAt(schedule, first); n < span.count; entry++) {
+  for (
+    let n = 0, entry = lastAtOrBefore(schedule.packets.length, (index) => schedule.packets[index], first);
+    n < span.count;
+    entry++
+  ) {
     const to = Math.min(span.count, (schedule.packets[entry + 1] ?? Number.POSITIVE_INFINITY) - first);
     const from = (schedule.packets[entry] ?? 0) - first;
     const perPacket =

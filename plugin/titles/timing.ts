@@ -95,16 +95,16 @@ export class Timing {
 
   /** Times all that waits at the mean rate, because no reading is coming. */
   guess(): void {
-    this.#guessTo(this.#packets);
+    this.#guessTo(this.#packets, false);
   }
 
-  /** Nothing follows; or, with `format`, what follows is another recording. */
-  finish(format?: Format): void {
+  /** The recording ends here. With `format`, what is added next is another. */
+  finish(isJoined: boolean, format?: Format): void {
     if (this.#carriedFrom && this.#carry.length > 0) {
       const input = { bytes: this.#carry, from: 0, to: this.#carry.length, synced: this.#synced, final: true };
       this.#take(input, scanPackets(input, this.#format), this.#carriedFrom);
     }
-    this.guess();
+    this.#guessTo(this.#packets, isJoined);
     [this.#carry, this.#owed, this.#synced] = [NOTHING, 0, false];
     if (format) {
       this.#adopt(format);
@@ -203,7 +203,7 @@ export class Timing {
 
   #mark(packet: number, reading: Ticks, flagged: boolean): void {
     if (this.#timeline.isBreak(this.#format.clock, reading, flagged)) {
-      this.#guessTo(this.#firstOfClock(packet, reading), "frayed");
+      this.#guessTo(this.#firstOfClock(packet, reading), true, "frayed");
       this.#restart(this.#timeline.ticksPerPacket);
     }
     const from = this.#timeline.packet;
@@ -230,9 +230,10 @@ export class Timing {
     return last;
   }
 
-  #guessTo(packet: number, link?: Link): void {
+  #guessTo(packet: number, isJoined: boolean, link?: Link): void {
     const from = this.#timeline.packet;
-    if (packet > from) this.#time(packet - from, this.#timeline.guess(packet), link);
+    if (packet > from)
+      this.#time(packet - from, this.#timeline.guess(packet, isJoined && this.#format.clock.kind === "pcr"), link);
   }
 
   /** Makes spans of the next `packets` untimed packets, from `start` to the timeline's time. */

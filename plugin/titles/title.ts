@@ -29,8 +29,8 @@ export interface Title {
   readonly duration: Seconds;
   /** The mean, of 188-byte packets. */
   readonly bitrate: number;
-  /** The part of the head that is null packets. */
-  readonly nullShare: number;
+  /** In its head. */
+  readonly hasNulls: boolean;
   /** It is still being added to. */
   readonly isLive: boolean;
   readonly lostSegments: number;
@@ -51,7 +51,7 @@ export interface FileRuler extends Outline {
 }
 
 /** A growing file has ended when it has not grown for this long. */
-export const GROWTH_TIMEOUT: Seconds = 30;
+const GROWTH_TIMEOUT: Seconds = 30;
 const GROWTH_POLL_MS = 250;
 /** A title whose clock asks for more is damaged. */
 const HIGHEST_BITRATE = 1e9;
@@ -75,7 +75,7 @@ class Findings<T> {
   }
 }
 
-type Opening = Pick<Head, "format" | "nullShare">;
+type Opening = Pick<Head, "format" | "hasNulls">;
 const segmentFindings = new Findings<Opening>();
 const fileFindings = new Findings<(Opening & { readonly ruler: FileRuler }) | "playlist">();
 
@@ -99,7 +99,7 @@ function fetchAhead(cache: Cache, { version, to }: Extent, probed: number, deadl
 
 async function probeFile(cache: Cache, extent: Extent, options: TitleOptions, deadline: Seconds) {
   if (isPlaylist(await cache.read(extent.version, 0, Math.min(extent.to, 1024), { deadline }))) return "playlist";
-  const { format, nullShare, points, frames, to } = await probeHead(cache, extent, options, deadline);
+  const { format, hasNulls, points, frames, to } = await probeHead(cache, extent, options, deadline);
   const sample = (share: number) => probeClock(cache, extent, format, Math.floor(extent.to * share), deadline);
   const outlineWith = (samples: (typeof points)[]) => outlineOf([points, ...samples], format, extent.to);
   let outline = outlineWith([]);
@@ -114,13 +114,13 @@ async function probeFile(cache: Cache, extent: Extent, options: TitleOptions, de
   }
   const start = outline.landmarks[0]?.time ?? 0;
   const zero = frames.length > 0 ? Math.min(...frames.slice(0, 16).map(({ pts }) => unwrapNear(pts, start))) : start;
-  return { format, nullShare, ruler: { ...outline, zero } };
+  return { format, hasNulls, ruler: { ...outline, zero } };
 }
 
 function fileTitle(
   cache: Cache,
   extent: Extent,
-  { format, nullShare, ruler }: Opening & { ruler: FileRuler },
+  { format, hasNulls, ruler }: Opening & { ruler: FileRuler },
   schedule?: Schedule,
 ): Title {
   const { version } = extent;
@@ -134,7 +134,7 @@ function fileTitle(
       return version.length / bytesPerSecond;
     },
     bitrate: (bytesPerSecond / format.stride) * PACKET_BITS,
-    nullShare,
+    hasNulls,
     isLive: version.growing,
     lostSegments: 0,
     schedule,
@@ -171,8 +171,8 @@ async function playlistTitle(
   const opening = (extent: Extent, { deadline }: Wait): Promise<Opening> =>
     segmentFindings.of(extent.version, [extent.from, options.program], async () => {
       const bitrate = bytesPerSecondOf(extent) * 8;
-      const { format, nullShare } = await probeHead(cache, extent, { ...options, bitrate }, deadline);
-      return { format, nullShare };
+      const { format, hasNulls } = await probeHead(cache, extent, { ...options, bitrate }, deadline);
+      return { format, hasNulls };
     });
   const cursorOf = async (index: number, waiting: Wait): Promise<Cursor & Opening> => {
     const extent = await extentAt(index, waiting);
@@ -189,7 +189,7 @@ async function playlistTitle(
       return source.duration;
     },
     bitrate: source.bitrate ?? bytesPerSecondOf(start.extent) * 8,
-    nullShare: start.nullShare,
+    hasNulls: start.hasNulls,
     get isLive() {
       return source.live;
     },

@@ -18,16 +18,12 @@ struct Received {
   Bytes payload;
 };
 
-ListenAddress at(const std::string &host, std::uint16_t port = 0) {
-  return {host, port, "", {}};
-}
+ListenAddress at(const std::string& host, std::uint16_t port = 0) { return {host, port, "", {}}; }
 
-void send(std::uint16_t port, const Bytes &payload) {
+void send(std::uint16_t port, const Bytes& payload) {
   Address to("127.0.0.1", port);
   const Descriptor sender(socket(AF_INET, SOCK_DGRAM, 0));
-  ASSERT_GE(sendto(sender.number(), payload.data(), payload.size(), 0, to.as(),
-                   to.size()),
-            0);
+  ASSERT_GE(sendto(sender.number(), payload.data(), payload.size(), 0, to.as(), to.size()), 0);
 }
 
 template <typename Condition> bool eventually(Condition holds) {
@@ -41,7 +37,7 @@ template <typename Condition> bool eventually(Condition holds) {
   return true;
 }
 
-std::vector<Received> take(Receiver &receiver, std::size_t count) {
+std::vector<Received> take(Receiver& receiver, std::size_t count) {
   std::vector<Received> all;
   Bytes batch(Receiver::kLeastBytes);
   EXPECT_TRUE(eventually([&] {
@@ -49,8 +45,7 @@ std::vector<Received> take(Receiver &receiver, std::size_t count) {
     for (std::size_t from = 0; from < length; from = (from + 7) / 8 * 8) {
       Arrival arrival{};
       std::memcpy(&arrival, &batch[from], sizeof arrival);
-      const auto payload =
-          std::span(batch).subspan(from + sizeof arrival, arrival.bytes);
+      const auto payload = std::span(batch).subspan(from + sizeof arrival, arrival.bytes);
       all.push_back({arrival, {payload.begin(), payload.end()}});
       from += sizeof arrival + arrival.bytes;
     }
@@ -60,15 +55,11 @@ std::vector<Received> take(Receiver &receiver, std::size_t count) {
 }
 
 TEST(Receiver, GivesDatagramsOfEverySizeWholeAcrossTheEndOfItsQueue) {
-  Receiver receiver(std::vector{at("127.0.0.1"), at("127.0.0.1")},
-                    Receiver::kLeastBytes + 3);
+  Receiver receiver(std::vector{at("127.0.0.1"), at("127.0.0.1")}, Receiver::kLeastBytes + 3);
   double before = 0;
-  for (const std::size_t size :
-       {1316, 0, 1, 65507, 7, 40001, 65507, 30000, 188}) {
+  for (const std::size_t size : {1316, 0, 1, 65507, 7, 40001, 65507, 30000, 188}) {
     Bytes payload(size);
-    std::ranges::generate(payload, [n = size]() mutable {
-      return static_cast<std::uint8_t>(n++ % 251);
-    });
+    std::ranges::generate(payload, [n = size]() mutable { return static_cast<std::uint8_t>(n++ % 251); });
     send(receiver.ports()[size % 2], payload);
     const Received received = take(receiver, 1).at(0);
     EXPECT_EQ(received.payload, payload);
@@ -93,18 +84,15 @@ TEST(Receiver, CountsWhatAFullQueueRefusesAndTellsItWithTheNextDatagram) {
 }
 
 TEST(Receiver, RefusesWhatItCannotListenOn) {
-  const auto open = [](const std::vector<ListenAddress> &addresses,
-                       std::size_t bytes = Receiver::kLeastBytes) {
+  const auto open = [](const std::vector<ListenAddress>& addresses, std::size_t bytes = Receiver::kLeastBytes) {
     const Receiver receiver(addresses, bytes);
   };
   const Receiver first(std::vector{at("127.0.0.1")}, Receiver::kLeastBytes);
-  EXPECT_THROW(open({at("127.0.0.1"), at("127.0.0.1", first.ports()[0])}),
-               std::system_error);
+  EXPECT_THROW(open({at("127.0.0.1"), at("127.0.0.1", first.ports()[0])}), std::system_error);
   EXPECT_THROW(open({at("a name")}), std::invalid_argument);
   EXPECT_THROW(open({}), std::invalid_argument);
   EXPECT_THROW(open({at("127.0.0.1")}, 100), std::invalid_argument);
-  EXPECT_THROW(open({{"239.1.1.1", 0, "192.0.2.77", {}}}),
-               std::invalid_argument);
+  EXPECT_THROW(open({{"239.1.1.1", 0, "192.0.2.77", {}}}), std::invalid_argument);
 }
 
 } // namespace

@@ -1,4 +1,5 @@
 // One whole benchmark: an edge in this process, under a rising load.
+
 import { lookup } from "node:dns/promises";
 import { availableParallelism, cpus, release } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -7,6 +8,8 @@ import type { Seconds } from "../../../adapters/time.ts";
 import { configure } from "../../config.ts";
 import { authority } from "../../http/listen.ts";
 import { createEdge, type Edge, type PlayRequest } from "../../index.ts";
+import { blocksFor } from "../../playout/admission.ts";
+import { HIGHEST_LOAD } from "../../playout/pacers.ts";
 import type { FarEnd } from "./far-end.ts";
 import { ceilingGbpsPerCore, measure, SPREAD, scattered, startStreams, warm } from "./load.ts";
 import type { BenchOptions } from "./options.ts";
@@ -19,8 +22,6 @@ export type Result = Awaited<ReturnType<typeof runBench>>;
 /** What a title has beyond that and a step, for the streams to start in. */
 const MARGIN: Seconds = 20;
 const MOST_CACHED_TITLES = 100;
-/** What admission lets a pacer carry. */
-const USABLE_SHARE = 0.85;
 const BLOCK_BYTES = 256 << 10;
 
 export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (step: Step) => void) {
@@ -106,8 +107,8 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
       needed: carried && {
         viewers,
         gbps: (viewers * carried.gbps) / carried.streams,
-        cores: Math.ceil((viewers * carried.cores.total) / carried.streams / USABLE_SHARE),
-        memoryBytes: viewers * (Math.ceil((config.readAhead * bytesPerSecond) / BLOCK_BYTES) + 2) * BLOCK_BYTES,
+        cores: Math.ceil((viewers * carried.cores.total) / carried.streams / HIGHEST_LOAD),
+        memoryBytes: viewers * blocksFor(config.readAhead, bytesPerSecond * 8, BLOCK_BYTES) * BLOCK_BYTES,
       },
       steps,
     };

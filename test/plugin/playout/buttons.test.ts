@@ -130,6 +130,24 @@ describe("seek", () => {
     expect(await deck.close()).toBe(0);
   });
 
+  test("and a scale that comes before it is ready winds from the new position", async () => {
+    const deck = await startDeck({ film });
+    const { session } = await deck.play({ title: "film" });
+    await Promise.all([session.seek(39), session.setScale(2)]);
+    expect(session.toJSON()).toMatchObject({ position: 38.4, scale: 2 });
+  });
+
+  test("into an item's last moments is no underrun", async () => {
+    const title = synthetic({ bitrate: 800_000, duration: 3, gop: 3 });
+    const deck = await startDeck({ title });
+    const output = await deck.play({ title: "title", loop: true });
+    await deck.run(1);
+    await output.session.seek(3);
+    await deck.run(2);
+    expect(types(deck)).toEqual(["started", "item"]);
+    expect(faultsOf(output, [title])).toEqual([]);
+  });
+
   test("in a scrambled title keeps its clock, and flags the jump", async () => {
     const deck = await startDeck({ film: scrambled(film) });
     const output = await deck.play({ title: "film" });

@@ -128,6 +128,22 @@ describe("a loop", () => {
     );
   });
 
+  test("of a file that ends long after its last PCR has no PCR late, and its first pass is the file's own", async () => {
+    const title = synthetic(short);
+    for (const { at } of pcrsIn(title).slice(-8)) title.fill(0xff, at + 6, at + 12)[at + 5] &= 0xef;
+    const deck = await startDeck({ title });
+    const { bytes } = await (await deck.play({ title: "title" }, { repeat: 3 })).toEnd();
+    expect(bytes.subarray(0, title.length).equals(title)).toBe(true);
+    expect(errorsIn(bytes)).toEqual({});
+  });
+
+  test("of a file that starts in the middle of a GOP has all its frames each time", async () => {
+    const title = synthetic({ ...short, gop: 48 }).subarray(200 * PACKET_BYTES);
+    const deck = await startDeck({ title });
+    const { bytes } = await (await deck.play({ title: "title" }, { repeat: 3 })).toEnd();
+    expect(framesIn(bytes).length).toBe(3 * framesIn(title).length);
+  });
+
   test("with `exact` sends the file's own bytes again", async () => {
     const title = synthetic(short);
     const deck = await startDeck({ title });
@@ -161,6 +177,10 @@ describe("a loop", () => {
 describe("a break in the title's clock", () => {
   const parts = [synthetic({ ...short, seed: 1 }), synthetic({ ...short, seed: 2, firstPcr: 0, lead: 0.3 })];
   const title = Buffer.concat(parts);
+  /** Its packets are further apart than those of filler. */
+  const slow = Buffer.concat(
+    [1, 2].map((seed) => synthetic({ bitrate: 200_000, duration: 2.4, seed, pcrInterval: 0.08 })),
+  );
 
   test("is a join, and until then the output is the file's own", async () => {
     const deck = await startDeck({ title });
@@ -172,10 +192,11 @@ describe("a break in the title's clock", () => {
   });
 
   test("stays as it is with `keepBreaks`, and takes no time", async () => {
-    const deck = await startDeck({ title });
+    const deck = await startDeck({ title, slow });
     const output = await deck.play({ title: "title" }, { keepBreaks: true });
     expect((await output.toEnd()).bytes.equals(title)).toBe(true);
     expect(output.times.at(-1)).toBeCloseTo(4.8, 1);
+    expect((await (await deck.play({ title: "slow" }, { keepBreaks: true })).toEnd()).bytes.equals(slow)).toBe(true);
   });
 });
 
