@@ -24,10 +24,6 @@ export class Allocator {
     for (const parts of SPLITS) this.#open.set(blockBytes / parts, new Set());
   }
 
-  get freeBlocks(): number {
-    return this.#free.length + this.#blocks - this.#untouched;
-  }
-
   /** The size in which `length` bytes are kept. */
   sizeFor(length: number): number {
     return this.#blockBytes / (SPLITS.find((parts) => length * parts <= this.#blockBytes) ?? 1);

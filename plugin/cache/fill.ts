@@ -17,7 +17,7 @@ export interface FillOwner {
   park(fill: Fill): Promise<void>;
 }
 
-export const changedError = (key: string): OriginError =>
+const changedError = (key: string): OriginError =>
   new OriginError("refusal", key, "it was replaced at the origin while it was being read", { code: "title-changed" });
 
 /** One answer of the origin on its way into blocks. No byte of it is published until it is known to be of this version. */

@@ -3,7 +3,7 @@ import type { Seconds } from "../../adapters/time.ts";
 export const MIN_CONNECTIONS = 16;
 export const MAX_CONNECTIONS = 256;
 export const MAX_FILL_BLOCKS = 8;
-export const MAX_ADVISED_READ_AHEAD: Seconds = 30;
+const MAX_ADVISED_READ_AHEAD: Seconds = 30;
 /** A fill should be over in about this long, so that a more urgent one never waits long for its connection. */
 const FILL_TIME: Seconds = 0.25;
 /** Blocks that come quicker than this call for no extra read-ahead. */

@@ -8,7 +8,7 @@ import { Mirrors } from "./mirrors.ts";
 /** Time-outs are counted in ticks, so that a host that blocks its event loop does not make the origin look dead. */
 const TICK: Seconds = 0.25;
 /** Without progress for this long an exchange is given up. It doubles with each retry, up to four times. */
-export const STALL: Seconds = 2.5;
+const STALL: Seconds = 2.5;
 /** After this long without a byte, an exchange no longer keeps another from starting. */
 const SILENT_TICKS = 4;
 /** The least that counts as progress, and the most that is ever asked. */

@@ -11,7 +11,7 @@ import { Opening } from "./opening.ts";
 import { BRIEF_PATIENCE } from "./trouble.ts";
 import type { CachedVersion } from "./version.ts";
 
-export const MAX_OPENINGS = 20_000;
+const MAX_OPENINGS = 20_000;
 /** A caller that will take a stale version waits this long for the origin's word. */
 const STALE_WAIT: Seconds = 1;
 /** The origin is asked about one growing object no more often than this. */

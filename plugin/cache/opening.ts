@@ -6,7 +6,7 @@ import { ENOUGH } from "./link.ts";
 import { CachedVersion } from "./version.ts";
 
 /** An answer without a length is read to its end to learn it. One that has not ended after this long never will. */
-export const MEASURING: Seconds = 120;
+const MEASURING: Seconds = 120;
 
 /** Learns an object's current version, by one request that also brings the wanted blocks unless we have that version. */
 export class Opening extends Inquiry {

@@ -10,7 +10,7 @@ import type { CachedVersion } from "./version.ts";
 
 const BLOCK_BYTES = 256 << 10;
 /** Slices are limited to one for each block, or this many if that is more: it bounds the records of tiny objects. */
-export const MIN_SLICE_LIMIT = 50_000;
+const MIN_SLICE_LIMIT = 50_000;
 /** A prefetched block waits this long for its reader before it takes its chance with the rest. */
 const PREFETCH_HOLD: Seconds = 20;
 /** A version that is no longer current keeps its blocks until nobody has read it for this long. */

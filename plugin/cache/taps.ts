@@ -4,7 +4,7 @@ import type { Fill } from "./fill.ts";
 import { ENOUGH } from "./link.ts";
 import type { CachedVersion } from "./version.ts";
 
-export const MAX_PARKED = 512;
+const MAX_PARKED = 512;
 const PARKING: Seconds = 30;
 
 /**

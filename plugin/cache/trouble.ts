@@ -2,7 +2,7 @@ import type { OriginError } from "../../adapters/origins/exchange.ts";
 import type { Seconds } from "../../adapters/time.ts";
 
 /** How long a stream's fill is retried through an outage. */
-export const STREAM_PATIENCE: Seconds = 120;
+const STREAM_PATIENCE: Seconds = 120;
 /** The same for an open or an HTTP reader, which has someone waiting for an answer. */
 export const BRIEF_PATIENCE: Seconds = 5;
 const BRIEF_RETRIES = 5;

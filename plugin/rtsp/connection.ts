@@ -6,7 +6,7 @@ import { hostOf } from "./ports.ts";
 import { PHRASES, Refusal, refusalOf, type Status } from "./status.ts";
 
 /** What may wait for a client, beyond the kernel's buffer. */
-export const MAX_BACKLOG_BYTES = 4 * 1024 * 1024;
+const MAX_BACKLOG_BYTES = 4 * 1024 * 1024;
 /** From a message's first byte to its last. */
 export const MESSAGE_TIMEOUT: Seconds = 10;
 /** Closing with input unread resets the connection, and the client would lose the reply that says why. */
