@@ -148,6 +148,9 @@ void Shaper::enter(const Run& run) {
   run_ = &run;
   isPlainRun_ = !isPadded() && run.patch->pids.empty() && !run.has(kAddPcrs | kRepeatTables);
   index_ = 0;
+  if (run.has(kNewClock)) {
+    pids_[run.patch->pcrPid].owesDiscontinuity = true;
+  }
   if (run.has(kRebase | kNewClock)) {
     pids_.forEach([&](PidState& state) {
       state.rebases = true;

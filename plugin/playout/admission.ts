@@ -56,6 +56,7 @@ function styleOf({ request, extras, items, target }: Application): Style & { rea
   return {
     joins: extras.exact ? "exact" : request.joins,
     keepsBreaks: extras.keepBreaks === true && !padTo,
+    isRestarted: extras.resume !== undefined,
     isPadded: padTo !== undefined,
     padTo,
     // Enough for a PCR, the tables and the wait for a slot to come before a packet.

@@ -125,6 +125,12 @@ export class Player {
     this.#promise();
   }
 
+  /** Starts in a pause, which keeps the QAM's session alive. */
+  beginPaused(): void {
+    this.#splicer.beginWithFiller();
+    this.#options.outlet.start();
+  }
+
   resume(): void {
     if (this.state !== "paused") return;
     this.state = "starting";

@@ -86,7 +86,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     const { items, extras } = options;
     const { item = 0, position = this.request.start ?? items[0]?.from } = extras.resume ?? {};
     try {
-      if (item === 0 && !position && (this.request.start === undefined || !items[0]?.title.isLive))
+      if (!extras.resume && !position && (this.request.start === undefined || !items[0]?.title.isLive))
         player.feeder.startPlainly(0);
       else await player.goTo({ item, position: extras.resume ? items[item]?.bounded(position ?? 0) : position });
       this.#running();
@@ -101,7 +101,8 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   begin(): void {
     const { options, player } = this.#running();
     this.#isAnnounced = true;
-    if (!options.extras.hold && !options.extras.resume?.paused) player.resume();
+    if (options.extras.resume?.paused) player.beginPaused();
+    else if (!options.extras.hold) player.resume();
     this.#tell("started");
     this.#step();
   }

@@ -17,6 +17,8 @@ export interface Style {
   /** `exact` changes no packet and adds none. */
   readonly joins: "restamp" | "flag" | "exact" | undefined;
   readonly keepsBreaks: boolean;
+  /** The destination has had this stream from an earlier process, on another clock. */
+  readonly isRestarted: boolean;
   readonly isPadded: boolean;
   /** How much earlier than in the source every frame arrives, which is what padding may use up. */
   readonly padSlack: Ticks;
@@ -138,7 +140,7 @@ export class Splicer {
     const opening =
       isUntouched || (isAsItIs && before)
         ? 0
-        : RunFlag.rebase | RunFlag.announce | (before && !restamps ? RunFlag.newClock : 0);
+        : RunFlag.rebase | RunFlag.announce | ((before ? !restamps : style.isRestarted) ? RunFlag.newClock : 0);
     this.#course = {
       leg,
       position,
@@ -228,6 +230,16 @@ export class Splicer {
       ledger.kept = rest;
       this.#left = { stamps, patch: last.patch, end };
     });
+  }
+
+  /** Has a stream that is yet to start begin with filler, as if it had been paused before its first run. */
+  beginWithFiller(): void {
+    const { kept = [] } = this.ledger;
+    const [first] = kept;
+    if (!first) return;
+    this.ledger.queue({ ...endlessFiller(first, 0), flags: RunFlag.filler | (first.flags & RunFlag.newClock) });
+    kept[0] = { ...first, flags: first.flags & ~RunFlag.newClock };
+    this.#left = { stamps: new LastStamps(), patch: first.patch, end: 0 };
   }
 
   /** Forgets what is kept back. A join must follow. */

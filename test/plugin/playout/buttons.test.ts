@@ -42,6 +42,27 @@ describe("pause", () => {
     expect(playedSeconds).toBeCloseTo(6.3, 0);
   });
 
+  test("goes on after a restart, on a clock that is flagged as new once", async () => {
+    const deck = await startDeck({ film });
+    const resume = {
+      item: 0,
+      position: 20,
+      paused: true,
+      startedAt: "2020-01-01T00:00:00Z",
+      playedSeconds: 20,
+      sentBytes: 0,
+    };
+    const output = await deck.play({ title: "film" }, { resume });
+    await deck.run(2);
+    expect(pidsIn(output.bytes())).toEqual(new Set([0, 0x1000, 0x100, NULL_PID]));
+    expect(output.session.toJSON()).toMatchObject({ state: "paused", position: 19.2 });
+    await output.session.resume();
+    await deck.run(1);
+    expect(names(pictures(output.bytes()))[0]).toBe("I480");
+    expect(pcrsIn(output.bytes()).flatMap(({ flagged }, n) => (flagged ? [n] : []))).toEqual([0]);
+    expect(errorsIn(output.bytes())).toEqual({});
+  });
+
   test("ends the session at its time limit", async () => {
     const deck = await startDeck({ film }, { maxPause: 5 });
     const { session } = await deck.play({ title: "film" });
