@@ -1,15 +1,19 @@
 // Tells from the start of a video PES whether decoding can begin there.
 import type { Lead } from "./format.ts";
-import { isRandomAccess, isScrambled, PACKET_BYTES, payloadAt, startsUnit, u8 } from "./packet.ts";
+import { isRandomAccess, isScrambled, PACKET_BYTES, payloadAt, startsUnit, u8, u16 } from "./packet.ts";
 import { pesHeaderBytes, startsPes } from "./pes.ts";
 
-/** An `open` keyframe may be followed by leading pictures that refer to what came before it. */
-export type Picture = "closed" | "open" | "dependent";
+/**
+ * An `open` keyframe may be followed by leading pictures that refer to what came before it. From a `gradual` one the
+ * picture builds up over the next frames, so it cannot be shown alone.
+ */
+export type Picture = "closed" | "open" | "gradual" | "dependent";
 
 /** What the headers before a picture's first slice have said. */
 interface Headers {
   canStart: boolean;
   isClosed: boolean;
+  recovers: boolean;
 }
 
 /** Reads one start code. `code` is the byte after 00 00 01, and `next` the four bytes after that. */
@@ -40,10 +44,12 @@ function isIntraSlice(header: number): boolean {
 
 const h264: Syntax = (code, next, headers) => {
   const type = code & 31;
-  const isRecoveryPoint = type === 6 && next >>> 24 === 6;
-  if (type === 7 || isRecoveryPoint) headers.canStart = true;
+  if (type === 6 && next >>> 24 === 6) headers.recovers = true;
+  if (type === 7) headers.canStart = true;
   if (type === 5) return "closed";
-  return type === 1 ? keyframeIf(isIntraSlice(next), headers) : undefined;
+  if (type !== 1) return undefined;
+  if (isIntraSlice(next)) return headers.canStart || headers.recovers ? "open" : "dependent";
+  return headers.canStart && headers.recovers ? "gradual" : "dependent";
 };
 
 const HEVC_BLA = 16;
@@ -64,6 +70,14 @@ export const readsPictures = (lead: Lead | undefined): boolean => lead?.codec !=
 /** Where a packet's part of the elementary stream begins. */
 const streamBytesAt = (bytes: Uint8Array, at: number): number =>
   payloadAt(bytes, at) + (startsPes(bytes, at) ? pesHeaderBytes(bytes, at) : 0);
+
+/** Whether the PES that starts in this packet starts with a start code, as far as can be seen. */
+export function startsPicture(bytes: Uint8Array, at: number): boolean {
+  const first = streamBytesAt(bytes, at);
+  return (
+    isScrambled(bytes, at) || first + 3 > at + PACKET_BYTES || (u16(bytes, first) === 0 && u8(bytes, first + 2) <= 1)
+  );
+}
 
 /** Reads the packets of the lead PID, in order. */
 export class PictureReader {
@@ -88,7 +102,7 @@ export class PictureReader {
         const isFlagged = isRandomAccess(bytes, at) || !this.#lead.isVideo || !this.#lead.hasRandomAccessFlags;
         return isFlagged ? "closed" : "dependent";
       }
-      this.#headers = { canStart: false, isClosed: false };
+      this.#headers = { canStart: false, isClosed: false, recovers: false };
       this.#older = this.#newer = -1;
     }
     const headers = this.#headers;

@@ -1,6 +1,7 @@
 // The first half of a join: where the old packets can stop so that every frame before is whole.
 
 import { SECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
+import { readsPictures, startsPicture } from "../../adapters/mpegts/keyframes.ts";
 import { hasPayload, NULL_PID, PAT_PID, pidOf, startsUnit } from "../../adapters/mpegts/packet.ts";
 import { isFiller, outputPid, partOf, type Run, THINNED, timeIn } from "./run.ts";
 import { type LastStamps, stampsIn } from "./stamps.ts";
@@ -35,8 +36,11 @@ export function findLeavingPoint(runs: readonly Run[], from: Point, stamps: Last
       if (pidOf(bytes, at) === format.lead.pid) {
         const latest = stamps.latestPts(outputPid(run.patch, format.lead.pid));
         const pts = stampsIn(run, span, n)?.pts;
-        if (latest === undefined || (pts === undefined ? format.isScrambled : pts > latest))
-          return { run: number, index: n };
+        const isAnchor = latest === undefined || (pts === undefined ? format.isScrambled : pts > latest);
+        // Some muxers let a picture's last bytes spill into the next PES.
+        const isWhole =
+          !readsPictures(format.lead) || startsPicture(bytes, at) || timeIn(run, n) > giveUpAt - LONGEST_WAIT / 2;
+        if (isAnchor && isWhole) return { run: number, index: n };
       }
       stamps.note(run, span, n);
     }

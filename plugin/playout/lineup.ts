@@ -57,23 +57,46 @@ const codecsOf = (pmt: Pmt): string =>
     .sort()
     .join();
 
-/** Gives each stream the PID of the first item's next stream of its kind. One without such a partner is left out. */
-function matchStreams(pmt: Pmt, base: Pmt): Map<ElementaryStream, number> {
-  const free = [...base.streams];
-  const matches = new Map<ElementaryStream, number>();
-  for (const stream of pmt.streams) {
-    const { kind, name } = codecOf(stream, pmt);
-    const index = free.findIndex(
-      (other) => codecOf(other, base).kind === kind && (kind !== "data" || codecOf(other, base).name === name),
-    );
-    matches.set(stream, index < 0 ? NULL_PID : (free.splice(index, 1)[0] as ElementaryStream).pid);
-  }
-  return matches;
+/** The PIDs below this are the standards' own. */
+const FIRST_FREE_PID = 0x20;
+
+interface Output {
+  readonly pat: Pat;
+  readonly pmtPid: number;
+  /** Every PID that an item has had so far, with what it carried. */
+  readonly places: { readonly pid: number; readonly use: string }[];
+  pmt: Pmt;
+  isMapped: boolean;
+}
+
+function useOf(stream: ElementaryStream, pmt: Pmt): string {
+  const { kind, name } = codecOf(stream, pmt);
+  return kind === "data" ? name : kind;
+}
+
+/** Gives each stream the next PID that has carried its kind. One that has none gets a new PID, its own if that is free. */
+function placeStreams(pmt: Pmt, output: Output): Map<ElementaryStream, number> {
+  const free = [...output.places];
+  const isTaken = (pid: number): boolean =>
+    pid < FIRST_FREE_PID ||
+    pid === output.pmtPid ||
+    pid === output.pmt.pcrPid ||
+    output.places.some((place) => place.pid === pid);
+  const placeFor = (stream: ElementaryStream): number => {
+    const use = useOf(stream, pmt);
+    const index = free.findIndex((place) => place.use === use);
+    if (index >= 0) return free.splice(index, 1)[0]?.pid ?? NULL_PID;
+    let { pid } = stream;
+    while (pid < NULL_PID && isTaken(pid)) pid++;
+    if (pid < NULL_PID) output.places.push({ pid, use });
+    return pid;
+  };
+  return new Map(pmt.streams.map((stream) => [stream, placeFor(stream)]));
 }
 
 export class Lineup {
   /** The first item's tables, and the PMT that the output has now. */
-  #output: { readonly pat: Pat; readonly base: Program; pmt: Pmt; isMapped: boolean } | undefined;
+  #output: Output | undefined;
 
   /**
    * `isOther`: this is another recording than the last, and not a new PMT in the same one.
@@ -91,7 +114,11 @@ export class Lineup {
     const pcrPid = clock.kind === "pcr" ? clock.pid : clock.kind === "dts" ? added : NULL_PID;
     const namesClock = !main || !repeats || pcrPid === listed || pcrPid === NULL_PID || format.isMultiplex;
     const base = main && (namesClock ? main : { ...main, pmt: { ...main.pmt, pcrPid } });
-    this.#output = pat && base && !format.isMultiplex ? { pat, base, pmt: base.pmt, isMapped: false } : undefined;
+    const places = base?.pmt.streams.map((stream) => ({ pid: stream.pid, use: useOf(stream, base.pmt) })) ?? [];
+    this.#output =
+      pat && base && !format.isMultiplex
+        ? { pat, pmtPid: base.pmtPid, places, pmt: base.pmt, isMapped: false }
+        : undefined;
     const tables = namesClock || !base ? ownTablesOf(format) : tablesOf(pat, [base]);
     return {
       pids: Uint16Array.from(repeats ? tablePidsOf(format).flat() : []),
@@ -102,18 +129,13 @@ export class Lineup {
     };
   }
 
-  #map(
-    format: Format,
-    { pmt }: Program,
-    output: { pat: Pat; base: Program; pmt: Pmt; isMapped: boolean },
-    repeats: boolean,
-  ): Routing {
-    const { base } = output;
-    const matches = matchStreams(pmt, base.pmt);
+  #map(format: Format, { pmt }: Program, output: Output, repeats: boolean): Routing {
+    const { pmtPid, places } = output;
+    const matches = placeStreams(pmt, output);
     const streams = [...matches].filter(([, pid]) => pid !== NULL_PID).map(([stream, pid]) => ({ ...stream, pid }));
-    const next = { ...base.pmt, descriptors: pmt.descriptors, streams, version: (output.pmt.version + 1) & 31 };
+    const next = { ...output.pmt, descriptors: pmt.descriptors, streams, version: (output.pmt.version + 1) & 31 };
     if (codecsOf(next) !== codecsOf(output.pmt)) output.pmt = next;
-    const tables = tablesOf(output.pat, [{ ...base, pmt: output.pmt }]);
+    const tables = tablesOf(output.pat, [{ pmtPid, pmt: output.pmt }]);
     const { pcrPid } = output.pmt;
     const isSame = tables.equals(ownTablesOf(format)) && [...matches].every(([stream, pid]) => stream.pid === pid);
     output.isMapped = !isSame;
@@ -122,9 +144,7 @@ export class Lineup {
 
     // Later pairs overrule earlier ones. Whatever else the source has on one of the output's PIDs is left out.
     const pids = new Map<number, number>([
-      ...[base.pmtPid, pcrPid, pmt.pcrPid, ...base.pmt.streams.map(({ pid }) => pid)].map(
-        (pid) => [pid, NULL_PID] as const,
-      ),
+      ...[pmtPid, pcrPid, pmt.pcrPid, ...places.map(({ pid }) => pid)].map((pid) => [pid, NULL_PID] as const),
       ...tablePidsOf(format),
       ...[...matches].map(([stream, pid]) => [stream.pid, pid] as const),
     ]);

@@ -158,7 +158,8 @@ export class Player {
     outlet.pull();
     const status = outlet.poll();
     if (status.state === "overrun") {
-      const detail = `At ${this.place.position.toFixed(1)} s the title has a peak that "padTo" cannot carry before its decode time.`;
+      const run = splicer.ledger.runAt(status.time);
+      const detail = `Near ${(run ? positionIn(run, status.time) : 0).toFixed(1)} s the title has a peak that "padTo" cannot carry before its decode time.`;
       throw new SlicecastError("rate-too-low", `${detail} Raise "padTo".`);
     }
     for (const run of splicer.ledger.retire(status.firstRunInUse, this.#reached)) this.#reach(run);

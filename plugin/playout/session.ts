@@ -60,6 +60,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   #pausedAt: Seconds;
   #progressAt: Seconds;
   #isAnnounced = false;
+  #isAtScaleZero = false;
   #lastReport = { timestamp: 0, packets: 0, octets: 0 };
 
   constructor(options: SessionOptions) {
@@ -158,7 +159,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       state: player.state,
       position: toMilliseconds(Math.min(position, title.ruler.kind === "broken" ? position : title.duration)),
       duration: toMilliseconds(title.duration),
-      scale: leg.scale,
+      scale: this.#isAtScaleZero ? 0 : leg.scale,
       bitrate: Math.round(style.bookedRate),
       sentBytes: outlet.sentBytes + (extras.resume?.sentBytes ?? 0),
       underruns: player.underruns,
@@ -178,22 +179,29 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     this.#step();
   }
 
-  /** 1 is normal play, and 0 a pause. */
+  /** 1 is normal play. 0 is a pause, which any other scale ends. */
   async setScale(scale: number): Promise<void> {
-    if (validate(scaleSchema, scale, "invalid-request") === 0) return this.pause();
+    if (validate(scaleSchema, scale, "invalid-request") === 0) {
+      await this.pause();
+      this.#isAtScaleZero = true;
+      return;
+    }
     await this.#running().player.goTo({ scale });
-    this.#step();
+    if (this.#isAtScaleZero) await this.resume();
+    else this.#step();
   }
 
   async pause(): Promise<void> {
     const { options, player } = this.#running();
     if (player.state !== "paused") this.#pausedAt = options.cache.now();
+    this.#isAtScaleZero = false;
     player.pause();
     this.#step();
   }
 
   async resume(): Promise<void> {
     const { options, player } = this.#running();
+    this.#isAtScaleZero = false;
     // Where no filler runs through a pause, the caller is told of the first packet after it, so both must be known.
     const isExacting = options.extras.silent === true || !options.outlet.hasStarted;
     if (isExacting) await this.#until(() => player.state !== "paused" || player.isQuiet);

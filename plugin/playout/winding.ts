@@ -83,7 +83,12 @@ export class Winding {
     const isBeyond = (position: Seconds, other: Seconds): boolean => (position - other) * this.#scale > 0;
     if (!this.#upcoming && isBeyond(this.#position, last.frame.position)) {
       const frame = await this.#keyframeNear(last.frame, wait);
-      if (frame && isBeyond(frame.position, last.frame.position) && frame.position < end) {
+      if (
+        frame &&
+        frame.picture !== "gradual" &&
+        isBeyond(frame.position, last.frame.position) &&
+        frame.position < end
+      ) {
         this.#upcoming = frame;
         this.#bytesPerSecond = (frame.offset - last.frame.offset) / (frame.position - last.frame.position);
       } else this.#bytesPerSecond *= 2;
@@ -123,6 +128,12 @@ export class Winding {
   }
 
   async #show(frame: Frame, { signal }: Wait): Promise<Still> {
+    if (frame.picture === "gradual") {
+      throw new SlicecastError(
+        "cannot-wind",
+        "The title uses intra refresh, so it has no whole keyframes to be wound by.",
+      );
+    }
     const entrance = new Entrance(frame);
     const packets: Buffer[] = [];
     let [first, dts] = [undefined as Span | undefined, undefined as Ticks | undefined];

@@ -84,6 +84,14 @@ test.each(FIXTURES)("every picture of %s is shown again in a loop, and through a
   expect({ numbers, errors }).toEqual({ numbers: [...once, ...once], errors: "" });
 });
 
+test("H.264 with intra refresh is entered where a refresh starts, and refuses to wind from there", async () => {
+  const encode = "-v error -f lavfi -i testsrc2=d=5:s=320x180 -c:v libx264 -g 25 -bf 0 -intra-refresh 1 -f mpegts -";
+  const deck = await startDeck({ title: execFileSync("ffmpeg", encode.split(" "), { maxBuffer: 1 << 24 }) });
+  const { session } = await deck.play({ title: "title", start: 3.5 });
+  expect(session.position).toBe(3);
+  await expect(session.setScale(4)).rejects.toThrow(/cannot-wind.*intra refresh/);
+});
+
 test("tsreport agrees on the rate of a padded stream", async () => {
   const deck = await startDeck({ title: fixture("h264-vbr") });
   const { bytes } = await (await deck.play({ title: "title", padTo: "3.75M" }, { repeat: 2 })).toEnd();

@@ -63,6 +63,16 @@ describe("pause", () => {
     expect(errorsIn(output.bytes())).toEqual({});
   });
 
+  test("by scale 0 is ended by another scale", async () => {
+    const deck = await startDeck({ film });
+    const { session } = await deck.play({ title: "film" });
+    await deck.run(1);
+    await session.setScale(0);
+    expect(session.toJSON()).toMatchObject({ state: "paused", scale: 0 });
+    await session.setScale(1);
+    expect(session.toJSON()).toMatchObject({ state: "playing", scale: 1 });
+  });
+
   test("ends the session at its time limit", async () => {
     const deck = await startDeck({ film }, { maxPause: 5 });
     const { session } = await deck.play({ title: "film" });

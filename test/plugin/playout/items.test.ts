@@ -78,6 +78,26 @@ describe("items", () => {
     ]);
   });
 
+  test("keep a stream that the first one lacks", async () => {
+    const withSound = synthetic({ ...short, seed: 1 });
+    const silent = withPmts(withSound, 0, (pmt) => ({ ...pmt, streams: pmt.streams.slice(0, 1) }));
+    const slate = Buffer.concat(
+      packetsIn(silent).flatMap((at) => (pidOf(silent, at) === 0x101 ? [] : silent.subarray(at, at + PACKET_BYTES))),
+    );
+    const film = synthetic({ ...short, seed: 2, videoPid: 0x200, audioPid: 0x100 });
+    const deck = await startDeck({ slate, film });
+    const output = await deck.play({ items: [{ title: "slate" }, { title: "film" }] });
+    const { bytes } = await output.toEnd();
+    expect(framesIn(bytes).filter(({ pid }) => pid === 0x101).length).toBe(
+      framesIn(film).length - pictures(film).length,
+    );
+    expect(parsePmt(sectionsOn(0x1000, bytes).at(-1))).toMatchObject({
+      version: 1,
+      streams: [{ pid: 0x100 }, { pid: 0x101 }],
+    });
+    expect(faultsOf(output, [slate, film])).toEqual([]);
+  });
+
   test("play between their cue points", async () => {
     const film = synthetic({ bitrate: 600_000, duration: 30 });
     const deck = await startDeck({ film });
