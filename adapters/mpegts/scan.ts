@@ -66,7 +66,11 @@ export function scanPackets(input: Bytes, { stride, clock, programs: [main], cue
     } else if (hasCues && cuePids.includes(pid)) notable.push(at);
     packet++;
   });
-  // A scan is kept with its block, and a copy drops the room that an array keeps for growth.
   const { stretches, rest, synced, skipped } = frames;
+  return { stretches, rest, synced, skipped, marks, notable };
+}
+
+/** A copy to keep, without the room that its arrays have for growth. */
+export function compacted({ stretches, rest, synced, skipped, marks, notable }: Scan): Scan {
   return { stretches: stretches.slice(), rest, synced, skipped, marks: marks.slice(), notable: notable.slice() };
 }

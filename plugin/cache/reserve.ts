@@ -13,6 +13,8 @@ export interface Reserve {
    * a request. `ahead` says that the caller will read on, so spare memory may buy a longer fill.
    */
   pin(version: Version, offset: number, deadline: Seconds, ahead?: boolean): Pin;
+  /** In place of `release` on a pin that has its block, for a holder that has kept only the block. */
+  unpin(block: Block): void;
   /** Ends the booking. Its pins are released by their holders, maybe later. */
   release(): void;
 }
@@ -128,13 +130,18 @@ export class Booking implements Reserve {
     for (const pin of this.#waiting) pin.fail(error);
   }
 
-  unpin(pin: BlockPin, block: CachedBlock | undefined): void {
+  withdraw(pin: BlockPin, block: CachedBlock | undefined): void {
     const { ledger } = this;
     if (!block) {
       if (this.#waiting.delete(pin) && this.#waiting.size === 0) ledger.waiting.delete(this);
       return;
     }
     if (!block.ready) ledger.fills.withdraw(block, pin);
+    this.unpin(block);
+  }
+
+  unpin(block: CachedBlock): void {
+    const { ledger } = this;
     ledger.store.release(block, block.ready);
     const count = this.#pins.get(block) as number;
     if (count > 1) return void this.#pins.set(block, count - 1);
@@ -218,7 +225,7 @@ export class BlockPin implements Pin {
   #unpin(): void {
     const { held } = this;
     this.held = undefined;
-    this.booking.unpin(this, held);
+    this.booking.withdraw(this, held);
   }
 
   /** Later, so that the callback never finds the cache in the middle of a change. */

@@ -27,6 +27,7 @@ class OneBookingCache extends Cache {
           return booking.hasRoom;
         },
         pin: (...wanted) => booking.pin(...wanted),
+        unpin: (block) => booking.unpin(block),
         release() {},
       }
     );

@@ -152,7 +152,7 @@ export class Player {
   }
 
   /** Does what is due. Returns how long it may rest, or that the stream is over. */
-  step(sinceLastStep: Seconds): Seconds | "finished" {
+  step(sinceLastStep: Seconds, onPlace: (place: Place) => void): Seconds | "finished" {
     const { outlet, style } = this.#options;
     const splicer = this.#splicer;
     outlet.pull();
@@ -176,7 +176,9 @@ export class Player {
     }
     // A session that is held before its start will often be sent elsewhere, so it reads nothing yet.
     if (outlet.hasStarted || this.state !== "paused") this.feeder.feed();
-    const { run, leg } = this.place;
+    const place = this.place;
+    const { run, leg } = place;
+    onPlace(place);
     if (run) this.#reach(run);
     if (this.state === "playing" && leg.scale === 1 && !splicer.isEnded && style.joins !== "exact") {
       if (this.bufferedSeconds < this.#runningDry && !this.feeder.isFull) this.#stall();

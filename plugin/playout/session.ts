@@ -238,7 +238,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     const now = options.cache.now();
     let rest: Seconds | "finished" = TICK;
     try {
-      if (!this.#last) rest = player.step(now - this.#steppedAt);
+      if (!this.#last) rest = player.step(now - this.#steppedAt, (place) => this.#showAudience(place, now));
       if (rest === "finished")
         this.#end(player.feeder.failure === undefined ? "finished" : "failed", player.feeder.failure);
       else if (!this.#last) this.#account(now);
@@ -255,7 +255,6 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     if (this.#wasPlaying) this.#playedSeconds += now - this.#steppedAt;
     this.#steppedAt = now;
     this.#wasPlaying = player.state === "playing";
-    this.#showAudience(player.place, now);
     if (now >= this.#progressAt) {
       this.#progressAt = now + PROGRESS_EVERY;
       this.#tell("progress");
@@ -274,7 +273,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       this.#viewer?.viewer.leave();
       this.#viewer = { item, viewer: cache.audience.join(item.title.key, place, now) };
     }
-    this.#viewer.viewer.move(place, this.#wasPlaying ? leg.scale : 0, now);
+    this.#viewer.viewer.move(place, this.state === "paused" || this.state === "stalled" ? 0 : leg.scale, now);
   }
 
   #end(endReason: EndReason, error?: unknown): void {

@@ -3,7 +3,7 @@ import { SECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
 import type { Format } from "../../adapters/mpegts/format.ts";
 import { LONGEST_STEP } from "../../adapters/mpegts/timeline.ts";
 import type { Seconds } from "../../adapters/time.ts";
-import type { Pin, Reserve } from "../cache/cache.ts";
+import type { Block, Pin, Reserve } from "../cache/cache.ts";
 import { patiently } from "./patience.ts";
 import { reschedule } from "./schedule.ts";
 import type { Extent } from "./source.ts";
@@ -31,7 +31,7 @@ export interface ReadingOptions {
 /** With this little to play, a stream cannot wait for memory to bring its next PCR. */
 const DESPERATE: Seconds = 1;
 
-interface Held {
+interface Pending {
   readonly pin: Pin;
   readonly number: number;
   readonly extent: Extent;
@@ -54,10 +54,12 @@ export class Reading {
   onProgress: () => void = () => {};
   readonly #options: ReadingOptions;
   readonly #timing: Timing;
-  readonly #held: Held[] = [];
-  /** How many of those have been timed, and how long the others last. */
-  #added = 0;
+  /** The pins whose blocks have not been timed yet, and how long those last. */
+  readonly #pins: Pending[] = [];
   #awaited: Seconds = 0;
+  /** The timed blocks and their numbers. Their pins would live long enough to burden the garbage collector. */
+  readonly #blocks: Block[] = [];
+  readonly #numbers: number[] = [];
   #extent: Extent;
   #offset: number;
   #newFormat: Format | undefined;
@@ -89,7 +91,7 @@ export class Reading {
 
   /** It waits for neither the origin nor the title's next part: only memory or a call of `advance` holds it back. */
   get isIdle(): boolean {
-    return this.#added === this.#held.length && typeof this.#next === "string";
+    return this.#pins.length === 0 && typeof this.#next === "string";
   }
 
   /** Reads on until `spans` will last `wanted`, as far as memory allows. The owner has `inHand` to play before them. */
@@ -111,7 +113,7 @@ export class Reading {
       if (!this.#options.reserve.hasRoom) {
         if (!this.isIdle || inHand + ahead > DESPERATE) return;
         // What waits for a PCR may be all that fills the memory. Sending it is the only way on.
-        if (this.#held.length > 2) this.#timing.guess();
+        if (this.#blocks.length > 2) this.#timing.guess();
         if (this.spans.length > 0) return;
       }
       this.#pinNext(cache.now() + inHand + ahead);
@@ -143,7 +145,8 @@ export class Reading {
   /** Unpins the blocks before number `block`, but for those that `spans` or later ones need. */
   releaseBefore(block: number): void {
     const first = Math.min(block, this.#timing.firstBlock);
-    for (; this.#added > 0 && (this.#held[0] as Held).number < first; this.#added--) this.#held.shift()?.pin.release();
+    for (; (this.#numbers[0] ?? first) < first; this.#numbers.shift())
+      this.#options.reserve.unpin(this.#blocks.shift() as Block);
   }
 
   /** Stops reading, and unpins the blocks after number `block`. */
@@ -152,8 +155,9 @@ export class Reading {
     this.isComplete = true;
     this.#timing.finish(false);
     this.spans.length = 0;
-    while ((this.#held.at(-1)?.number ?? block) > block) this.#held.pop()?.pin.release();
-    this.#added = this.#held.length;
+    for (const { pin } of this.#pins.splice(0)) pin.release();
+    for (; (this.#numbers.at(-1) ?? block) > block; this.#numbers.pop())
+      this.#options.reserve.unpin(this.#blocks.pop() as Block);
   }
 
   close(): void {
@@ -161,7 +165,7 @@ export class Reading {
   }
 
   get holdsBlocks(): boolean {
-    return this.#held.length > 0;
+    return this.#blocks.length > 0;
   }
 
   #pinNext(deadline: Seconds): void {
@@ -171,7 +175,7 @@ export class Reading {
     const to = Math.min(extent.to, from - (from % blockBytes) + blockBytes);
     const pin = reserve.pin(extent.version, from, deadline, isStream);
     const seconds = (to - from) / this.title.bytesPerSecondOf(extent);
-    this.#held.push({ pin, number: ++blockNumber, extent, from, to, seconds, format });
+    this.#pins.push({ pin, number: ++blockNumber, extent, from, to, seconds, format });
     this.#awaited += seconds;
     this.#offset = to;
     this.#newFormat = undefined;
@@ -179,10 +183,13 @@ export class Reading {
   }
 
   #addArrived(): void {
-    for (let held = this.#held[this.#added]; held; held = this.#held[++this.#added]) {
+    for (let held = this.#pins[0]; held; held = this.#pins[0]) {
       const { block, error } = held.pin;
       if (error) this.error = error;
       if (!block) return;
+      this.#pins.shift();
+      this.#blocks.push(block);
+      this.#numbers.push(held.number);
       if (held.format) this.#timing.finish(true, held.format);
       const timed = this.spans.length;
       this.#timing.add(held.extent, block, held.number, held.from, held.to);

@@ -2,18 +2,16 @@
 import { stepBetween, type Ticks } from "../../adapters/mpegts/clock.ts";
 import { type Format, withPmt } from "../../adapters/mpegts/format.ts";
 import type { Bytes } from "../../adapters/mpegts/framing.ts";
-import { pidOf, SYNC_BYTE } from "../../adapters/mpegts/packet.ts";
+import { PACKET_BYTES, pidOf, SYNC_BYTE } from "../../adapters/mpegts/packet.ts";
 import { stampsOf } from "../../adapters/mpegts/pes.ts";
 import { parsePmt } from "../../adapters/mpegts/psi.ts";
-import { pmtVersionAt, type Scan, STRAIGHT, scanPackets } from "../../adapters/mpegts/scan.ts";
+import { compacted, pmtVersionAt, type Scan, STRAIGHT, scanPackets } from "../../adapters/mpegts/scan.ts";
 import { SectionReader } from "../../adapters/mpegts/sections.ts";
 import { SYNC_RUN } from "../../adapters/mpegts/sync.ts";
 import { Timeline } from "../../adapters/mpegts/timeline.ts";
 import type { Block } from "../cache/cache.ts";
 import type { Extent } from "./source.ts";
 import { type Link, Span, type Stretch } from "./span.ts";
-
-const NOTHING = new Uint8Array(0);
 
 /** A block's scan, kept for every viewer of that block. */
 interface Memo {
@@ -49,8 +47,11 @@ export class Timing {
   #link: Link = "whole";
   #breaks = false;
   /** The end of the last block, where that was not a whole packet; or how much of the next to pass over. */
-  #carry: Uint8Array = NOTHING;
-  #carriedFrom: Whence | undefined;
+  #carry = new Uint8Array(PACKET_BYTES);
+  #carried = 0;
+  #carriedFrom: Extent | undefined;
+  #carriedOffset = 0;
+  #lastBlock = 0;
   #owed = 0;
   #synced: boolean;
 
@@ -78,17 +79,16 @@ export class Timing {
 
   /** Takes the bytes `[from, to)` of an extent, which lie in `block`. */
   add(extent: Extent, block: Block, number: number, from: number, to: number): void {
+    this.#lastBlock = number;
     const toIndex = block.at - block.offset;
     const end = to + toIndex;
-    let at =
-      this.#carry.length > 0 ? this.#stitch(block.chunk, from + toIndex, end, number) : from + toIndex + this.#owed;
+    let at = this.#carried > 0 ? this.#stitch(block.chunk, from + toIndex, end) : from + toIndex + this.#owed;
     if (from === extent.from && extent.duration !== undefined && this.#link === "whole") this.#link = "gap";
-    if (this.#carry.length === 0) {
+    if (this.#carried === 0) {
       const input = { bytes: block.chunk, from: at, to: end, synced: this.#synced };
       const whence = { extent, offset: at - toIndex, block: number, address: block.address + at - block.at };
       at = this.#take(input, this.#scanOf(block, input), whence);
-      if (at < end) this.#carry = Buffer.from(block.chunk.subarray(at, end));
-      this.#carriedFrom = { extent, offset: at - toIndex, block: number, address: undefined };
+      this.#keep(block.chunk.subarray(at, end), extent, at - toIndex);
     }
     this.#owed = Math.max(0, at - end);
   }
@@ -100,12 +100,12 @@ export class Timing {
 
   /** The recording ends here. With `format`, what is added next is another. */
   finish(isJoined: boolean, format?: Format): void {
-    if (this.#carriedFrom && this.#carry.length > 0) {
-      const input = { bytes: this.#carry, from: 0, to: this.#carry.length, synced: this.#synced, final: true };
-      this.#take(input, scanPackets(input, this.#format), this.#carriedFrom);
+    if (this.#carried > 0) {
+      const input = { bytes: this.#carry.slice(), from: 0, to: this.#carried, synced: this.#synced, final: true };
+      this.#take(input, scanPackets(input, this.#format), this.#whenceOfCarry());
     }
     this.#guessTo(this.#packets, isJoined);
-    [this.#carry, this.#owed, this.#synced] = [NOTHING, 0, false];
+    [this.#carried, this.#owed, this.#synced] = [0, 0, false];
     if (format) {
       this.#adopt(format);
       this.#restart(format.ticksPerPacket);
@@ -121,30 +121,46 @@ export class Timing {
     const { from, to, synced } = input;
     const memo = block.memo as Memo | undefined;
     if (memo?.from === from && memo.to === to && memo.synced === synced && memo.key === this.#scanKey) return memo.scan;
-    const scan = scanPackets(input, this.#format);
+    const scan = compacted(scanPackets(input, this.#format));
     // A reader that starts inside a block scans it in a way that no other will.
     if (!memo || this.#packets > 0) block.memo = { from, to, synced, key: this.#scanKey, scan } satisfies Memo;
     return scan;
   }
 
   /** Takes the packets that start in the carry, as copies. Returns where the new block's own packets start. */
-  #stitch(chunk: Uint8Array, from: number, to: number, block: number): number {
-    const carried = this.#carry.length;
+  #stitch(chunk: Uint8Array, from: number, to: number): number {
+    const carried = this.#carried;
     const { stride } = this.#format;
     const next = from + stride - carried;
-    // The copy lives as long as its run, so it is no longer than it takes to be sure of the sync.
+    // No more is copied than it takes to be sure of the sync.
     const lookedAt = Math.min(
       to,
       this.#synced && next >= from && chunk[next] === SYNC_BYTE ? next + 1 : from + (SYNC_RUN + 1) * stride,
     );
-    const bytes = Buffer.concat([this.#carry, chunk.subarray(from, lookedAt)]);
+    const bytes = Buffer.concat([this.#carry.subarray(0, carried), chunk.subarray(from, lookedAt)]);
     const input = { bytes, from: 0, to: bytes.length, synced: this.#synced, startsBefore: carried };
-    const { extent, offset } = this.#carriedFrom as Whence;
-    const whence = { extent, offset, block, address: undefined };
+    const whence = this.#whenceOfCarry();
     const rest = this.#take(input, scanPackets(input, this.#format), whence);
-    this.#carry = rest < carried ? bytes.subarray(rest) : NOTHING;
-    this.#carriedFrom = { extent, offset: offset + rest, block, address: undefined };
+    this.#carried = 0;
+    if (rest < carried) this.#keep(bytes.subarray(rest), whence.extent, whence.offset + rest);
     return from + rest - carried;
+  }
+
+  #keep(bytes: Uint8Array, extent: Extent, offset: number): void {
+    if (bytes.length > this.#carry.length) this.#carry = new Uint8Array(bytes.length);
+    this.#carry.set(bytes);
+    this.#carried = bytes.length;
+    this.#carriedFrom = extent;
+    this.#carriedOffset = offset;
+  }
+
+  #whenceOfCarry(): Whence {
+    return {
+      extent: this.#carriedFrom as Extent,
+      offset: this.#carriedOffset,
+      block: this.#lastBlock,
+      address: undefined,
+    };
   }
 
   #take(input: Bytes, scan: Scan, whence: Whence): number {

@@ -38,6 +38,9 @@ export async function relay(rig: Rig) {
   target("times real-time multicat per core", run.gbpsPerCore / realtime.gbpsPerCore, "at least", 12);
   target("percent of the kernel's ceiling", ofCeiling, "at least", 80);
   target("jitter in ms", run.received.jitterMs, "at most", 20);
+  console.log(
+    `    ${(run.bytesOverIdle / 1e6).toFixed(0)} MB more than the idle edge, before it had cached the titles`,
+  );
   target("KB a stream beside the arena", run.bytesPerStream / 1000, "at most", 50);
 }
 

@@ -100,6 +100,7 @@ export async function createRig(flags: Partial<Load>) {
     network.segmentIn(load.segmentation);
     if (prefix === file) await subject.warm([...new Set(requests.map(({ title }) => title))]);
 
+    const { rss: cachedBytes } = await subject.memory();
     const [counted, { playout: before }] = [network.counted(), await subject.stats()];
     const started = await subject.start(requests);
     await hooks.before?.(subject);
@@ -107,7 +108,7 @@ export async function createRig(flags: Partial<Load>) {
       const [window] = await Promise.all([subject.measure(load.seconds), hooks.during?.(subject)]);
       return window;
     });
-    const bytesPerStream = ((await subject.memory()).rss - idleBytes) / started.streams;
+    const { rss } = await subject.memory();
     const [early] = await subject.stop();
     if (early) throw new Error(`A stream ended before its time: ${early}`);
     const { playout: after } = await subject.stats();
@@ -117,7 +118,9 @@ export async function createRig(flags: Partial<Load>) {
       streams: started.streams,
       refusal: started.refusal,
       startSeconds: started.seconds,
-      bytesPerStream,
+      bytesPerStream: (rss - cachedBytes) / started.streams,
+      /** With what it took to cache the titles, and what earlier runs left. */
+      bytesOverIdle: rss - idleBytes,
       realtime: after.pacers.every(({ realtime }) => realtime),
       // These three count from the first request to the last stop.
       underruns: after.underruns - before.underruns,
