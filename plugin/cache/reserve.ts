@@ -26,6 +26,8 @@ export interface Pin {
   readonly error: SlicecastError | undefined;
   /** Called once, after `block` or `error` is set; never after `release`. */
   onSettled(callback: () => void): void;
+  /** Moves its fill up to an earlier deadline. */
+  hurry(deadline: Seconds): void;
   release(): void;
 }
 
@@ -204,6 +206,10 @@ export class BlockPin implements Pin {
           callback();
         }
       : callback;
+  }
+
+  hurry(deadline: Seconds): void {
+    this.held?.want?.hurry(deadline);
   }
 
   release(): void {

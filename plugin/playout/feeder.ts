@@ -137,6 +137,7 @@ export class Feeder {
       if (!this.#queueFrom(feed, target) && (isJoining || reading.spans.length === 0)) break;
       wanted = target - splicer.secondsAhead(now());
     }
+    if (!splicer.ledger.kept) reading.hurryIfLow(splicer.secondsAhead(now()));
   }
 
   /** Stops all work. Its blocks stay pinned until `release`. */

@@ -241,6 +241,7 @@ export class Player {
     const wasStalled = this.state === "stalled";
     this.#release();
     this.state = "playing";
+    this.feeder.feed();
     if (wasStalled) this.#onEvent("resumed");
   }
 

@@ -31,6 +31,10 @@ export interface ReadingOptions {
 /** With this little to play, a stream cannot wait for memory to bring its next PCR. */
 const DESPERATE: Seconds = 1;
 
+const RUNNING_LOW: Seconds = 2;
+/** In a backlog, the deadlines of new sessions are long past too. So a stream that runs low asks this much earlier. */
+const PRECEDENCE: Seconds = 60;
+
 interface Pending {
   readonly pin: Pin;
   readonly number: number;
@@ -117,6 +121,16 @@ export class Reading {
         if (this.spans.length > 0) return;
       }
       this.#pinNext(cache.now() + inHand + ahead);
+    }
+  }
+
+  /** For a stream that is on the air with only `inHand` left: puts its next blocks before all that is merely waiting. */
+  hurryIfLow(inHand: Seconds): void {
+    let ahead = inHand;
+    for (const { pin, seconds } of this.#pins) {
+      if (ahead > RUNNING_LOW) return;
+      pin.hurry(this.title.cache.now() + ahead - PRECEDENCE);
+      ahead += seconds;
     }
   }
 

@@ -33,6 +33,8 @@ const LOOK_BACK: readonly Seconds[] = [2.2, 12, 60];
 const LEAD_DOUBT: Seconds = 0.3;
 /** Fetched with the keyframe, so that play can start with no other request. */
 const LOOK_AHEAD: Seconds = 1.5;
+/** Seconds are fetched at the title's mean rate, and a variable one may be this much higher here. */
+const PEAK_DOUBT = 2;
 /** Probing stops this close before its goal: reading the rest is quicker than another round. */
 const CLOSE_ENOUGH: Ticks = 3 * SECOND;
 const CLOSE_ENOUGH_BYTES = 2 << 20;
@@ -187,7 +189,7 @@ export async function findKeyframe(title: Title, position: Seconds, wait: Wait):
     const { from, early } = await approach(title, position - back, wait);
     const isStart = from.offset === from.extent.from && from.extent.start >= position - back;
     let found: Frame | undefined;
-    const ahead = Math.min(early + back + LOOK_AHEAD, 20);
+    const ahead = Math.min((early + back + LOOK_AHEAD) * (title.ruler.kind === "variable" ? PEAK_DOUBT : 1), 20);
     await readFrames(title, from, { ahead, signal: wait.signal }, (frame) => {
       if (frame.picture !== "dependent" && (frame.position <= goal || (isStart && !found))) {
         if (found)

@@ -52,6 +52,8 @@ export interface FileRuler extends Outline {
 
 /** A growing file has ended when it has not grown for this long. */
 const GROWTH_TIMEOUT: Seconds = 30;
+const FETCHED_AHEAD: Seconds = 1.5;
+const MOST_FETCHED_AHEAD = 4 << 20;
 const GROWTH_POLL_MS = 250;
 /** A title whose clock asks for more is damaged. */
 const HIGHEST_BITRATE = 1e9;
@@ -88,15 +90,6 @@ const wholeOf = (version: Version, from = 0): Extent => ({
   discontinuous: false,
 });
 
-/** Has the first seconds fetched while the tail is probed, which saves a start one round trip. */
-function fetchAhead(cache: Cache, { version, to }: Extent, probed: number, deadline: Seconds): void {
-  const offset = Math.ceil(probed / cache.blockBytes) * cache.blockBytes;
-  if (offset >= to || !cache.spare.hasRoom) return;
-  const pin = cache.spare.pin(version, offset, deadline, true);
-  if (pin.block || pin.error) pin.release();
-  else pin.onSettled(() => pin.release());
-}
-
 async function probeFile(cache: Cache, extent: Extent, options: TitleOptions, deadline: Seconds) {
   if (isPlaylist(await cache.read(extent.version, 0, Math.min(extent.to, 1024), { deadline }))) return "playlist";
   const { format, hasNulls, points, frames, to } = await probeHead(cache, extent, options, deadline);
@@ -104,11 +97,18 @@ async function probeFile(cache: Cache, extent: Extent, options: TitleOptions, de
   const outlineWith = (samples: (typeof points)[]) => outlineOf([points, ...samples], format, extent.to);
   let outline = outlineWith([]);
   if (to < extent.to && format.clock.kind !== "bitrate") {
-    if (options.startsAtHead) fetchAhead(cache, extent, to, deadline);
+    // What play needs first is fetched beside the probes, which saves a start one round trip.
+    const headRate = (format.stride * SECOND) / format.ticksPerPacket;
+    const fetchAhead = (bytes: number) =>
+      options.startsAtHead &&
+      cache.prefetch(extent.version, to, Math.min(bytes, MOST_FETCHED_AHEAD), deadline + FETCHED_AHEAD);
+    fetchAhead(headRate * FETCHED_AHEAD);
     // Head and tail agree on a constant rate, or else two more samples show whether the clock breaks between them.
     const tail = sample(1);
     if (steadyPace(points)) outline = outlineWith([await tail]);
     if (!steadyPace(points) || outline.kind !== "constant") {
+      // A head says little of a variable rate.
+      fetchAhead(Math.max(2 * headRate * FETCHED_AHEAD, MOST_FETCHED_AHEAD / 2));
       outline = outlineWith(await Promise.all([sample(1 / 3), sample(2 / 3), tail]));
     }
   }

@@ -76,5 +76,5 @@ export async function startDeck(
     return pinnedBytes;
   }
   onTestFinished(async () => void (await close()));
-  return { origin, cache, playout, events, run, play, close };
+  return { origin, cache, playout, events, settle, run, play, close };
 }

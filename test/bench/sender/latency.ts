@@ -24,9 +24,9 @@ function percentiles(what: string, seconds: number[]) {
 
 export async function latency() {
   const origin = await startOrigin({}, { headers: { "cache-control": "max-age=3600" } });
-  const serve = await startServe(["--origin", origin.url, "--memory", "512MiB", "--log-level", "warn"], {
-    cli: [MAIN],
-  });
+  const start = () =>
+    startServe(["--origin", origin.url, "--memory", "512MiB", "--log-level", "warn"], { cli: [MAIN] });
+  let serve = await start();
   const api = async (...args: Parameters<typeof serve.api>) => {
     const { status, body } = await serve.api(...args);
     if (status >= 300) throw new Error(`${body.detail}\n${serve.output.stderr}`);
@@ -73,6 +73,9 @@ export async function latency() {
     target("the slowest seek on a hit, in ms", Math.max(...waits) * 1000, "at most", 300);
 
     // Of a miss, what counts is how many answers the viewer waited for, one after another.
+    // A new process, since the first has sized its pool of connections for an origin that answers at once.
+    await serve.stop();
+    serve = await start();
     const requests: { name: string; from: number; at: number }[] = [];
     origin.fault = ({ name, from }) => {
       requests.push({ name, from, at: monotonic() });

@@ -252,6 +252,30 @@ describe("an underrun", () => {
     expect(types(deck)).toEqual(["started", "stalled", "resumed", "ended"]);
   });
 
+  test("is not caused by a backlog of new sessions, however long they have waited", async () => {
+    const title = synthetic({ bitrate: 2_000_000, duration: 20 });
+    const names = Array.from({ length: 300 }, (_, n) => `new-${n}`);
+    const files = Object.fromEntries(["playing", ...names].map((name) => [name, title]));
+    const deck = await startDeck(files, { sliceSize: 64 << 10, memory: 128 << 20 });
+    await deck.play({ title: "playing" });
+    await deck.run(0.2);
+    await deck.settle();
+    const unanswered = [];
+    deck.origin.fault = ({ name }) => ({
+      status: 404,
+      wait: new Promise((answer) => unanswered.push({ name, answer })),
+    });
+    for (const name of names) deck.play({ title: name }).catch(() => {});
+    const isPoolFull = () => unanswered.length >= deck.cache.stats().connectionLimit;
+    await expect.poll(isPoolFull, { timeout: 20_000 }).toBe(true);
+    await deck.run(3.5);
+    // One connection comes free, and the origin's refusal leaves nothing else to do on it.
+    unanswered[0].answer();
+    await expect.poll(() => unanswered.map(({ name }) => name), { timeout: 20_000 }).toContain("playing");
+    deck.origin.fault = undefined;
+    for (const { answer } of unanswered) answer();
+  });
+
   test("from an event loop that was blocked for too long loses nothing, and makes no flood", async () => {
     const title = synthetic({ bitrate: 800_000, duration: 12 });
     const deck = await startDeck({ title });
