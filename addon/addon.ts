@@ -40,7 +40,7 @@ export interface Route {
   readonly ttl: number;
   readonly dscp: number;
   readonly gso: boolean;
-  readonly zeroCopyFrom: number;
+  readonly zeroCopy: boolean;
 }
 
 export interface Patch {
@@ -273,6 +273,8 @@ export interface PacerCounters {
   readonly droppedDatagrams: number;
   readonly slips: number;
   readonly latenessSum: Ticks;
+  /** Spent in the kernel's send calls. */
+  readonly sending: Ticks;
   /** Bursts by how late they left: one count for each of `Engine.latenessBounds`, and one for the rest. */
   readonly lateness: number[];
 }
@@ -289,7 +291,7 @@ export class Engine {
 
   counters(): { unsegmentedStreams: number; pacers: PacerCounters[] } {
     const numbers = this.native.stats();
-    const rowLength = 9 + this.latenessBounds.length + 1;
+    const rowLength = 10 + this.latenessBounds.length + 1;
     const pacers = Array.from({ length: (numbers.length - 1) / rowLength }, (_, n) => {
       const row = numbers.subarray(1 + n * rowLength, 1 + (n + 1) * rowLength);
       return {
@@ -302,7 +304,8 @@ export class Engine {
         droppedDatagrams: numberAt(row, 6),
         slips: numberAt(row, 7),
         latenessSum: numberAt(row, 8),
-        lateness: Array.from(row.subarray(9)),
+        sending: numberAt(row, 9),
+        lateness: Array.from(row.subarray(10)),
       };
     });
     return { unsegmentedStreams: numberAt(numbers, 0), pacers };
@@ -322,9 +325,9 @@ export function measureCeiling(options: {
   seconds: Seconds;
   zeroCopy?: boolean;
 }): { bytes: number; cpuSeconds: Seconds } {
-  const { host, port, zeroCopy } = options;
+  const { host, port, zeroCopy = false } = options;
   const anyRoute = { localHost: "", localPort: 0, interface: "", ttl: 0, dscp: 0, gso: true };
-  const route = { ...anyRoute, host, port, zeroCopyFrom: zeroCopy ? 1 : 0 };
+  const route = { ...anyRoute, host, port, zeroCopy };
   const measured = loadAddon().measureCeiling(route, options.datagramsPerMessage, options.seconds);
   return { bytes: numberAt(measured, 0), cpuSeconds: numberAt(measured, 1) };
 }

@@ -72,7 +72,7 @@ Route routeOf(const Napi::Object& options) {
               .ttl = numberIn<int>(options["ttl"], 0, UINT8_MAX),
               .dscp = numberIn<int>(options["dscp"], 0, 63),
               .segments = flagOf(options["gso"]),
-              .zeroCopyFrom = sizeOf(options["zeroCopyFrom"])};
+              .zeroCopy = flagOf(options["zeroCopy"])};
   if (!textOf(options["localHost"]).empty()) {
     route.local = addressOf(options, "localHost", "localPort");
   }
@@ -323,7 +323,8 @@ private:
       numbers.insert(numbers.end(),
                      {pacer->isRealtime() ? 1.0 : 0.0, pacer->cpuTime().count(), toNumber(counters.bytes),
                       toNumber(counters.datagrams), toNumber(counters.messages), toNumber(counters.zeroCopyMessages),
-                      toNumber(counters.droppedDatagrams), toNumber(counters.slips), toNumber(counters.latenessTicks)});
+                      toNumber(counters.droppedDatagrams), toNumber(counters.slips), toNumber(counters.latenessTicks),
+                      toNumber(counters.sendingTicks)});
       for (const auto& bucket : counters.lateness) {
         numbers.push_back(toNumber(bucket));
       }

@@ -177,7 +177,10 @@ bool Pacer::shape(Stream& stream) {
 
 void Pacer::flush(Sender& sender) {
   const std::span<Message> messages = batch_.messages();
+  const Ticks before = monotonicNow();
   sender.send(messages);
+  now_ = monotonicNow();
+  counters_.sendingTicks.add((now_ - before).count());
   for (const Message& message : messages) {
     message.stream->count(message);
     counters_.bytes.add(static_cast<std::int64_t>(message.sentBytes));
@@ -187,7 +190,6 @@ void Pacer::flush(Sender& sender) {
   }
   counters_.messages.add(static_cast<std::int64_t>(messages.size()));
   batch_.clear();
-  now_ = monotonicNow();
 }
 
 void Pacer::noteLateness(Ticks lateness) {

@@ -52,6 +52,8 @@ public:
     Published<std::int64_t> droppedDatagrams;
     Published<std::int64_t> slips;
     Published<std::int64_t> latenessTicks;
+    /// Spent in the kernel's send calls. Its own split of a thread's time is sampled, in step with the pacer's tick.
+    Published<std::int64_t> sendingTicks;
     std::array<Published<std::int64_t>, kLatenessMicroseconds.size() + 1> lateness;
   };
   [[nodiscard]] const Counters& counters() const { return counters_; }

@@ -78,7 +78,7 @@ void describe(msghdr& header, SegmentControl& control, const Message& message) {
 
 Sender::Sender(Route route)
     : socket_(socket(route.family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)), segments_(route.segments),
-      zeroCopyFrom_(route.zeroCopyFrom) {
+      zeroCopy_(route.zeroCopy) {
   require(socket_.number() >= 0, "cannot open a UDP socket");
   configure(socket_, route);
   setOption(socket_, SOL_SOCKET, SO_SNDBUF, kWantedBufferBytes);
@@ -90,14 +90,12 @@ Sender::Sender(Route route)
   }
   // Strangers can fill a shared port's receive buffer, and completions would then be lost.
   const bool sharesPort = route.local && route.local->port() != 0;
-  if (zeroCopyFrom_ > 0 && (sharesPort || !setOption(socket_, SOL_SOCKET, SO_ZEROCOPY, 1))) {
-    zeroCopyFrom_ = 0;
-  }
+  zeroCopy_ = zeroCopy_ && !sharesPort && setOption(socket_, SOL_SOCKET, SO_ZEROCOPY, 1);
 }
 
 bool Sender::lends(const Message& message) const {
-  return zeroCopyFrom_ > 0 && message.datagrams >= zeroCopyFrom_ && !message.isStaged &&
-         message.parts.size() <= kMostLentParts && lent_ - returned_ + Batch::kMostMessages < kMostLent;
+  return zeroCopy_ && !message.isStaged && message.parts.size() <= kMostLentParts &&
+         lent_ - returned_ + Batch::kMostMessages < kMostLent;
 }
 
 void Sender::send(std::span<Message> messages) {

@@ -25,8 +25,8 @@ struct Route {
   int dscp = 0;
   /// Whether to try UDP segmentation offload.
   bool segments = true;
-  /// Messages of this many datagrams or more go with MSG_ZEROCOPY; zero for none.
-  std::size_t zeroCopyFrom = 0;
+  /// Whether untouched messages go with MSG_ZEROCOPY.
+  bool zeroCopy = false;
 };
 
 /// A non-blocking UDP socket that sends batches. Any thread makes it; then one thread alone sends on it.
@@ -70,7 +70,7 @@ private:
 
   Descriptor socket_;
   Published<bool> segments_;
-  std::size_t zeroCopyFrom_;
+  bool zeroCopy_;
   int bufferBytes_ = 0;
   bool hasHadComplaints_ = false;
   std::uint32_t lent_ = 0;

@@ -124,7 +124,7 @@ export const optionsSchema = z.strictObject({
     "cores to pin the pacers to",
   ),
   gso: flag(toggle().optional(), "boolean", "UDP segmentation offload (default: on where the kernel's is sound)"),
-  zeroCopy: flag(toggle().optional(), "boolean", "MSG_ZEROCOPY (default: for the large messages where it gains)"),
+  zeroCopy: flag(toggle().optional(), "boolean", "send with MSG_ZEROCOPY (default: off)"),
   maxPause: flag(seconds(0.1, 604_800).optional(), "seconds", "how long a session may stay paused (default: 1800)"),
   match: flag(
     z.union([code<(path: string) => boolean>(), list(text)], "must be globs or a function").optional(),

@@ -132,6 +132,17 @@ export class Cache {
     return bytes;
   }
 
+  /** What `look` makes of some bytes, which it must not keep: they are no copy if they lie in one block. */
+  async inspect<T>(version: Version, from: number, to: number, wait: Wait, look: (bytes: Buffer) => T): Promise<T> {
+    const isInOneBlock = to > from && to - from + (from % this.blockBytes) <= this.blockBytes;
+    if (!isInOneBlock) return look(await this.read(version, from, to, wait));
+    let found: T | undefined;
+    await this.#visit(version, from, to, wait, ({ chunk, at, offset, length }) => {
+      found = look(chunk.subarray(at + from - offset, at + Math.min(to - offset, length)));
+    });
+    return found as T;
+  }
+
   /** Asks the origin whether a growing object has grown. Rejects with `title-changed` if it was replaced. */
   async grow(version: Version, { signal }: { signal?: AbortSignal | undefined } = {}): Promise<boolean> {
     return version.growing && this.#opener.grow(version as CachedVersion, signal);

@@ -65,7 +65,7 @@ export class Target {
     return this.#networks[0]?.padTo;
   }
 
-  route(localPort = 0): Omit<Route, "gso" | "zeroCopyFrom"> {
+  route(localPort = 0): Omit<Route, "gso" | "zeroCopy"> {
     const { host, port, family, multicast, ttl, dscp, localaddr = this.#networks[0]?.localaddr } = this.destination;
     const anyAddress = family === 6 ? "::" : "0.0.0.0";
     return {

@@ -13,7 +13,6 @@ export interface PacerOptions {
   readonly threads?: number;
   readonly cpus?: readonly number[];
   readonly gso?: boolean;
-  /** Unset uses it only for the message sizes where it gains. */
   readonly zeroCopy?: boolean;
 }
 
@@ -29,7 +28,6 @@ const TELLING_LOAD = 0.1;
 /** Unless `threads` says how many to use, another is put to work only past this load: fewer send larger batches. */
 const SPILL_LOAD = { guessed: 0.3, measured: 0.65 };
 const SAMPLE_EVERY: Seconds = 0.2;
-const ZERO_COPY_GAINS_FROM = 16;
 const LATE: Seconds = 0.008;
 
 /** The cores that this process may use, which a cgroup's quota may make fewer than those it sees. */
@@ -102,9 +100,7 @@ export class Pacers {
       throw new SlicecastError("no-capacity", `${detail} Add cores and "threads", or raise "burstMs".`);
     }
 
-    const { zeroCopy } = this.#options;
-    const zeroCopyFrom = zeroCopy === undefined ? ZERO_COPY_GAINS_FROM : Number(zeroCopy);
-    const route: Route = { ...target.route(localPort), gso: this.#gso, zeroCopyFrom };
+    const route: Route = { ...target.route(localPort), gso: this.#gso, zeroCopy: this.#options.zeroCopy ?? false };
     // A dead neighbour fills the buffer of its socket, so each has its own. A group has no neighbour to be dead.
     const group = [multicast ? family : host, route.localHost, route.localPort, route.ttl, route.dscp].join();
     try {
@@ -141,9 +137,16 @@ export class Pacers {
       slips: total((one) => one.slips),
       /** `counts` has one entry for each bound, and a last for the rest. They are not cumulative. */
       lateness: { bounds, counts, sum: total((one) => one.latenessSum) / SECOND },
-      pacers: pacers.map(({ cpuSeconds, realtime }, n) => {
+      pacers: pacers.map(({ cpuSeconds, sending, realtime }, n) => {
         const { load, streams, booked } = this.#pacers[n] as Pacer;
-        return { load, bookedLoad: Math.max(0, booked * this.#cost), cpuSeconds, streams, realtime };
+        return {
+          load,
+          bookedLoad: Math.max(0, booked * this.#cost),
+          cpuSeconds,
+          sendingSeconds: sending / SECOND,
+          streams,
+          realtime,
+        };
       }),
       gso: this.#gso && unsegmentedStreams === 0,
     };

@@ -25,15 +25,17 @@ export async function probeHead(
   for (let n = 0; ; n++) {
     const to = Math.min(extent.to, extent.from + (PROBE_BYTES[n] ?? 0));
     const isLast = to === extent.to || n === PROBE_BYTES.length - 1;
-    const bytes = await cache.read(extent.version, extent.from, to, { deadline });
-    try {
-      const found = survey(bytes, options);
-      if (found.isComplete || isLast) return { ...found, to };
-    } catch (error) {
-      if (!(error instanceof SlicecastError)) throw error;
-      if (!isLast) continue;
-      throw new SlicecastError(error.code, `${nameOf(extent)} cannot be played. ${error.detail}`);
-    }
+    const found = await cache.inspect(extent.version, extent.from, to, { deadline }, (bytes) => {
+      try {
+        return survey(bytes, options);
+      } catch (error) {
+        if (error instanceof SlicecastError) return error;
+        throw error;
+      }
+    });
+    if (found instanceof SlicecastError) {
+      if (isLast) throw new SlicecastError(found.code, `${nameOf(extent)} cannot be played. ${found.detail}`);
+    } else if (found.isComplete || isLast) return { ...found, to };
   }
 }
 
@@ -54,9 +56,10 @@ export async function probeClock(
     const aligned = offset - (offset % Math.min(cache.blockBytes, PROBE_BYTES[1]));
     const from = Math.max(extent.from, offset === extent.to ? offset - size : aligned);
     const to = Math.min(extent.to, from + size);
-    const bytes = await cache.read(extent.version, from, to, { deadline });
-    const frames = framePackets({ bytes, from: 0, to: bytes.length, synced: false }, stride);
-    points = pointsIn(bytes, frames, stride, clock).map((point) => ({ ...point, at: from + point.at }));
+    points = await cache.inspect(extent.version, from, to, { deadline }, (bytes) => {
+      const frames = framePackets({ bytes, from: 0, to: bytes.length, synced: false }, stride);
+      return pointsIn(bytes, frames, stride, clock).map((point) => ({ ...point, at: from + point.at }));
+    });
     if (points.length > 0 || to - from < size) break;
   }
   return points;

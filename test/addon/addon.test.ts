@@ -22,7 +22,7 @@ const route = {
   ttl: 0,
   dscp: 0,
   gso: true,
-  zeroCopyFrom: 0,
+  zeroCopy: false,
 };
 
 const number = fc.oneof(

@@ -180,7 +180,7 @@ TEST_P(Sending, EveryByteArrivesWhileRunsAreAddedAndCut) {
 
 INSTANTIATE_TEST_SUITE_P(Routes, Sending,
                          testing::Values(Route{}, Route{.local = {}, .segments = false},
-                                         Route{.local = {}, .zeroCopyFrom = 1}));
+                                         Route{.local = {}, .zeroCopy = true}));
 
 TEST(Pacer, AnEngineMayGoWhileItsStreamsRun) {
   const Listener listener;

@@ -71,7 +71,10 @@ export async function startStreams(edge: Edge, requests: readonly PlayRequest[])
 }
 
 export async function measure(edge: Edge, duration: Seconds): Promise<Measured> {
-  const reading = () => ({ ...edge.stats(), cpu: usage(), at: monotonic(), loop: performance.eventLoopUtilization() });
+  const reading = () => {
+    const stats = edge.stats();
+    return { ...stats, cpu: usage(stats.playout.pacers), at: monotonic(), loop: performance.eventLoopUtilization() };
+  };
   const before = reading();
   await sleep(duration * 1000);
   const after = reading();

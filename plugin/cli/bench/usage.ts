@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Seconds } from "../../../adapters/time.ts";
 
-/** `addon` is the pacers in user space, `javascript` every other thread there, and `kernel` all of them in the kernel. */
+/** `addon` is the pacers but for their send calls, `javascript` every other thread in user space, and `kernel` the rest. */
 export type Usage = Record<"javascript" | "addon" | "kernel" | "total", number>;
 
 /** USER_HZ, which Linux fixes for user space. */
@@ -26,13 +26,13 @@ const threads = () =>
     }
   });
 
-/** CPU seconds so far. The total is exact; the kernel splits each thread's time by sampling it at its tick. */
-export function usage(): Usage {
-  const inUserSpace = { javascript: 0, addon: 0 };
-  for (const { name, user } of threads()) inUserSpace[/^slicecast-p\d/.test(name) ? "addon" : "javascript"] += user;
+/** CPU seconds so far. The pacers time their own sending; the kernel splits the other threads' time by sampling. */
+export function usage(pacers: readonly { cpuSeconds: Seconds; sendingSeconds: Seconds }[]): Usage {
+  const javascript = threads().reduce((sum, { name, user }) => (/^slicecast-p\d/.test(name) ? sum : sum + user), 0);
+  const addon = pacers.reduce((sum, { cpuSeconds, sendingSeconds }) => sum + cpuSeconds - sendingSeconds, 0);
   const { user, system } = process.cpuUsage();
   const total = (user + system) / 1e6;
-  return { ...inUserSpace, kernel: total - inUserSpace.javascript - inUserSpace.addon, total };
+  return { javascript, addon, kernel: total - javascript - addon, total };
 }
 
 export function coresBetween(before: Usage, after: Usage, seconds: Seconds): Usage {
