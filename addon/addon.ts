@@ -135,20 +135,20 @@ export type ShaperState = (typeof SHAPER_STATES)[number];
 const numberAt = (numbers: Float64Array, at: number): number => numbers[at] ?? 0;
 const stateAt = (numbers: Float64Array, at: number): ShaperState => SHAPER_STATES[numberAt(numbers, at)] ?? "flowing";
 
-export interface StreamStatus {
-  readonly state: ShaperState;
+export class StreamStatus {
+  state: ShaperState = "flowing";
   /** Neither the shaper nor the kernel reads the runs before this one any more. */
-  readonly firstRunInUse: number;
+  firstRunInUse = 0;
   /** The stream's time of the last packet that has left. */
-  readonly time: Ticks;
-  readonly sentBytes: number;
-  readonly sentDatagrams: number;
-  readonly droppedDatagrams: number;
+  time: Ticks = 0;
+  sentBytes = 0;
+  sentDatagrams = 0;
+  droppedDatagrams = 0;
   /** Failed sends and ICMP errors, and the errno of the latest. */
-  readonly errors: number;
-  readonly errno: number;
+  errors = 0;
+  errno = 0;
   /** How far slips have moved the stream's schedule. */
-  readonly slipped: Ticks;
+  slipped: Ticks = 0;
 }
 
 /** The last timestamps on a PID, in the stream's time. */
@@ -173,6 +173,8 @@ const statusNumbers = new Float64Array(9);
 
 /** A run queue and its shaper. A pacer sends it once it is connected and started; without one, it is pulled. */
 export class Stream {
+  /** As of the last `poll`. */
+  readonly status = new StreamStatus();
   readonly #engine: NativeEngine;
   readonly #id: number;
 
@@ -230,19 +232,20 @@ export class Stream {
     this.#engine.cut(this.#id, run, keep, end);
   }
 
-  status(): StreamStatus {
+  /** Brings `status` up to date. */
+  poll(): StreamStatus {
+    const { status } = this;
     this.#engine.status(this.#id, statusNumbers);
-    return {
-      state: stateAt(statusNumbers, 0),
-      firstRunInUse: numberAt(statusNumbers, 1),
-      time: numberAt(statusNumbers, 2),
-      sentBytes: numberAt(statusNumbers, 3),
-      sentDatagrams: numberAt(statusNumbers, 4),
-      droppedDatagrams: numberAt(statusNumbers, 5),
-      errors: numberAt(statusNumbers, 6),
-      errno: numberAt(statusNumbers, 7),
-      slipped: numberAt(statusNumbers, 8),
-    };
+    status.state = stateAt(statusNumbers, 0);
+    status.firstRunInUse = numberAt(statusNumbers, 1);
+    status.time = numberAt(statusNumbers, 2);
+    status.sentBytes = numberAt(statusNumbers, 3);
+    status.sentDatagrams = numberAt(statusNumbers, 4);
+    status.droppedDatagrams = numberAt(statusNumbers, 5);
+    status.errors = numberAt(statusNumbers, 6);
+    status.errno = numberAt(statusNumbers, 7);
+    status.slipped = numberAt(statusNumbers, 8);
+    return status;
   }
 
   /** Copies of the datagrams that are due by `horizon`, up to about `most`, and the time of each. */

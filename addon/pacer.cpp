@@ -22,7 +22,7 @@ constexpr int kRealtimePriority = 10;
 constexpr std::size_t kPrefetchAhead = 6;
 
 /// Waking costs about as much as a few messages, so long bursts get long ticks.
-Ticks tickFor(Ticks burst) { return std::clamp<Ticks>(burst / 6, 500us, 2ms); }
+Ticks tickFor(Ticks burst) { return std::clamp<Ticks>(burst / 3, 500us, 4ms); }
 
 } // namespace
 

@@ -30,7 +30,7 @@ const TROUBLE_LASTS: Seconds = 5;
 export class Outlet {
   readonly stream: Stream;
   /** As of the last `poll`. */
-  status: StreamStatus;
+  readonly status: StreamStatus;
   readonly rtp: Shape["rtp"];
   readonly #clock: Clock;
   readonly #sink: PlayExtras["sink"];
@@ -51,7 +51,7 @@ export class Outlet {
     const { packetsPerDatagram = 7 } = destination;
     const shape = { packetsPerDatagram, padTo, padSlack, fillerStep: fillerStepAt(bookedRate), silent, rtp: this.rtp };
     this.stream = new Stream(engine, shape);
-    this.status = this.stream.status();
+    this.status = this.stream.status;
   }
 
   get hasStarted(): boolean {
@@ -101,10 +101,10 @@ export class Outlet {
   }
 
   poll(): StreamStatus {
-    const [before, status] = [this.status, this.stream.status()];
-    this.status = status;
-    if (status.slipped > before.slipped) this.blameEdge("Its pacer was over 500 ms late, so its schedule slipped.");
-    if (status.errors > before.errors) {
+    const { slipped, errors } = this.status;
+    const status = this.stream.poll();
+    if (status.slipped > slipped) this.blameEdge("Its pacer was over 500 ms late, so its schedule slipped.");
+    if (status.errors > errors) {
       const [name, words] = SYSTEM_ERRORS.get(-status.errno) ?? [`error ${status.errno}`, "unknown"];
       const detail =
         name === "EAGAIN" ? "The destination takes no datagrams, and its socket is full" : `Sending fails: ${words}`;

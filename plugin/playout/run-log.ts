@@ -2,8 +2,8 @@
 //
 // A run lives for seconds, which is long enough for the garbage collector to move it to the old generation. As objects,
 // the runs of 2,000 streams would keep some hundreds of megabytes waiting there for a full collection.
-import { Span } from "../titles/span.ts";
-import type { Leg, Run } from "./run.ts";
+import { Span, Stretch } from "../titles/span.ts";
+import { type Leg, Run } from "./run.ts";
 
 export const COLUMN = {
   id: 0,
@@ -84,7 +84,7 @@ export class RunLog {
       const [offset, block] = [this.read(n, COLUMN.offset), this.read(n, COLUMN.block)];
       const address = this.read(n, COLUMN.address) < 0 ? undefined : this.read(n, COLUMN.address);
       span = new Span(
-        { bytes, at, stride, count, address, format, extent, offset, block },
+        new Stretch(bytes, at, stride, count, format, { extent, offset, block, address }),
         0,
         count,
         start,
@@ -92,8 +92,17 @@ export class RunLog {
         "whole",
       );
     }
-    const [flags, position, id] = [this.read(n, COLUMN.flags), this.read(n, COLUMN.position), this.read(n, COLUMN.id)];
-    return { span, start, end, flags, patch: model.patch, leg: model.leg, position, id };
+    const run = new Run(
+      span,
+      start,
+      end,
+      this.read(n, COLUMN.flags),
+      model.patch,
+      model.leg,
+      this.read(n, COLUMN.position),
+    );
+    run.id = this.read(n, COLUMN.id);
+    return run;
   }
 
   legOf(n: number): Leg | undefined {

@@ -12,7 +12,7 @@ export interface Leg {
 }
 
 /** What is queued for the shaper, as TypeScript remembers it. Its times are the stream's own, which start at zero. */
-export interface Run {
+export class Run {
   /** Unset for filler, and for the stream's end. */
   readonly span: Span | undefined;
   readonly start: Ticks;
@@ -22,7 +22,25 @@ export interface Run {
   readonly leg: Leg;
   readonly position: Seconds;
   /** The addon's number for it, once it is queued there. */
-  id: number;
+  id = 0;
+
+  constructor(
+    span: Span | undefined,
+    start: Ticks,
+    end: Ticks,
+    flags: number,
+    patch: Patch,
+    leg: Leg,
+    position: Seconds,
+  ) {
+    this.span = span;
+    this.start = start;
+    this.end = end;
+    this.flags = flags;
+    this.patch = patch;
+    this.leg = leg;
+    this.position = position;
+  }
 }
 
 /** Flags that act once, as a run starts. */
@@ -46,7 +64,7 @@ export function partOf(run: Run, part: Span): Run {
   const from = part.first - (run.span?.first ?? 0);
   const start = timeIn(run, from);
   const flags = (from > 0 ? run.flags & ~OPENING_FLAGS : run.flags) | (part.link === "gap" ? RunFlag.rebase : 0);
-  return { ...run, span: part, start, end: timeIn(run, from + part.count), flags, position: positionIn(run, start) };
+  return new Run(part, start, timeIn(run, from + part.count), flags, run.patch, run.leg, positionIn(run, start));
 }
 
 /** A source's timestamp as it will leave, on the stream's clock. `near` is when its packet leaves. */

@@ -10,7 +10,7 @@ import type { Entrance } from "./entrance.ts";
 import { findLeavingPoint, type Point, runsFrom, takeTail } from "./leaving.ts";
 import { endlessFiller, Ledger } from "./ledger.ts";
 import { Lineup, patchOf, type Routing } from "./lineup.ts";
-import { isFiller, type Leg, partOf, positionIn, type Run, THINNED, timeIn } from "./run.ts";
+import { isFiller, type Leg, partOf, positionIn, Run, THINNED, timeIn } from "./run.ts";
 import { LastStamps, leastShift } from "./stamps.ts";
 
 export interface Style {
@@ -126,16 +126,7 @@ export class Splicer {
 
     const { leg, position, entrance } = join;
     if (before && !isAsItIs) {
-      this.#add({
-        span: undefined,
-        start: this.end,
-        end: origin + shift,
-        flags: RunFlag.filler,
-        patch: before,
-        leg,
-        position,
-        id: 0,
-      });
+      this.#add(new Run(undefined, this.end, origin + shift, RunFlag.filler, before, leg, position));
     }
     const opening =
       isUntouched || (isAsItIs && before)
@@ -184,16 +175,7 @@ export class Splicer {
   /** Fills the time up to `end`. */
   fillUntil(end: Ticks): void {
     const { patch, leg, position } = this.#course as Course;
-    this.#add({
-      span: undefined,
-      start: this.end,
-      end: Math.max(end, this.end),
-      flags: RunFlag.filler,
-      patch,
-      leg,
-      position,
-      id: 0,
-    });
+    this.#add(new Run(undefined, this.end, Math.max(end, this.end), RunFlag.filler, patch, leg, position));
   }
 
   /** Ends the stream after what it has. */
@@ -293,14 +275,8 @@ export class Splicer {
     };
     let opening = isExact ? 0 : RunFlag.rebase | RunFlag.announce | (restamps || delay === 0 ? 0 : RunFlag.newClock);
     for (const run of runs) {
-      const { start, end, flags, patch } = run;
-      this.ledger.queue({
-        ...run,
-        start: start + delay,
-        end: end + delay,
-        flags: flags | opening,
-        patch: later(patch),
-      });
+      const { span, start, end, flags, patch, leg, position } = run;
+      this.ledger.queue(new Run(span, start + delay, end + delay, flags | opening, later(patch), leg, position));
       opening = 0;
     }
     course.patch = later(course.patch);
@@ -338,16 +314,7 @@ export class Splicer {
       (course.routing.replacesTables ? RunFlag.repeatTables | RunFlag.addPcrs : 0);
     course.opening = 0;
     const { shift, patch } = course;
-    return {
-      span,
-      start: span.start + shift,
-      end: span.end + shift,
-      flags,
-      patch,
-      leg: course.leg,
-      position: this.positionOf(span),
-      id: 0,
-    };
+    return new Run(span, span.start + shift, span.end + shift, flags, patch, course.leg, this.positionOf(span));
   }
 
   /** The packets that finish the open PES go out together, at the booked rate. */

@@ -4,21 +4,48 @@ import { PACKET_BYTES } from "../../adapters/mpegts/packet.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Extent } from "./source.ts";
 
-/** Whole packets that lie together in memory: part of a block, or a copy. */
-export interface Stretch {
+/** Where some bytes are in the title, and in the arena. */
+export interface Whence {
+  readonly extent: Extent;
+  readonly offset: number;
+  /** The block's number among all that its session has pinned, in order. */
+  readonly block: number;
+  /** Unset for a copy. */
+  readonly address: number | undefined;
+}
+
+/**
+ * Whole packets that lie together in memory: part of a block, or a copy.
+ *
+ * This and a run are classes for V8's sake. When many streams start at once they outlive a collection, and V8 would
+ * then make every later object literal from the same place in the old generation.
+ */
+export class Stretch implements Whence {
   readonly bytes: Uint8Array;
   /** The index of the first sync byte. */
   readonly at: number;
   readonly stride: number;
   readonly count: number;
-  /** The same place in the arena; unset for a copy. */
-  readonly address: number | undefined;
   readonly format: Format;
-  /** Where in the title the first packet is. */
   readonly extent: Extent;
   readonly offset: number;
-  /** The block's number among all that its session has pinned, in order. */
   readonly block: number;
+  readonly address: number | undefined;
+  /** For its first span, until that is made. */
+  link: Link = "whole";
+
+  /** It starts `skip` bytes after `whence`. */
+  constructor(bytes: Uint8Array, at: number, stride: number, count: number, format: Format, whence: Whence, skip = 0) {
+    this.bytes = bytes;
+    this.at = at;
+    this.stride = stride;
+    this.count = count;
+    this.format = format;
+    this.extent = whence.extent;
+    this.offset = whence.offset + skip;
+    this.block = whence.block;
+    this.address = whence.address === undefined ? undefined : whence.address + skip;
+  }
 }
 
 /** How a span follows on from the packets before it. */
@@ -70,15 +97,13 @@ export class Span {
   /** Other packets in this span's place and time. */
   withPackets(bytes: Uint8Array): Span {
     const count = bytes.length / PACKET_BYTES;
-    const stretch = {
-      ...this.stretch,
-      bytes,
-      at: 0,
-      stride: PACKET_BYTES,
-      count,
-      address: undefined,
+    const { format, extent, block } = this.stretch;
+    const stretch = new Stretch(bytes, 0, PACKET_BYTES, count, format, {
+      extent,
       offset: this.offsetOf(0),
-    };
+      block,
+      address: undefined,
+    });
     return new Span(stretch, 0, count, this.start, this.end, this.link);
   }
 

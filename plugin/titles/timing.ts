@@ -11,7 +11,7 @@ import { SYNC_RUN } from "../../adapters/mpegts/sync.ts";
 import { Timeline } from "../../adapters/mpegts/timeline.ts";
 import type { Block } from "../cache/cache.ts";
 import type { Extent } from "./source.ts";
-import { type Link, Span, type Stretch } from "./span.ts";
+import { type Link, Span, Stretch, type Whence } from "./span.ts";
 
 /** A block's scan, kept for every viewer of that block. */
 interface Memo {
@@ -25,14 +25,6 @@ interface Memo {
 const scanKeyOf = ({ stride, clock, programs: [main], cuePids }: Format): string =>
   [stride, clock.kind, clock.pid, main?.pmtPid, main?.pmt.number, ...cuePids].join();
 
-/** Where some bytes are in the title, and in the arena. */
-interface Whence {
-  readonly extent: Extent;
-  readonly offset: number;
-  readonly block: number;
-  readonly address: number | undefined;
-}
-
 export class Timing {
   /** Timed, in order. The reader takes them from here. */
   readonly spans: Span[] = [];
@@ -41,7 +33,7 @@ export class Timing {
   #scanKey: string;
   #timeline: Timeline;
   /** Stretches that wait for the clock's next reading; of the first, `#timed` packets have theirs. */
-  readonly #untimed: { readonly stretch: Stretch; link: Link }[] = [];
+  readonly #untimed: Stretch[] = [];
   #timed = 0;
   #packets = 0;
   #link: Link = "whole";
@@ -69,7 +61,7 @@ export class Timing {
 
   /** The first block that is still needed here. */
   get firstBlock(): number {
-    return (this.spans[0] ?? this.#untimed[0])?.stretch.block ?? Number.POSITIVE_INFINITY;
+    return (this.spans[0]?.stretch ?? this.#untimed[0])?.block ?? Number.POSITIVE_INFINITY;
   }
 
   /** How long the packets that wait for a reading would last at the mean rate. */
@@ -206,13 +198,11 @@ export class Timing {
 
   #queue({ bytes, from }: Bytes, whence: Whence, at: number, end: number): void {
     if (at === end) return;
-    const format = this.#format;
-    const { stride } = format;
-    const { extent, block } = whence;
-    const address = whence.address === undefined ? undefined : whence.address + at - from;
+    const { stride } = this.#format;
     const count = (end - at) / stride;
-    const stretch = { bytes, at, stride, count, address, format, extent, offset: whence.offset + at - from, block };
-    this.#untimed.push({ stretch, link: this.#link });
+    const stretch = new Stretch(bytes, at, stride, count, this.#format, whence, at - from);
+    stretch.link = this.#link;
+    this.#untimed.push(stretch);
     this.#link = "whole";
     this.#packets += count;
   }
@@ -236,7 +226,7 @@ export class Timing {
   #firstOfClock(last: number, reading: Ticks): number {
     const old = this.#timeline.time ?? 0;
     let packet = this.#timeline.packet - this.#timed;
-    for (const { stretch } of this.#untimed) {
+    for (const stretch of this.#untimed) {
       for (let n = 0; n < stretch.count && packet < last; n++, packet++) {
         const stamps = packet > this.#timeline.packet && stampsOf(stretch.bytes, stretch.at + n * stretch.stride);
         if (stamps && Math.abs(stepBetween(reading, stamps.dts)) < Math.abs(stepBetween(old, stamps.dts)))
@@ -255,11 +245,10 @@ export class Timing {
   /** Makes spans of the next `packets` untimed packets, from `start` to the timeline's time. */
   #time(packets: number, start: Ticks, forced?: Link): void {
     const ticksPerPacket = ((this.#timeline.time ?? 0) - start) / packets;
-    for (let done = 0, next = this.#untimed[0]; next && done < packets; next = this.#untimed[0]) {
-      const { stretch } = next;
+    for (let done = 0, stretch = this.#untimed[0]; stretch && done < packets; stretch = this.#untimed[0]) {
       const count = Math.min(stretch.count - this.#timed, packets - done);
       const end = start + (done + count) * ticksPerPacket;
-      const link = this.#breaks ? "break" : (forced ?? next.link);
+      const link = this.#breaks ? "break" : (forced ?? stretch.link);
       const last = this.spans.at(-1);
       if (link === "whole" && last?.stretch === stretch && Math.abs(last.timeOf(last.count + count) - end) < STRAIGHT) {
         last.count += count;
@@ -267,7 +256,7 @@ export class Timing {
       } else {
         this.spans.push(new Span(stretch, this.#timed, count, start + done * ticksPerPacket, end, link));
       }
-      [this.#breaks, next.link] = [false, "whole"];
+      [this.#breaks, stretch.link] = [false, "whole"];
       done += count;
       this.#timed = (this.#timed + count) % stretch.count;
       if (this.#timed === 0) this.#untimed.shift();

@@ -102,7 +102,7 @@ test("after close, every call throws, and views read zeros", () => {
   engine.close();
   arena.close();
   for (const use of [
-    () => stream.status(),
+    () => stream.poll(),
     () => stream.pull(0, 1),
     () => stream.free(),
     () => engine.counters(),
