@@ -64,7 +64,17 @@ export function partOf(run: Run, part: Span): Run {
   const from = part.first - (run.span?.first ?? 0);
   const start = timeIn(run, from);
   const flags = (from > 0 ? run.flags & ~OPENING_FLAGS : run.flags) | (part.link === "gap" ? RunFlag.rebase : 0);
-  return new Run(part, start, timeIn(run, from + part.count), flags, run.patch, run.leg, positionIn(run, start));
+  const result = new Run(
+    part,
+    start,
+    timeIn(run, from + part.count),
+    flags,
+    run.patch,
+    run.leg,
+    positionIn(run, start),
+  );
+  result.id = run.id;
+  return result;
 }
 
 /** A source's timestamp as it will leave, on the stream's clock. `near` is when its packet leaves. */
