@@ -80,8 +80,9 @@ export class Feeder {
   }
 
   /**
-   * Goes to a position, and on from it at `scale`. What is playing goes on until that is ready. Then, in one turn,
-   * `before` clears the way, the new runs are added, and `after` is called. A later call takes over from one that is not ready.
+   * Goes to a position, and on from it at the leg's scale. What is playing goes on until that is ready. Then, in one
+   * turn, `before` clears the way, the new runs are added, and `after` is called. A later call takes over from one that
+   * is not ready.
    */
   async goTo(leg: Leg, position: Seconds, { before, after }: { before(): void; after(): void }): Promise<void> {
     this.#request?.abort();
@@ -121,7 +122,7 @@ export class Feeder {
   /** Unpins what has been sent, reads on, and queues what has come. */
   feed(): void {
     const { splicer, now, readAhead } = this.#options;
-    const firstBlock = splicer.ledger.firstBlock;
+    const firstBlock = splicer.ledger.blocks.first;
     for (const reading of this.#spent) reading.releaseBefore(firstBlock);
     if (this.#spent[0]?.holdsBlocks === false) this.#spent = this.#spent.filter(({ holdsBlocks }) => holdsBlocks);
     this.#onFeed?.();
@@ -200,8 +201,8 @@ export class Feeder {
       this.#spent.push(this.#feed.reading);
     }
     this.#feed = undefined;
-    const { lastBlock } = this.#options.splicer.ledger;
-    for (const reading of this.#spent) reading.closeAfter(lastBlock);
+    const { last } = this.#options.splicer.ledger.blocks;
+    for (const reading of this.#spent) reading.closeAfter(last);
   }
 
   #follow(course: (signal: AbortSignal) => Promise<void>): void {

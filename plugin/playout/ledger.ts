@@ -12,8 +12,6 @@ import { COLUMN, FORGOTTEN, RunLog } from "./run-log.ts";
 const MOST_RUNS = 4096;
 const NO_PACKETS = new Uint8Array(0);
 
-const isInArena = ({ span }: Run): boolean => span?.stretch.address !== undefined;
-
 export class Ledger {
   readonly stream: Stream;
   /** In the addon, oldest first. */
@@ -31,17 +29,20 @@ export class Ledger {
     return this.queued.length + (this.kept?.length ?? 0) < MOST_RUNS;
   }
 
-  /** The first block that a run still refers to. */
-  get firstBlock(): number {
-    const { queued } = this;
-    const first = queued.find((n) => queued.read(n, COLUMN.address) >= 0);
-    if (first >= 0) return queued.read(first, COLUMN.block);
-    return this.kept?.find(isInArena)?.span?.stretch.block ?? Number.POSITIVE_INFINITY;
-  }
-
-  /** And the last. */
-  get lastBlock(): number {
-    return [...this.queued.slice(0), ...(this.kept ?? [])].findLast(isInArena)?.span?.stretch.block ?? -1;
+  /**
+   * The lowest and the highest number of a block that a run still refers to. Runs are not in that order: the old
+   * position pins new blocks while a seek waits for its own.
+   */
+  get blocks(): { first: number; last: number } {
+    const { queued, kept = [] } = this;
+    const blocks = { first: Number.POSITIVE_INFINITY, last: -1 };
+    const note = (block: number): void => {
+      blocks.first = Math.min(blocks.first, block);
+      blocks.last = Math.max(blocks.last, block);
+    };
+    for (let n = 0; n < queued.length; n++) if (queued.read(n, COLUMN.address) >= 0) note(queued.read(n, COLUMN.block));
+    for (const { span } of kept) if (span?.stretch.address !== undefined) note(span.stretch.block);
+    return blocks;
   }
 
   add(run: Run): void {

@@ -231,16 +231,14 @@ export class Splicer {
     this.isEnded = false;
   }
 
-  /** Sends what was kept back, as much later as it must be. `now` is the stream's time. Returns when it starts,
-   * and the next RTP sequence number as it then stood. */
+  /**
+   * Sends what was kept back, as much later as it must be. `now` is the stream's time. Returns when it starts, and the
+   * next RTP sequence number as it then stood.
+   */
   release(now: Ticks): { time: Ticks; sequence: number } | undefined {
     const { ledger } = this;
-    const kept = ledger.kept?.slice(
-      Math.max(
-        0,
-        ledger.kept.findIndex((run) => !isFiller(run)),
-      ),
-    );
+    const leadingFillers = ledger.kept?.findIndex((run) => !isFiller(run)) ?? 0;
+    const kept = ledger.kept?.slice(Math.max(0, leadingFillers));
     const [first] = kept ?? [];
     if (!kept || !first) return undefined;
     const left = this.#left;

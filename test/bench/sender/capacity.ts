@@ -41,7 +41,7 @@ export async function relay(rig: Rig) {
   console.log(
     `    ${(run.bytesOverIdle / 1e6).toFixed(0)} MB more than the idle edge, before it had cached the titles`,
   );
-  target("KB a stream beside the arena", run.bytesPerStream / 1000, "at most", 50);
+  target("KB a stream beside the arena", run.bytesPerStream && run.bytesPerStream / 1000, "at most", 50);
 }
 
 export async function segmenting(rig: Rig) {

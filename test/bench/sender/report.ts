@@ -14,7 +14,14 @@ export function heading(name: string, purpose: string) {
 
 export function show<Shown extends Figures>(name: string, run: Shown): Shown {
   const { gbps, cores, gbpsPerCore, received, bytesPerStream } = run;
-  const figures = [gbps, cores.total, gbpsPerCore, received.jitterMs, received.worstJitterMs, bytesPerStream / 1000];
+  const figures = [
+    gbps,
+    cores.total,
+    gbpsPerCore,
+    received.jitterMs,
+    received.worstJitterMs,
+    bytesPerStream && bytesPerStream / 1000,
+  ];
   console.log(line(name, [run.streams, ...figures.map(short)]));
   if ("latenessMs" in run) {
     const { javascript, addon, kernel } = run.cores;

@@ -88,6 +88,7 @@ export async function createRig(flags: Partial<Load>) {
 
   async function run(wanted: Partial<Load>, hooks: Hooks = {}) {
     const load = loadOf(wanted);
+    const earlier = current;
     const { process, idleBytes } = await edgeWith(load.edge ?? {});
     const subject = process.call;
     const file = titleOf(load);
@@ -118,7 +119,8 @@ export async function createRig(flags: Partial<Load>) {
       streams: started.streams,
       refusal: started.refusal,
       startSeconds: started.seconds,
-      bytesPerStream: (rss - cachedBytes) / started.streams,
+      // An edge that is used again has the memory of its earlier streams to hand.
+      bytesPerStream: current === earlier ? null : (rss - cachedBytes) / started.streams,
       /** With what it took to cache the titles, and what earlier runs left. */
       bytesOverIdle: rss - idleBytes,
       realtime: after.pacers.every(({ realtime }) => realtime),

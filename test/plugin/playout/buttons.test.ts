@@ -141,6 +141,25 @@ describe("seek", () => {
     expect(session.toJSON()).toMatchObject({ state: "playing", underruns: 0, position: expect.closeTo(1.5, 0) });
   });
 
+  test("that waits for longer than the read-ahead keeps its own blocks pinned until they are sent", async () => {
+    const deck = await startDeck({ film }, { sliceSize: 16 << 10 });
+    const { session } = await deck.play({ title: "film" });
+    await deck.cache.read(await deck.cache.open("film", { deadline: 0 }), 0, 4_000_000, { deadline: 0 });
+    let answer;
+    const wait = new Promise((resolve) => {
+      answer = resolve;
+    });
+    // The keyframe is in RAM, and the second after it is not.
+    deck.origin.fault = () => ({ wait });
+    const seeking = session.seek(39.4);
+    await deck.run(8, 0.5);
+    expect(session.position).toBeLessThan(10);
+    deck.origin.fault = undefined;
+    answer();
+    await seeking;
+    expect(deck.cache.stats().pinnedBytes).toBeGreaterThan((session.bufferedSeconds - 0.2) * 100_000);
+  });
+
   test("past the end, or to nonsense, is refused", async () => {
     const deck = await startDeck({ film });
     const { session } = await deck.play({ title: "film" });
