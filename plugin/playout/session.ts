@@ -102,8 +102,10 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   begin(): void {
     const { options, player } = this.#running();
     this.#isAnnounced = true;
-    if (options.extras.resume?.paused) player.beginPaused();
-    else if (!options.extras.hold) player.resume();
+    const { hold, resume } = options.extras;
+    // One that was still held when it was saved has no session at the QAM to keep alive.
+    if (resume?.paused && resume.sentBytes > 0) player.beginPaused();
+    else if (!hold && !resume?.paused) player.resume();
     this.#tell("started");
     this.#step();
   }

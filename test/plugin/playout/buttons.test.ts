@@ -50,7 +50,7 @@ describe("pause", () => {
       paused: true,
       startedAt: "2020-01-01T00:00:00Z",
       playedSeconds: 20,
-      sentBytes: 0,
+      sentBytes: 2_000_000,
     };
     const output = await deck.play({ title: "film" }, { resume });
     await deck.run(2);
