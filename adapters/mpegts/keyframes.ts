@@ -71,12 +71,23 @@ export const readsPictures = (lead: Lead | undefined): boolean => lead?.codec !=
 const streamBytesAt = (bytes: Uint8Array, at: number): number =>
   payloadAt(bytes, at) + (startsPes(bytes, at) ? pesHeaderBytes(bytes, at) : 0);
 
-/** Whether the PES that starts in this packet starts with a start code, as far as can be seen. */
-export function startsPicture(bytes: Uint8Array, at: number): boolean {
-  const first = streamBytesAt(bytes, at);
-  return (
-    isScrambled(bytes, at) || first + 3 > at + PACKET_BYTES || (u16(bytes, first) === 0 && u8(bytes, first + 2) <= 1)
-  );
+/**
+ * Some muxers let a picture's last bytes spill into the next PES. For the packet that starts one: those bytes, which
+ * are mostly none; or nothing, if they may go on past the packet.
+ */
+export function spillOf(bytes: Uint8Array, at: number): Uint8Array | undefined {
+  const [first, end] = [streamBytesAt(bytes, at), at + PACKET_BYTES];
+  if (isScrambled(bytes, at) || first + 3 > end) return bytes.subarray(0, 0);
+  for (let next = first; next + 3 <= end; next++) {
+    if (u16(bytes, next) === 0 && u8(bytes, next + 2) <= 1) return bytes.subarray(first, next);
+  }
+  return undefined;
+}
+
+/** A copy of that packet with zeros in place of its spill, which any start code may follow. */
+export function withoutSpill(bytes: Uint8Array, at: number, spill: Uint8Array): Buffer {
+  const first = streamBytesAt(bytes, at) - at;
+  return Buffer.from(bytes.subarray(at, at + PACKET_BYTES)).fill(0, first, first + spill.length);
 }
 
 /** Reads the packets of the lead PID, in order. */

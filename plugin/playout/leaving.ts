@@ -1,8 +1,8 @@
 // The first half of a join: where the old packets can stop so that every frame before is whole.
 
 import { SECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
-import { readsPictures, startsPicture } from "../../adapters/mpegts/keyframes.ts";
-import { hasPayload, NULL_PID, PAT_PID, pidOf, startsUnit } from "../../adapters/mpegts/packet.ts";
+import { readsPictures, spillOf, withoutSpill } from "../../adapters/mpegts/keyframes.ts";
+import { hasPayload, NULL_PID, PAT_PID, payloadPacket, pidOf, startsUnit } from "../../adapters/mpegts/packet.ts";
 import { isFiller, outputPid, partOf, type Run, THINNED, timeIn } from "./run.ts";
 import { type LastStamps, stampsIn } from "./stamps.ts";
 
@@ -37,9 +37,10 @@ export function findLeavingPoint(runs: readonly Run[], from: Point, stamps: Last
         const latest = stamps.latestPts(outputPid(run.patch, format.lead.pid));
         const pts = stampsIn(run, span, n)?.pts;
         const isAnchor = latest === undefined || (pts === undefined ? format.isScrambled : pts > latest);
-        // Some muxers let a picture's last bytes spill into the next PES.
         const isWhole =
-          !readsPictures(format.lead) || startsPicture(bytes, at) || timeIn(run, n) > giveUpAt - LONGEST_WAIT / 2;
+          !readsPictures(format.lead) ||
+          spillOf(bytes, at) !== undefined ||
+          timeIn(run, n) > giveUpAt - LONGEST_WAIT / 2;
         if (isAnchor && isWhole) return { run: number, index: n };
       }
       stamps.note(run, span, n);
@@ -68,7 +69,7 @@ export function takeTail(runs: readonly Run[], stamps: LastStamps): { tail: Uint
     const { span } = run;
     isOver ||= isFiller(run) || run.start > until || tail.length > MOST_TAIL_PACKETS;
     if (isOver || !span) return [run];
-    const { bytes } = span.stretch;
+    const { bytes, format } = span.stretch;
     const kept = span.edit((at, n) => {
       const pid = pidOf(bytes, at);
       if (closed[pid] || !hasPayload(bytes, at)) return true;
@@ -76,6 +77,11 @@ export function takeTail(runs: readonly Run[], stamps: LastStamps): { tail: Uint
         closed[pid] = 1;
         const next = stampsIn(run, span, n);
         if (next) stamps.noteUnsent(outputPid(run.patch, pid), next);
+        const spill = pid === format.lead?.pid && readsPictures(format.lead) ? spillOf(bytes, at) : undefined;
+        if (spill?.length) {
+          tail.push(payloadPacket(pid, spill, false));
+          return withoutSpill(bytes, at, spill);
+        }
       } else tail.push(span.packet(n));
       return closed[pid] === 1;
     });

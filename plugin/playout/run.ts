@@ -61,7 +61,7 @@ export const positionIn = (run: Run, time: Ticks): Seconds =>
 
 /** The run of some of a run's packets. */
 export function partOf(run: Run, part: Span): Run {
-  const from = part.first - (run.span?.first ?? 0);
+  const from = run.span ? (part.offsetOf(0) - run.span.offsetOf(0)) / run.span.stretch.stride : 0;
   const start = timeIn(run, from);
   const flags = (from > 0 ? run.flags & ~OPENING_FLAGS : run.flags) | (part.link === "gap" ? RunFlag.rebase : 0);
   const result = new Run(

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { SECOND, stepBetween } from "../../../adapters/mpegts/clock.ts";
-import { NULL_PID, PACKET_BYTES, pidOf } from "../../../adapters/mpegts/packet.ts";
+import { NULL_PID, PACKET_BYTES, payloadAt, pidOf } from "../../../adapters/mpegts/packet.ts";
+import { pesHeaderBytes } from "../../../adapters/mpegts/pes.ts";
 import { startDeck } from "../../support/deck.ts";
 import { errorsIn, faultsOf, packetsIn, pcrsIn } from "../../support/soundness.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";
@@ -61,6 +62,23 @@ describe("pause", () => {
     expect(names(pictures(output.bytes()))[0]).toBe("I480");
     expect(pcrsIn(output.bytes()).flatMap(({ flagged }, n) => (flagged ? [n] : []))).toEqual([0]);
     expect(errorsIn(output.bytes())).toEqual({});
+  });
+
+  test("lets a picture end that spills into the next PES, and does not send those bytes twice", async () => {
+    const title = synthetic({ bitrate: 800_000, duration: 4 });
+    const starts = pictures(title).map(({ at }) => payloadAt(title, at) + pesHeaderBytes(title, at));
+    // Each picture's access unit delimiter gives way to the end of the picture before.
+    for (const at of starts.slice(1)) title.write("spill!", at);
+    const deck = await startDeck({ title });
+    const output = await deck.play({ title: "title" });
+    await deck.run(2);
+    await output.session.pause();
+    await deck.run(1);
+    const spills = () => output.bytes().toString("latin1").split("spill!").length - 1;
+    expect(spills()).toBe(pictures(output.bytes()).length);
+    await output.session.resume();
+    expect(errorsIn((await output.toEnd()).bytes)).toEqual({});
+    expect(spills()).toBe(starts.length - 1);
   });
 
   test("by scale 0 is ended by another scale", async () => {
