@@ -7,13 +7,14 @@ export interface RtpPacket {
   readonly payload: Buffer;
 }
 
-const FIXED_BYTES = 12;
+/** Without contributing sources or an extension. */
+export const RTP_HEADER_BYTES = 12;
 
 /** Nothing if this is not RTP; RTCP on the same port is not (RFC 5761, 4). */
 export function parseRtp(datagram: Buffer): RtpPacket | undefined {
   const [flags, type] = [u8(datagram, 0), u8(datagram, 1)];
-  if (datagram.length < FIXED_BYTES || flags >> 6 !== 2 || (type >= 192 && type <= 223)) return undefined;
-  const extension = FIXED_BYTES + 4 * (flags & 0x0f);
+  if (datagram.length < RTP_HEADER_BYTES || flags >> 6 !== 2 || (type >= 192 && type <= 223)) return undefined;
+  const extension = RTP_HEADER_BYTES + 4 * (flags & 0x0f);
   const from = flags & 0x10 ? extension + 4 + 4 * u16(datagram, extension + 2) : extension;
   const to = datagram.length - (flags & 0x20 ? u8(datagram, datagram.length - 1) : 0);
   if (from > to) return undefined;

@@ -1,9 +1,10 @@
 // The networks that streams may go to, their defaults, and their caps.
-import { BlockList, isIP } from "node:net";
 import { networkInterfaces } from "node:os";
 import type { Destination } from "../../adapters/destination.ts";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { PACKET_BYTES } from "../../adapters/mpegts/packet.ts";
+import { RTP_HEADER_BYTES } from "../../adapters/rtp.ts";
+import { Subnet } from "../../adapters/subnet.ts";
 import type { Route } from "../../addon/addon.ts";
 import { formatBitrate } from "./units.ts";
 
@@ -19,14 +20,12 @@ export interface NetworkOptions {
 }
 
 interface Network extends NetworkOptions {
-  readonly addresses: BlockList;
-  readonly prefix: number;
+  readonly subnet: Subnet;
   booked: number;
 }
 
 /** As in ffmpeg. The system's default of 1 would stop at the first router. */
 const MULTICAST_TTL = 16;
-export const RTP_HEADER_BYTES = 12;
 /** Preamble, header, checksum and gap. */
 const ETHERNET_BYTES = 38;
 const UDP_HEADER_BYTES = 8;
@@ -36,15 +35,6 @@ function wireRateOf(rate: number, { protocol, family, packetsPerDatagram = 7 }: 
   const headers =
     ETHERNET_BYTES + IP_HEADER_BYTES[family] + UDP_HEADER_BYTES + (protocol === "rtp" ? RTP_HEADER_BYTES : 0);
   return rate * (1 + headers / (packetsPerDatagram * PACKET_BYTES));
-}
-
-function parseNetwork(options: NetworkOptions): Network {
-  const [address = "", length] = options.network.split("/");
-  const family = isIP(address) === 6 ? "ipv6" : "ipv4";
-  const prefix = Number(length ?? (family === "ipv6" ? 128 : 32));
-  const addresses = new BlockList();
-  addresses.addSubnet(address, prefix, family);
-  return { ...options, addresses, prefix, booked: 0 };
 }
 
 const interfaceWith = (address: string): string =>
@@ -103,13 +93,15 @@ export class Networks {
   readonly #networks: readonly Network[];
 
   constructor(options: readonly NetworkOptions[]) {
-    this.#networks = options.map(parseNetwork).sort((a, b) => b.prefix - a.prefix);
+    this.#networks = options
+      .map((own) => ({ ...own, subnet: new Subnet(own.network), booked: 0 }))
+      .sort((a, b) => b.subnet.prefix - a.subnet.prefix);
   }
 
   /** Throws unless a network holds the destination, or the caller vouches for it. */
   target(destination: Destination, isVouchedFor: boolean): Target {
-    const { host, family } = destination;
-    const holding = this.#networks.filter(({ addresses }) => addresses.check(host, `ipv${family}`));
+    const { host } = destination;
+    const holding = this.#networks.filter(({ subnet }) => subnet.has(host));
     if (holding.length === 0 && !isVouchedFor) {
       const allowed = this.#networks.map(({ network }) => network).join(", ");
       const detail = `${host} is outside the allowed networks (${allowed}). Add its network to "destinations".`;

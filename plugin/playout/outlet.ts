@@ -4,9 +4,9 @@ import { getSystemErrorMap } from "node:util";
 import type { Destination } from "../../adapters/destination.ts";
 import { MILLISECOND, SECOND, STAMP, type Ticks } from "../../adapters/mpegts/clock.ts";
 import { PACKET_BITS } from "../../adapters/mpegts/packet.ts";
+import { RTP_HEADER_BYTES } from "../../adapters/rtp.ts";
 import type { Clock, Seconds } from "../../adapters/time.ts";
 import { type Engine, type Shape, Stream, type StreamStatus } from "../../addon/addon.ts";
-import { RTP_HEADER_BYTES } from "./networks.ts";
 import type { PlayExtras, SessionInfo } from "./request.ts";
 import { TICK } from "./ticker.ts";
 

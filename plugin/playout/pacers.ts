@@ -138,10 +138,9 @@ export class Pacers {
       /** `counts` has one entry for each bound, and a last for the rest. They are not cumulative. */
       lateness: { bounds, counts, sum: total((one) => one.latenessSum) / SECOND },
       pacers: pacers.map(({ cpuSeconds, sending, realtime }, n) => {
-        const { load, streams, booked } = this.#pacers[n] as Pacer;
+        const { load, streams } = this.#pacers[n] as Pacer;
         return {
           load,
-          bookedLoad: Math.max(0, booked * this.#cost),
           cpuSeconds,
           sendingSeconds: sending / SECOND,
           streams,

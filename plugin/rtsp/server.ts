@@ -1,5 +1,6 @@
 import { once } from "node:events";
-import { BlockList, createServer, isIPv6, type Socket } from "node:net";
+import { createServer, type Socket } from "node:net";
+import { Subnet } from "../../adapters/subnet.ts";
 import { type Clock, monotonic, type Seconds } from "../../adapters/time.ts";
 import { bind } from "../http/listen.ts";
 import type { Logger } from "../logger.ts";
@@ -35,17 +36,13 @@ export interface RtspOptions extends ViewingRule {
   readonly clock?: Clock;
 }
 
-const familyOf = (address: string) => (isIPv6(address) ? "ipv6" : "ipv4");
-
 export async function listenRtsp(options: RtspOptions) {
   const { host, port, logger, ignoreQuery = [], clock = monotonic } = options;
   // The Session header has whole seconds.
   const timeout = Math.ceil(options.sessionTimeout ?? 60);
   const titleTemplate = checkTemplate(options.titleTemplate);
-  const backOffices = new BlockList();
-  for (const [address = "", prefix] of options.backOffice.map((network) => network.split("/")))
-    backOffices.addSubnet(address, Number(prefix), familyOf(address));
-  const isBackOffice = (client: string) => backOffices.check(client, familyOf(client));
+  const backOffices = options.backOffice.map((network) => new Subnet(network));
+  const isBackOffice = (client: string) => backOffices.some((subnet) => subnet.has(client));
 
   // A script may close its sending side and still wait for the replies.
   const tcp = { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS };
