@@ -23,6 +23,7 @@ export interface CapturedDatagram {
 
 const MOST_FLOWS = 10_000;
 const MOST_SHOWN = 20;
+const MOST_ETHERNET_PAYLOAD = 1472;
 
 /** Other protocols start with a "G" now and then, but do not go on in packets. */
 function carriesPackets(datagram: Buffer, isWhole: boolean): boolean {
@@ -48,7 +49,7 @@ export async function listFlows(path: string): Promise<Flow[]> {
         flows.set(key, { name: nameOf(key), key, protocol, datagrams: 0, cut: 0 });
       }
       const flow = flows.get(key);
-      if (flow) flow.datagrams++;
+      if (flow) flow.datagrams += datagramsOf(payload, flow).length;
       if (flow && !isWhole) flow.cut++;
     }
   }
@@ -87,13 +88,25 @@ export async function chooseFlow(path: string, choice?: string): Promise<Flow> {
   return flow;
 }
 
-/** Captured on its sender, a UDP GSO message is one frame that holds several RTP datagrams end to end. */
-function splitRtp(message: Buffer): Buffer[] {
+/**
+ * Captured on its sender, a UDP GSO message is one frame that holds several datagrams end to end. Bare UDP does not show
+ * where they part, so what is too long for Ethernet is taken to be of the usual seven packets each.
+ */
+function datagramBytesOf(message: Buffer, { protocol }: Flow): number {
+  if (protocol === "udp") {
+    const isSegmented = message.length > MOST_ETHERNET_PAYLOAD && message.length % PACKET_BYTES === 0;
+    return isSegmented ? 7 * PACKET_BYTES : message.length;
+  }
   const first = parseRtp(message);
-  if (!first) return [message];
+  if (!first) return message.length;
   let size = first.payload.byteOffset - message.byteOffset;
   while (message[size] === SYNC_BYTE) size += PACKET_BYTES;
-  if (size >= message.length || parseRtp(message.subarray(size))?.ssrc !== first.ssrc) return [message];
+  return size < message.length && parseRtp(message.subarray(size))?.ssrc === first.ssrc ? size : message.length;
+}
+
+function datagramsOf(message: Buffer, flow: Flow): Buffer[] {
+  const size = datagramBytesOf(message, flow);
+  if (size === message.length) return [message];
   return Array.from({ length: Math.ceil(message.length / size) }, (_, n) => message.subarray(n * size, (n + 1) * size));
 }
 
@@ -107,8 +120,7 @@ export async function* readFlow(
     const datagrams = frames.flatMap((frame) => {
       const udp = udpIn(frame);
       if (udp?.key !== flow.key) return [];
-      const payloads = flow.protocol === "rtp" ? splitRtp(udp.payload) : [udp.payload];
-      return payloads.map((payload) => ({ time: frame.time, payload }));
+      return datagramsOf(udp.payload, flow).map((payload) => ({ time: frame.time, payload }));
     });
     yield { start, datagrams };
   }

@@ -66,10 +66,11 @@ test("a flow is chosen by port, host, both or its whole name, and other traffic 
   await expect(chooseFlow(path, "500")).rejects.toThrow('no stream in the capture fits "500"');
 });
 
-test("a GSO message captured on its sender is split into its RTP datagrams", async () => {
-  const rtp = datagramsOf(stream, "rtp").slice(0, 4);
-  const message = { time: 0, payload: Buffer.concat(rtp.map(({ payload }) => payload)) };
-  expect(await read(saved(captureOf(overIp([message]))))).toEqual(like(rtp.map((one) => ({ ...one, time: 0 }))));
+test.each(["rtp", "udp"])("a GSO message captured on its sender is split into its %s datagrams", async (protocol) => {
+  const sent = datagramsOf(stream, protocol).slice(0, 4);
+  const path = saved(captureOf(overIp([{ time: 0, payload: Buffer.concat(sent.map(({ payload }) => payload)) }])));
+  expect(await read(path)).toEqual(like(sent.map((one) => ({ ...one, time: 0 }))));
+  expect(await listFlows(path)).toMatchObject([{ datagrams: 4 }]);
 });
 
 test("a capture that ends within a record is read up to it", async () => {
