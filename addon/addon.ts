@@ -102,8 +102,8 @@ export interface NativeReceiver {
 export interface Native {
   Receiver: new (addresses: Required<ListenAddress>[], queueBytes: number) => NativeReceiver;
   Arena: new (bytes: number) => NativeArena;
-  Engine: new (arena: NativeArena, burst: Ticks, cpus: Int32Array) => NativeEngine;
-  measureCeiling(route: Route, datagramsPerMessage: number, seconds: Seconds): Float64Array;
+  Engine: new (arena: NativeArena, burst: Ticks, cpus: Int32Array, fastPath: boolean) => NativeEngine;
+  measureCeiling(route: Route, datagramsPerMessage: number, seconds: Seconds, fastPath: boolean): Float64Array;
   latenessMicroseconds: Float64Array;
 }
 
@@ -273,6 +273,7 @@ export interface PacerCounters {
   readonly sentDatagrams: number;
   readonly sentMessages: number;
   readonly zeroCopyMessages: number;
+  readonly fastPathMessages: number;
   readonly droppedDatagrams: number;
   readonly slips: number;
   readonly latenessSum: Ticks;
@@ -288,13 +289,13 @@ export class Engine {
   readonly latenessBounds: readonly Seconds[] = Array.from(loadAddon().latenessMicroseconds, (bound) => bound / 1e6);
 
   /** `cpus` has an entry for each pacer: its core, or -1 for any. */
-  constructor(arena: Arena, burst: Ticks, cpus: readonly number[]) {
-    this.native = new (loadAddon().Engine)(arena.native, burst, Int32Array.from(cpus));
+  constructor(arena: Arena, burst: Ticks, cpus: readonly number[], fastPath = false) {
+    this.native = new (loadAddon().Engine)(arena.native, burst, Int32Array.from(cpus), fastPath);
   }
 
   counters(): { unsegmentedStreams: number; pacers: PacerCounters[] } {
     const numbers = this.native.stats();
-    const rowLength = 10 + this.latenessBounds.length + 1;
+    const rowLength = 11 + this.latenessBounds.length + 1;
     const pacers = Array.from({ length: (numbers.length - 1) / rowLength }, (_, n) => {
       const row = numbers.subarray(1 + n * rowLength, 1 + (n + 1) * rowLength);
       return {
@@ -308,7 +309,8 @@ export class Engine {
         slips: numberAt(row, 7),
         latenessSum: numberAt(row, 8),
         sending: numberAt(row, 9),
-        lateness: Array.from(row.subarray(10)),
+        fastPathMessages: numberAt(row, 10),
+        lateness: Array.from(row.subarray(11)),
       };
     });
     return { unsegmentedStreams: numberAt(numbers, 0), pacers };
@@ -327,10 +329,11 @@ export function measureCeiling(options: {
   datagramsPerMessage: number;
   seconds: Seconds;
   zeroCopy?: boolean;
+  fastPath?: boolean | undefined;
 }): { bytes: number; cpuSeconds: Seconds } {
-  const { host, port, zeroCopy = false } = options;
+  const { host, port, zeroCopy = false, fastPath = false } = options;
   const anyRoute = { localHost: "", localPort: 0, interface: "", ttl: 0, dscp: 0, gso: true };
   const route = { ...anyRoute, host, port, zeroCopy };
-  const measured = loadAddon().measureCeiling(route, options.datagramsPerMessage, options.seconds);
+  const measured = loadAddon().measureCeiling(route, options.datagramsPerMessage, options.seconds, fastPath);
   return { bytes: numberAt(measured, 0), cpuSeconds: numberAt(measured, 1) };
 }

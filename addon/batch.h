@@ -13,22 +13,33 @@ namespace slicecast {
 
 class Address;
 class Stream;
+class Trail;
 
 /// Datagrams of one stream that leave together. All but the last are `datagramBytes` long.
 struct Message {
+  /// While one is `lent`, the kernel still refers to its bytes.
+  enum class Way : std::uint8_t { copied, lent, fastPath };
+
   Stream* stream = nullptr;
   Address* to = nullptr;
+  Trail* trail = nullptr;
   std::span<iovec> parts;
   std::size_t bytes = 0;
   std::size_t datagrams = 0;
   std::size_t datagramBytes = 0;
   /// Some of its bytes are in the batch, which is reused as soon as the send returns.
   bool isStaged = false;
-  /// The outcome: how much of it the kernel took, why not all, and whether it still refers to the bytes.
+  /// The outcome: how much of it the kernel took, why not all, and in which way.
   std::size_t sentBytes = 0;
   std::size_t sentDatagrams = 0;
   int error = 0;
-  bool isBorrowed = false;
+  Way way = Way::copied;
+
+  void noteSent(Way how) {
+    sentBytes = bytes;
+    sentDatagrams = datagrams;
+    way = how;
+  }
 };
 
 /// The messages of one `sendmmsg`, in fixed space. Their bytes stay where they are, or are staged here.
@@ -37,6 +48,8 @@ public:
   /// What fits in the 64 KiB of one segmented UDP message.
   static constexpr std::size_t kBurstDatagrams = 49;
   static constexpr std::size_t kMostMessages = 32 + kBurstDatagrams;
+  static constexpr std::size_t kBurstParts = kBurstDatagrams * 8;
+  static constexpr std::size_t kMostParts = 4 * kBurstParts;
 
   /// Whether another burst fits, however it is cut up.
   [[nodiscard]] bool hasRoom() const {
@@ -44,10 +57,13 @@ public:
            stagedBytes_ + kBurstBytes <= staging_.size();
   }
 
-  Message& open(Stream* stream, Address& to, std::size_t datagramBytes) {
+  Message& open(Stream* stream, Address& to, Trail& trail, std::size_t datagramBytes) {
     Message& message = messages_[messageCount_++];
-    message = {
-        .stream = stream, .to = &to, .parts = std::span(parts_).subspan(partCount_, 0), .datagramBytes = datagramBytes};
+    message = {.stream = stream,
+               .to = &to,
+               .trail = &trail,
+               .parts = std::span(parts_).subspan(partCount_, 0),
+               .datagramBytes = datagramBytes};
     return message;
   }
 
@@ -81,14 +97,13 @@ public:
 
 private:
   static constexpr std::size_t kBurstBytes = std::size_t{64} << 10;
-  static constexpr std::size_t kBurstParts = kBurstDatagrams * 8;
 
   std::size_t messageCount_ = 0;
   std::size_t partCount_ = 0;
   std::size_t stagedBytes_ = 0;
   const std::uint8_t* partEnd_ = nullptr;
   std::array<Message, kMostMessages> messages_{};
-  std::array<iovec, 4 * kBurstParts> parts_{};
+  std::array<iovec, kMostParts> parts_{};
   std::array<std::uint8_t, 4 * kBurstBytes> staging_{};
 };
 

@@ -150,7 +150,8 @@ public:
       paces.push_back({.burst = Ticks{numberIn<std::int64_t>(info[1], 0, Ticks::period::den)},
                        .index = static_cast<int>(paces.size()),
                        .count = static_cast<int>(cpus.size()),
-                       .cpu = cpu});
+                       .cpu = cpu,
+                       .fastPath = flagOf(info[3])});
     }
     engine_ = std::make_unique<Engine>(ArenaBinding::from(info[0]), paces);
   }
@@ -324,7 +325,7 @@ private:
                      {pacer->isRealtime() ? 1.0 : 0.0, pacer->cpuTime().count(), toNumber(counters.bytes),
                       toNumber(counters.datagrams), toNumber(counters.messages), toNumber(counters.zeroCopyMessages),
                       toNumber(counters.droppedDatagrams), toNumber(counters.slips), toNumber(counters.latenessTicks),
-                      toNumber(counters.sendingTicks)});
+                      toNumber(counters.sendingTicks), toNumber(counters.fastPathMessages)});
       for (const auto& bucket : counters.lateness) {
         numbers.push_back(toNumber(bucket));
       }
@@ -395,7 +396,7 @@ private:
 
 Napi::Value ceiling(Info info) {
   const Napi::Object options = objectOf(info[0]);
-  const Ceiling measured = measureCeiling(routeOf(options), addressOf(options, "host", "port"),
+  const Ceiling measured = measureCeiling(routeOf(options), addressOf(options, "host", "port"), flagOf(info[3]),
                                           numberIn<std::size_t>(info[1], 1, Batch::kBurstDatagrams),
                                           std::chrono::duration<double>{numberIn<double>(info[2], 0, 60)});
   return toArray(info.Env(), std::array{static_cast<double>(measured.bytes), measured.cpuTime.count()});

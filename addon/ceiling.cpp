@@ -1,5 +1,6 @@
 #include "ceiling.h"
 
+#include "fast_path.h"
 #include "packet.h"
 
 #include <memory>
@@ -7,20 +8,26 @@
 
 namespace slicecast {
 
-Ceiling measureCeiling(const Route& route, Address to, std::size_t datagramsPerMessage,
+Ceiling measureCeiling(const Route& route, Address to, bool onFastPath, std::size_t datagramsPerMessage,
                        std::chrono::duration<double> length) {
   constexpr std::size_t kDatagramBytes = 7 * kPacketBytes;
   const std::vector<std::uint8_t> bytes(datagramsPerMessage * kDatagramBytes, 0xff);
   const auto batch = std::make_unique<Batch>();
   Sender sender(route);
+  const auto fastPath = onFastPath ? std::make_unique<FastPath>() : nullptr;
+  Trail trail;
 
   Ceiling ceiling{.cpuTime = -readClock(CLOCK_THREAD_CPUTIME_ID)};
   for (const Ticks start = monotonicNow(); monotonicNow() - start < length; batch->clear()) {
     while (batch->hasRoom()) {
-      batch->open(nullptr, to, kDatagramBytes).datagrams = datagramsPerMessage;
+      batch->open(nullptr, to, trail, kDatagramBytes).datagrams = datagramsPerMessage;
       batch->refer(bytes);
     }
-    sender.send(batch->messages());
+    if (fastPath) {
+      fastPath->send(batch->messages(), sender, monotonicNow());
+    } else {
+      sender.send(batch->messages());
+    }
     for (const Message& message : batch->messages()) {
       ceiling.bytes += static_cast<std::int64_t>(message.sentBytes);
     }

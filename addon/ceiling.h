@@ -12,7 +12,7 @@ struct Ceiling {
 };
 
 /// Sends one small buffer to `to` as fast as the kernel takes it, with no pacing and no shaping, on this thread.
-Ceiling measureCeiling(const Route& route, Address to, std::size_t datagramsPerMessage,
+Ceiling measureCeiling(const Route& route, Address to, bool onFastPath, std::size_t datagramsPerMessage,
                        std::chrono::duration<double> length);
 
 } // namespace slicecast

@@ -52,8 +52,7 @@ public:
     for (Ticks due = stream.shaper.due(); due <= horizon && due < kNever && mostDatagrams > 0; batch_.clear()) {
       const Ticks time = std::exchange(due, stream.shapeBurst(batch_, due, due, false));
       for (Message& message : batch_.messages()) {
-        message.sentBytes = message.bytes;
-        message.sentDatagrams = 1;
+        message.noteSent(Message::Way::copied);
         stream.count(message);
         take(message, time);
         mostDatagrams -= mostDatagrams > 0 ? 1 : 0;

@@ -20,6 +20,9 @@ constexpr Ticks kLongestSleep = 100ms;
 constexpr Ticks kIdleSleep = 16ms;
 constexpr int kRealtimePriority = 10;
 constexpr std::size_t kPrefetchAhead = 6;
+/// A pacer that finds this many streams due at once wakes no more often than this.
+constexpr std::size_t kBusyStreams = 16;
+constexpr Ticks kBusyTick = 1ms;
 
 /// Waking costs about as much as a few messages, so long bursts get long ticks.
 Ticks tickFor(Ticks burst) { return std::clamp<Ticks>(burst / 3, 500us, 4ms); }
@@ -30,6 +33,9 @@ Pacer::Pacer(const Pace& pace)
     : burst_(pace.burst), tick_(tickFor(pace.burst)),
       wheel_(tick_, (monotonicNow() / tick_ - 1) * tick_ + tick_ * pace.index / pace.count, kMostStreams) {
   due_.reserve(kMostStreams);
+  if (pace.fastPath) {
+    fastPath_.emplace();
+  }
   sem_init(&wake_, 0, 0);
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
   pthread_setname_np(thread_.native_handle(), ("slicecast-p" + std::to_string(pace.index)).c_str());
@@ -40,7 +46,7 @@ Pacer::Pacer(const Pace& pace)
     CPU_ZERO(&cpus);
     CPU_SET(pace.cpu, &cpus);
     if (const int error = pthread_setaffinity_np(thread_.native_handle(), sizeof cpus, &cpus); error != 0) {
-      throw std::system_error(error, std::generic_category(), "cannot run on core " + std::to_string(pace.cpu));
+      throw std::system_error(error, std::generic_category(), "cpus: cannot run on core " + std::to_string(pace.cpu));
     }
   }
 }
@@ -67,12 +73,12 @@ void Pacer::run(const std::stop_token& stop) {
   prctl(PR_SET_TIMERSLACK, 1); // NOLINT(*-vararg): the system call's form
   const std::stop_callback wakeOnStop(stop, [this] { sem_post(&wake_); });
   while (!stop.stop_requested()) {
-    now_ = monotonicNow();
+    const Ticks woken = now_ = monotonicNow();
     due_.clear();
     wheel_.takeDue(now_, due_);
     takeArrivals();
     serveDue();
-    sleepUntil(wheel_.nextWake());
+    sleepUntil(wheel_.nextWake(due_.size() >= kBusyStreams ? woken + kBusyTick - tick_ : woken));
   }
 }
 
@@ -166,7 +172,7 @@ bool Pacer::shape(Stream& stream) {
     schedule.firstBurst.reset();
     const Ticks next = stream.shapeBurst(batch_, due, due + burst, schedule.sender->segments());
     if (next < kNever) {
-      schedule.notBefore = std::max(schedule.notBefore, now_ - tick_) + (next - due) / 2;
+      schedule.notBefore = std::max(schedule.notBefore, now_ - std::max(tick_, kBusyTick)) + (next - due) / 2;
     }
     due = next;
   }
@@ -178,7 +184,11 @@ bool Pacer::shape(Stream& stream) {
 void Pacer::flush(Sender& sender) {
   const std::span<Message> messages = batch_.messages();
   const Ticks before = monotonicNow();
-  sender.send(messages);
+  if (fastPath_) {
+    fastPath_->send(messages, sender, now_);
+  } else {
+    sender.send(messages);
+  }
   now_ = monotonicNow();
   counters_.sendingTicks.add((now_ - before).count());
   for (const Message& message : messages) {
@@ -186,7 +196,8 @@ void Pacer::flush(Sender& sender) {
     counters_.bytes.add(static_cast<std::int64_t>(message.sentBytes));
     counters_.datagrams.add(static_cast<std::int64_t>(message.sentDatagrams));
     counters_.droppedDatagrams.add(static_cast<std::int64_t>(message.datagrams - message.sentDatagrams));
-    counters_.zeroCopyMessages.add(message.isBorrowed ? 1 : 0);
+    counters_.zeroCopyMessages.add(message.way == Message::Way::lent ? 1 : 0);
+    counters_.fastPathMessages.add(message.way == Message::Way::fastPath ? 1 : 0);
   }
   counters_.messages.add(static_cast<std::int64_t>(messages.size()));
   batch_.clear();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fast_path.h"
 #include "stream.h"
 #include "timing_wheel.h"
 
@@ -19,6 +20,7 @@ struct Pace {
   int count = 1;
   /// The core to stay on; negative for any.
   int cpu = -1;
+  bool fastPath = false;
 };
 
 /// A thread that sends its streams' datagrams when they are due. It allocates nothing, and waits on no lock.
@@ -29,7 +31,7 @@ public:
                                                     8000, 12000, 16000, 24000, 50000, 100000, 500000};
   static constexpr std::size_t kMostStreams = 65536;
 
-  /// Throws std::system_error if the thread cannot start, or cannot have its core.
+  /// Throws std::system_error if the thread cannot start, or cannot have its core or its fast path.
   explicit Pacer(const Pace& pace);
   ~Pacer();
   Pacer(const Pacer&) = delete;
@@ -49,6 +51,7 @@ public:
     Published<std::int64_t> datagrams;
     Published<std::int64_t> messages;
     Published<std::int64_t> zeroCopyMessages;
+    Published<std::int64_t> fastPathMessages;
     Published<std::int64_t> droppedDatagrams;
     Published<std::int64_t> slips;
     Published<std::int64_t> latenessTicks;
@@ -87,6 +90,7 @@ private:
   TimingWheel<Due> wheel_;
   std::vector<Due> due_;
   Batch batch_;
+  std::optional<FastPath> fastPath_;
 
   std::jthread thread_;
 };

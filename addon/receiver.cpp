@@ -13,11 +13,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cerrno>
 #include <cstring>
 #include <memory>
 #include <stdexcept>
-#include <system_error>
 
 namespace slicecast {
 namespace {
@@ -36,13 +34,6 @@ constexpr int kIdleMilliseconds = 20;
 constexpr int kMostLastRounds = 512;
 
 constexpr std::size_t recordBytes(std::size_t payload) { return sizeof(Arrival) + ((payload + 7) & ~std::size_t{7}); }
-
-int check(int result, const std::string& what) {
-  if (result < 0) {
-    throw std::system_error(errno, std::generic_category(), what);
-  }
-  return result;
-}
 
 bool isGroup(Address address) {
   return address.family() == AF_INET6 ? IN6_IS_ADDR_MULTICAST(&address.as<sockaddr_in6>()->sin6_addr)
@@ -69,7 +60,7 @@ bool isSameHost(Address wanted, const sockaddr* other) {
 unsigned interfaceWith(const std::string& localaddr) {
   const Address wanted(localaddr, 0);
   ifaddrs* first = nullptr;
-  check(getifaddrs(&first), "cannot list the interfaces");
+  require(getifaddrs(&first) == 0, "cannot list the interfaces");
   const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
     if (isSameHost(wanted, entry->ifa_addr)) {
@@ -79,11 +70,7 @@ unsigned interfaceWith(const std::string& localaddr) {
   throw std::invalid_argument("no interface has the address " + localaddr);
 }
 
-template <typename Value> int setOption(int socket, int level, int name, const Value& value) {
-  return setsockopt(socket, level, name, &value, sizeof value);
-}
-
-void join(int socket, Address& group, const ListenAddress& address) {
+void join(const Descriptor& socket, Address& group, const ListenAddress& address) {
   const bool isV6 = group.family() == AF_INET6;
   const int level = isV6 ? IPPROTO_IPV6 : IPPROTO_IP;
   const unsigned interface = address.localaddr.empty() ? 0 : interfaceWith(address.localaddr);
@@ -92,14 +79,14 @@ void join(int socket, Address& group, const ListenAddress& address) {
     group.as<sockaddr_in6>()->sin6_scope_id = interface;
   }
   // Several programs may watch one group, and each must see only what its own join lets in.
-  check(setOption(socket, SOL_SOCKET, SO_REUSEADDR, 1), failure);
-  setOption(socket, level, isV6 ? IPV6_MULTICAST_ALL : IP_MULTICAST_ALL, 0);
+  require(socket.setOption(SOL_SOCKET, SO_REUSEADDR, 1), failure);
+  socket.setOption(level, isV6 ? IPV6_MULTICAST_ALL : IP_MULTICAST_ALL, 0);
   if (address.sources.empty()) {
-    check(setOption(socket, level, MCAST_JOIN_GROUP, group_req{interface, storageOf(group)}), failure);
+    require(socket.setOption(level, MCAST_JOIN_GROUP, group_req{interface, storageOf(group)}), failure);
   }
   for (const std::string& source : address.sources) {
     const group_source_req request{interface, storageOf(group), storageOf({source, 0})};
-    check(setOption(socket, level, MCAST_JOIN_SOURCE_GROUP, request), failure);
+    require(socket.setOption(level, MCAST_JOIN_SOURCE_GROUP, request), failure);
   }
 }
 
@@ -131,28 +118,27 @@ private:
 } // namespace
 
 Receiver::Socket::Socket(const ListenAddress& address)
-    : descriptor(
-          check(::socket(Address(address.host, 0).family(), SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot open a socket")) {
-  const int socket = descriptor.number();
+    : descriptor(::socket(Address(address.host, 0).family(), SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot open a socket") {
+  const Descriptor& socket = descriptor;
   Address local(address.host, address.port);
   const std::string failure = "cannot listen on " + address.host + " port " + std::to_string(address.port);
   // Only a privileged process may pass net.core.rmem_max.
-  if (setOption(socket, SOL_SOCKET, SO_RCVBUFFORCE, kSocketBufferBytes) < 0) {
-    check(setOption(socket, SOL_SOCKET, SO_RCVBUF, kSocketBufferBytes), failure);
+  if (!socket.setOption(SOL_SOCKET, SO_RCVBUFFORCE, kSocketBufferBytes)) {
+    require(socket.setOption(SOL_SOCKET, SO_RCVBUF, kSocketBufferBytes), failure);
   }
-  check(setOption(socket, SOL_SOCKET, SO_TIMESTAMPNS, 1), failure);
-  check(setOption(socket, SOL_SOCKET, SO_RXQ_OVFL, 1), failure);
+  require(socket.setOption(SOL_SOCKET, SO_TIMESTAMPNS, 1), failure);
+  require(socket.setOption(SOL_SOCKET, SO_RXQ_OVFL, 1), failure);
   if (isGroup(local)) {
     join(socket, local, address);
   }
   socklen_t length = local.size();
-  check(bind(socket, local.as(), length), failure);
-  check(getsockname(socket, local.as(), &length), failure);
+  require(bind(socket.number(), local.as(), length) == 0, failure);
+  require(getsockname(socket.number(), local.as(), &length) == 0, failure);
   port = local.port();
 }
 
 Receiver::Receiver(std::span<const ListenAddress> addresses, std::size_t queueBytes)
-    : poller_(check(epoll_create1(EPOLL_CLOEXEC), "cannot open a poller")) {
+    : poller_(epoll_create1(EPOLL_CLOEXEC), "cannot open a poller") {
   if (addresses.empty() || addresses.size() > kMostSockets) {
     throw std::invalid_argument("a receiver takes 1 to 4,096 addresses");
   }
@@ -163,7 +149,7 @@ Receiver::Receiver(std::span<const ListenAddress> addresses, std::size_t queueBy
   for (const ListenAddress& address : addresses) {
     epoll_event event{EPOLLIN, {.u64 = sockets_.size()}};
     const int socket = sockets_.emplace_back(address).descriptor.number();
-    check(epoll_ctl(poller_.number(), EPOLL_CTL_ADD, socket, &event), "cannot watch a socket");
+    require(epoll_ctl(poller_.number(), EPOLL_CTL_ADD, socket, &event) == 0, "cannot watch a socket");
   }
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }

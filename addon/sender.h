@@ -4,6 +4,7 @@
 #include "batch.h"
 #include "descriptor.h"
 #include "published.h"
+#include "trail.h"
 
 #include <sys/socket.h>
 
@@ -32,6 +33,8 @@ struct Route {
 /// A non-blocking UDP socket that sends batches. Any thread makes it; then one thread alone sends on it.
 class Sender {
 public:
+  static constexpr int kWantedBufferBytes = 4 << 20;
+
   /// Throws std::system_error if the socket cannot be made or bound.
   explicit Sender(Route route);
 
@@ -41,6 +44,8 @@ public:
 
   /// Sends each message, and writes its outcome into it. Never waits.
   void send(std::span<Message> messages);
+  /// Sends one, and shows its trail what the stack made of it.
+  void sendTraced(Message& message);
 
   /// The errno of the latest ICMP error about this port, once; else zero.
   int takeComplaint(std::uint16_t port) {
@@ -53,7 +58,7 @@ public:
   [[nodiscard]] bool hasReturned(std::uint32_t count) const {
     return static_cast<std::int32_t>(returned_ - count) >= 0;
   }
-  /// Reads the kernel's reports: ICMP errors and zero-copy completions.
+  /// Reads the kernel's reports: ICMP errors, zero-copy completions and echoes.
   void readReports();
 
 private:
@@ -73,6 +78,7 @@ private:
   bool zeroCopy_;
   int bufferBytes_ = 0;
   bool hasHadComplaints_ = false;
+  Message* traced_ = nullptr;
   std::uint32_t lent_ = 0;
   std::uint32_t returned_ = 0;
   std::bitset<kMostLent> returnedEarly_;

@@ -17,7 +17,7 @@ Ticks Stream::shapeBurst(Batch& batch, Ticks due, Ticks horizon, bool asOneMessa
   Message* message = nullptr;
   for (std::size_t count = 0; count < Batch::kBurstDatagrams && due <= horizon; ++count) {
     if (message == nullptr || !asOneMessage) {
-      message = &batch.open(this, schedule.address, datagramBytes_);
+      message = &batch.open(this, schedule.address, schedule.trail, datagramBytes_);
     }
     if (rtp_) {
       writeRtpHeader(batch.stage<kRtpHeaderBytes>(), *rtp_, due);
@@ -61,7 +61,7 @@ void Stream::count(const Message& message) {
     status.errors.add(1);
     status.droppedDatagrams.add(static_cast<std::int64_t>(message.datagrams - message.sentDatagrams));
   }
-  if (schedule.sender != nullptr && message.isBorrowed) {
+  if (schedule.sender != nullptr && message.way == Message::Way::lent) {
     schedule.latestLoan = schedule.sender->lent();
     if (!std::exchange(schedule.hasLoan, true)) {
       schedule.loan = schedule.latestLoan;

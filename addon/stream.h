@@ -67,6 +67,7 @@ public:
     RunId loanRun = 0;
     bool hasLoan = false;
     Address address;
+    Trail trail;
   } schedule;
 
   struct Status {

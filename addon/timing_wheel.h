@@ -46,8 +46,8 @@ public:
     next_ = std::max(next_, last + 1);
   }
 
-  /// The time of the first tick that holds an item; `kNever` if none does.
-  Ticks nextWake() {
+  /// The time of the first tick after `rest` by which an item is due; `kNever` if there is none.
+  Ticks nextWake(Ticks rest) {
     if (size_ == 0) {
       return kNever;
     }
@@ -55,7 +55,7 @@ public:
     while (slot(tick) == kNone) {
       ++tick;
     }
-    return origin_ + tick * tick_;
+    return origin_ + std::max(tick, (rest - origin_) / tick_ + 1) * tick_;
   }
 
 private:

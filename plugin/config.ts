@@ -125,6 +125,11 @@ export const optionsSchema = z.strictObject({
   ),
   gso: flag(toggle().optional(), "boolean", "UDP segmentation offload (default: on where the kernel's is sound)"),
   zeroCopy: flag(toggle().optional(), "boolean", "send with MSG_ZEROCOPY (default: off)"),
+  fastPath: flag(
+    toggle().optional(),
+    "boolean",
+    "send past the IP stack and the firewall; needs CAP_NET_RAW (default: off)",
+  ),
   maxPause: flag(seconds(0.1, 604_800).optional(), "seconds", "how long a session may stay paused (default: 1800)"),
   match: flag(
     z.union([code<(path: string) => boolean>(), list(text)], "must be globs or a function").optional(),

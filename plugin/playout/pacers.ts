@@ -14,6 +14,7 @@ export interface PacerOptions {
   readonly cpus?: readonly number[];
   readonly gso?: boolean;
   readonly zeroCopy?: boolean;
+  readonly fastPath?: boolean;
 }
 
 /** A real-time thread near full load is stopped for 50 ms each second. */
@@ -76,9 +77,9 @@ export class Pacers {
     const threads = options.threads ?? options.cpus?.length ?? byQuota;
     const cpus = Array.from({ length: threads }, (_, n) => options.cpus?.[n % options.cpus.length] ?? -1);
     try {
-      this.engine = new Engine(arena, options.burstMs * MILLISECOND, cpus);
+      this.engine = new Engine(arena, options.burstMs * MILLISECOND, cpus, options.fastPath);
     } catch (cause) {
-      throw new SlicecastError("invalid-option", `cpus: ${(cause as Error).message}.`, { cause });
+      throw new SlicecastError("invalid-option", `${(cause as Error).message}.`, { cause });
     }
     this.#options = options;
     this.#gso = options.gso ?? kernelSegmentsSoundly(release());
@@ -132,6 +133,7 @@ export class Pacers {
       sentDatagrams: total((one) => one.sentDatagrams),
       sentMessages: total((one) => one.sentMessages),
       zeroCopyMessages: total((one) => one.zeroCopyMessages),
+      fastPathMessages: total((one) => one.fastPathMessages),
       droppedDatagrams: total((one) => one.droppedDatagrams),
       lateMessages: counts.slice(bounds.indexOf(LATE) + 1).reduce((sum, count) => sum + count),
       slips: total((one) => one.slips),

@@ -200,14 +200,15 @@ TEST(TimingWheel, ItemsComeUpInTheFirstTickAtOrAfterTheirTime) {
   wheel.add(2, 4ms);
   wheel.add(3, 1h);
   std::vector<int> due;
-  EXPECT_EQ(wheel.nextWake(), 4ms);
+  EXPECT_EQ(wheel.nextWake(0ms), 4ms);
+  EXPECT_EQ(wheel.nextWake(5ms), 6ms);
   wheel.takeDue(3ms, due);
   EXPECT_TRUE(due.empty());
   wheel.takeDue(4ms, due);
   EXPECT_EQ(std::accumulate(due.begin(), due.end(), 0), 3);
   wheel.takeDue(10s, due);
   EXPECT_EQ(due.back(), 3);
-  EXPECT_EQ(wheel.nextWake(), kNever);
+  EXPECT_EQ(wheel.nextWake(10s), kNever);
 }
 
 } // namespace

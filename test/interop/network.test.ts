@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { createNetwork, DEAD_HOST, FIRST_DROPPED_PORT, QAM, qamHost, SENDER } from "../support/network.ts";
 import { synthetic } from "../support/synthetic.ts";
 
@@ -41,6 +41,13 @@ test.each(["device", "kernel"])("the far end counts every byte of 20 streams whe
   const play = (_, n) => edge.play({ title: "short.ts", destination: `udp://${qamHost(n)}:${FIRST_DROPPED_PORT}` });
   await Promise.all((await Promise.all(Array.from({ length: 20 }, play))).map((id) => edge.finished(id)));
   await vi.waitFor(() => expect(network.counted().payloadBytes - before).toBe(20 * titles["short.ts"].length), 10_000);
+});
+
+test("a title arrives whole, in fragments, where the MTU is too small for a datagram", async () => {
+  network.sender.sh(`ip route add ${QAM.v4} dev lan mtu 1000`);
+  onTestFinished(() => void network.sender.sh(`ip route delete ${QAM.v4}`));
+  const { port, destination } = await qam.listen("udp", QAM.v4);
+  await expectWhole("short.ts", port, await edge.play({ title: "short.ts", destination }));
 });
 
 test("a stream flows on while the event loop is blocked for 2 s", async () => {

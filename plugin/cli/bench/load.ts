@@ -114,7 +114,7 @@ export async function measure(edge: Edge, duration: Seconds): Promise<Measured> 
 
 /** The Gb/s that a core sends unpaced. A mean message size between two whole ones is taken as a mix of both. */
 export function ceilingGbpsPerCore(
-  to: { host: string; port: number },
+  to: { host: string; port: number; fastPath?: boolean | undefined },
   meanDatagrams: number,
   seconds: Seconds,
 ): number {

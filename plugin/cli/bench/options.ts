@@ -12,7 +12,7 @@ const hostAndPort = z.string().transform((text, context) => {
   return z.NEVER;
 });
 
-const { burstMs, threads, cpus, gso, zeroCopy } = optionsSchema.shape;
+const { burstMs, threads, cpus, gso, zeroCopy, fastPath } = optionsSchema.shape;
 
 export const benchSchema = z.object({
   bitrate: flag(bitrateSchema.prefault("3.75M"), "bps", "of each stream (default: 3.75M)"),
@@ -33,6 +33,7 @@ export const benchSchema = z.object({
   cpus,
   gso,
   zeroCopy,
+  fastPath,
   memory: flag(z.string().default("50%"), "size", "the arena's size, or a share (default: 50%)"),
   seconds: flag(seconds(0.1, 3600).default(5), "seconds", "how long each load is measured (default: 5)"),
   limitMs: flag(

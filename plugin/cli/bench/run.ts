@@ -25,12 +25,22 @@ const MOST_CACHED_TITLES = 100;
 const BLOCK_BYTES = 256 << 10;
 
 export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (step: Step) => void) {
-  const { bitrate, missRatio, seconds, viewers, memory, burstMs, threads, gso, zeroCopy } = options;
+  const { bitrate, missRatio, seconds, viewers, memory, burstMs, threads, gso, zeroCopy, fastPath } = options;
   const { address: host } = await lookup(farEnd.url.hostname.replace(/[[\]]/g, ""));
   const title = options.origin ?? new URL("/title.ts", farEnd.url).href;
   // Under whatever name it is asked for, the origin gives the one title.
   const source = { origin: new URL("/", title).href, sign: () => title };
-  const edgeOptions = { ...source, destinations: [host], memory, burstMs, threads, cpus: options.cpus, gso, zeroCopy };
+  const edgeOptions = {
+    ...source,
+    destinations: [host],
+    memory,
+    burstMs,
+    threads,
+    cpus: options.cpus,
+    gso,
+    zeroCopy,
+    fastPath,
+  };
   const config = configure(edgeOptions);
   const duration = SPREAD + seconds + MARGIN;
   const fitting = Math.floor(config.memory / 4 / ((bitrate / 8) * duration));
@@ -102,8 +112,12 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
       pacers: playout.pacers.length,
       carried: carried ?? null,
       limit,
-      ceilingGbpsPerCore: ceilingGbpsPerCore({ host, port: ports[1] ?? 0 }, size, Math.min(2, seconds)),
-      settings: settingsOf(await readMachine(), { gso: playout.gso, realtime }),
+      ceilingGbpsPerCore: ceilingGbpsPerCore({ host, port: ports[1] ?? 0, fastPath }, size, Math.min(2, seconds)),
+      settings: settingsOf(await readMachine(), {
+        gso: playout.gso,
+        realtime,
+        fastPath: options.to ? playout.fastPathMessages > 0 : undefined,
+      }),
       needed: carried && {
         viewers,
         gbps: (viewers * carried.gbps) / carried.streams,

@@ -15,6 +15,13 @@ export interface Machine {
   readonly governor: string | undefined;
 }
 
+interface Sending {
+  readonly gso: boolean;
+  readonly realtime: boolean;
+  /** Whether any message took it. It has no use on loopback, and is then absent. */
+  readonly fastPath?: boolean | undefined;
+}
+
 const HUGE_PAGES = "/sys/kernel/mm/transparent_hugepage/enabled";
 const WANTED_SEND_BUFFER = 4 << 20;
 
@@ -30,7 +37,7 @@ export const readMachine = async (): Promise<Machine> => ({
   governor: await text("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"),
 });
 
-export function settingsOf(machine: Machine, edge: { gso: boolean; realtime: boolean }): Setting[] {
+export function settingsOf(machine: Machine, edge: Sending): Setting[] {
   const setting = (name: string, found: string | undefined, costly: boolean, fix: string): Setting[] =>
     found === undefined ? [] : [costly ? { name, found, fix } : { name, found }];
   return [
@@ -45,6 +52,12 @@ export function settingsOf(machine: Machine, edge: { gso: boolean; realtime: boo
       edge.realtime ? "granted" : "refused",
       !edge.realtime,
       "grant CAP_SYS_NICE or an rtprio limit: LimitRTPRIO=50 in a systemd unit, --cap-add SYS_NICE for a container",
+    ),
+    ...setting(
+      "Fast path",
+      edge.fastPath === undefined ? undefined : edge.fastPath ? "taken" : "not taken",
+      !edge.fastPath,
+      "for IPv4 on Ethernet, where the firewall need not see every datagram: grant CAP_NET_RAW, and set --fast-path",
     ),
     ...setting("Huge pages", machine.hugePages, machine.hugePages === "never", `as root: echo madvise > ${HUGE_PAGES}`),
     ...setting(

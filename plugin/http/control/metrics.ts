@@ -41,6 +41,7 @@ const FAMILIES: Family[] = [
   ["sent_bytes_total", "Bytes sent.", (s) => by("protocol", { udp: s.playout.sentBytes, http: s.http.sentBytes })],
   ["sent_datagrams_total", "Datagrams sent.", (s) => s.playout.sentDatagrams],
   ["sent_messages_total", "Messages sent, each of one or more datagrams.", (s) => s.playout.sentMessages],
+  ["fast_path_messages_total", "Those of them that took the fast path.", (s) => s.playout.fastPathMessages],
   ["dropped_datagrams_total", "Datagrams that the kernel would not take.", (s) => s.playout.droppedDatagrams],
   ["slips_total", "Times that a stream fell so far behind that its schedule moved.", (s) => s.playout.slips],
   ["lateness_seconds", "How long after its time a burst left.", lateness, "histogram"],
