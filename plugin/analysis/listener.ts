@@ -34,7 +34,10 @@ export class Listener {
         queueBytes,
       );
     } catch (cause) {
-      throw new SlicecastError("destination-unusable", (cause as Error).message, { cause });
+      const { message } = cause as Error;
+      const hasNoRoute = /^cannot join .*No such device$/.test(message);
+      const advice = hasNoRoute ? ". No route leads to the group, so pick an interface with ?localaddr=ADDRESS." : "";
+      throw new SlicecastError("destination-unusable", message + advice, { cause });
     }
     this.ports = [...this.#receiver.ports()];
     this.#queueBytes = queueBytes;

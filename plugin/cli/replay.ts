@@ -67,6 +67,24 @@ function showProgress(session: Session, { loop, repeat = 1, start = 0, duration 
   };
 }
 
+/** With no route, say, the kernel refuses every datagram. Stops the streams if so, and gives the function that throws why. */
+function watchForRefusal(sessions: Session[], stop: () => unknown) {
+  const nothingLeft = () => sessions.every((session) => session.sentBytes === 0);
+  let cause = "Sending fails.";
+  const timer = setInterval(() => {
+    const trouble = sessions[0]?.trouble;
+    if (trouble?.at !== "network" || !nothingLeft()) return;
+    cause = trouble.detail;
+    stop();
+  }, PROGRESS_MS).unref();
+  return (droppedDatagrams: number) => {
+    clearInterval(timer);
+    if (droppedDatagrams === 0 || !nothingLeft()) return;
+    const advice = "Check the route to it; for multicast, ?localaddr=ADDRESS picks the interface.";
+    throw new SlicecastError("destination-unusable", `Nothing went to ${sessions[0]?.destination}. ${cause} ${advice}`);
+  };
+}
+
 async function send(input: Input, destinations: string[], options: Options, signal: AbortSignal) {
   const { loop, start, bitrate, padTo, program, maxVariantBitrate, repeat, duration, exact } = options;
   const [title, ...more] = input.titles;
@@ -83,11 +101,14 @@ async function send(input: Input, destinations: string[], options: Options, sign
     if (signal.aborted) await stop();
     signal.addEventListener("abort", stop);
     if (sessions[0]) endProgress = showProgress(sessions[0], options);
+    const throwIfRefused = watchForRefusal(sessions, stop);
     const ends = await Promise.all(sessions.map((session) => session.finished));
     signal.removeEventListener("abort", stop);
+    const stats = relay.playout.stats();
+    throwIfRefused(stats.droppedDatagrams);
     const error = ends.find((end) => end.error)?.error;
     if (error) throw new SlicecastError(error.code as ErrorCode, error.detail);
-    return { sessions: ends, stats: relay.playout.stats() };
+    return { sessions: ends, stats };
   } finally {
     endProgress();
     await relay.close();
