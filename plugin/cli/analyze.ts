@@ -113,7 +113,7 @@ async function analyze(input: string, options: Options, signal: AbortSignal): Pr
 
 export function analyzeCommand(): Command {
   const command = new Command("analyze")
-    .description("Checks a transport stream against TR 101 290 and, live or captured, measures its delivery.")
+    .description("Check a transport stream against TR 101 290 and, live or captured, measure its delivery.")
     .argument("<input>", "a file, a pcap or pcapng capture, an HTTP URL, or udp://HOST:PORT or rtp://HOST:PORT")
     .option("--duration <seconds>", "listen for this long, or read this much of the stream", seconds)
     .option("--flow <flow>", "which stream of a capture: PORT, HOST, HOST:PORT or SOURCE:PORT>HOST:PORT")

@@ -34,7 +34,7 @@ const wrongUsage = (detail: string) => new SlicecastError("invalid-option", deta
 
 export function simulateCommand(): Command {
   return new Command("simulate")
-    .description("Predict the hit ratio and the peak origin bit rate of a day's viewing, to size memory and the uplink")
+    .description("Predict a day's hit ratio and peak origin bit rate, to size memory and the uplink.")
     .argument("[trace]", "a CSV trace, or the log of slicecast serve")
     .requiredOption("--memory <size>", "the cache's size; repeat it or use commas to compare", collect)
     .option("--heat <name>", "audience, frequency or lru; repeat it or use commas (default: audience)", collect)
