@@ -25,6 +25,11 @@ const program = new Command("slicecast")
 const named = commands.get(process.argv[2] ?? "");
 for (const load of named ? [named] : commands.values()) program.addCommand((await load()).exitOverride());
 
+// A reader such as `head` may leave early. The job still ends with its own exit code.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  if (error.code !== "EPIPE") throw error;
+});
+
 try {
   await program.parseAsync();
 } catch (error) {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { simulateCommand } from "../../../plugin/cli/simulate.ts";
 import { docExample } from "../../support/docs.ts";
-import { runCli } from "../../support/edge.ts";
+import { runCli, spawnCli } from "../../support/edge.ts";
 import { scratchFolder } from "../../support/scratch.ts";
 
 const SMALL_DAY = ["--titles", "40", "--viewers", "10"];
@@ -45,4 +45,10 @@ test.each([
   [["no-such-trace.csv", "--memory", "1GiB"], /^invalid-trace: cannot read no-such-trace.csv/],
 ])("%j is refused with its cause", async (args, cause) => {
   await expect(simulateCommand().parseAsync(args, { from: "user" })).rejects.toThrow(cause);
+});
+
+test("a reader that has gone, as `head` goes, is no failure", async () => {
+  const { child, exited } = spawnCli(["simulate", manualTrace(), "--memory", "1GiB"]);
+  child.stdout.destroy();
+  expect(await exited).toMatchObject({ code: 0, stderr: "" });
 });
