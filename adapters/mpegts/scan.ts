@@ -5,6 +5,7 @@ import { type Bytes, type Frames, forEachPacket, framePackets } from "./framing.
 import { hasPcr, hasTransportError, isDiscontinuity, payloadAt, pcrOf, pidOf, startsUnit, u8, u16 } from "./packet.ts";
 import { stampsOf } from "./pes.ts";
 import { PMT_TABLE } from "./psi.ts";
+import { SHORTEST_INTERVAL } from "./timeline.ts";
 
 export interface Scan extends Frames {
   /** Triples: a packet's number in the scan, the clock's reading there, and 1 if it is flagged as a break. */
@@ -40,7 +41,11 @@ function addMark(marks: number[], packet: number, reading: Ticks, flagged: boole
   const field = (n: number): number => marks[last + n] ?? 0;
   if (last >= 3 && !flagged && field(2) === 0 && reading >= field(1) && field(1) > field(-2)) {
     const expected = field(-2) + ((field(1) - field(-2)) * (packet - field(-3))) / (field(0) - field(-3));
-    if (Math.abs(expected - reading) < STRAIGHT && reading - field(-2) < LONGEST_LINE) marks.length = last;
+    const isOnLine = Math.abs(expected - reading) < STRAIGHT && reading - field(-2) < LONGEST_LINE;
+    // A line may start too soon after the reading before it, which a scan's first cannot rule out. The packets between
+    // those two share the line's first interval, so that must not grow.
+    const isShared = last === 3 || field(-2) - field(-5) < SHORTEST_INTERVAL;
+    if (isOnLine && !(isShared && field(1) - field(-2) >= SHORTEST_INTERVAL)) marks.length = last;
   }
   marks.push(packet, reading, Number(flagged));
 }

@@ -7,7 +7,7 @@ export const LONGEST_STEP: Ticks = 10 * SECOND;
 /** A flag on a step this short announces a break that did not happen. */
 const ORDINARY_STEP: Ticks = 100 * MILLISECOND;
 /** Readings that are closer share the next interval, or their packets would leave in a spike. */
-const SHORTEST_INTERVAL: Ticks = 5 * MILLISECOND;
+export const SHORTEST_INTERVAL: Ticks = 5 * MILLISECOND;
 /** A stream that gives presentation times only has them out of order by up to this. */
 const REORDERING: Ticks = 500 * MILLISECOND;
 /** Muxers flush their last sound after their last PCR. Before a join that is sent in this time, if need be faster. */

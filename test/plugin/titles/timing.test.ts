@@ -53,6 +53,19 @@ describe("every datagram leaves when the title's clock says", () => {
     expect(Math.min(...times.slice(1).map((time, n) => time - times[n]))).toBeGreaterThan(0.012);
   });
 
+  test("equal PCRs share no more than the next interval, though a steady rate follows", async () => {
+    // Every packet has a PCR, 40 ms after the last, but for a burst that lies between two equal ones.
+    const steady = (from) => Array.from({ length: 14 }, (_, n) => pcrPacket(0x100, (from + n * 0.04) * SECOND));
+    const burst = (count) => packetsOf(withPcrs(clean, () => false)).slice(0, count);
+    // After the longer burst, the second of the pair is the first PCR of its block.
+    for (const count of [21, 98]) {
+      const { times } = await relay(Buffer.concat([...steady(1), ...burst(count), ...steady(1.52)]));
+      // The datagrams start at the burst's last seven packets, and at the steady rate's eighth.
+      expect(times[1 + count / 7]).toBeLessThan(0.56);
+      expect(times[3 + count / 7]).toBeCloseTo(0.8, 3);
+    }
+  });
+
   test.each([
     ["no PCR", () => false],
     ["one PCR", (n) => n === 3],
