@@ -1,6 +1,16 @@
 // Tells from the start of a video PES whether decoding can begin there.
 import type { Lead } from "./format.ts";
-import { isRandomAccess, isScrambled, PACKET_BYTES, payloadAt, startsUnit, u8, u16 } from "./packet.ts";
+import {
+  counterOf,
+  isRandomAccess,
+  isScrambled,
+  PACKET_BYTES,
+  payloadAt,
+  payloadPacket,
+  pidOf,
+  startsUnit,
+  u8,
+} from "./packet.ts";
 import { pesHeaderBytes, startsPes } from "./pes.ts";
 
 /**
@@ -71,17 +81,43 @@ export const readsPictures = (lead: Lead | undefined): boolean => lead?.codec !=
 const streamBytesAt = (bytes: Uint8Array, at: number): number =>
   payloadAt(bytes, at) + (startsPes(bytes, at) ? pesHeaderBytes(bytes, at) : 0);
 
-/**
- * Some muxers let a picture's last bytes spill into the next PES. For the packet that starts one: those bytes, which
- * are mostly none; or nothing, if they may go on past the packet.
- */
-export function spillOf(bytes: Uint8Array, at: number): Uint8Array | undefined {
-  const [first, end] = [streamBytesAt(bytes, at), at + PACKET_BYTES];
-  if (isScrambled(bytes, at) || first + 3 > end) return bytes.subarray(0, 0);
-  for (let next = first; next + 3 <= end; next++) {
-    if (u16(bytes, next) === 0 && u8(bytes, next + 2) <= 1) return bytes.subarray(first, next);
+/** Some muxers let a picture's last bytes spill into the next PES. Give it that PES's packets in order. */
+export class SpillReader {
+  /** A start code has been met. */
+  isOver = false;
+  #zeros = 0;
+
+  /** The packet's part of the spill, which is mostly empty. */
+  read(bytes: Uint8Array, at: number): Uint8Array {
+    const [first, end] = [streamBytesAt(bytes, at), at + PACKET_BYTES];
+    this.isOver ||= isScrambled(bytes, at);
+    for (let next = first; next < end && !this.isOver; next++) {
+      this.isOver = this.#zeros >= 2 && u8(bytes, next) <= 1;
+      if (this.isOver) return bytes.subarray(first, Math.max(first, next - 2));
+      this.#zeros = u8(bytes, next) === 0 ? this.#zeros + 1 : 0;
+    }
+    return bytes.subarray(first, this.isOver ? first : end);
   }
-  return undefined;
+}
+
+/** The spill in a packet that starts a PES; or nothing, if it may go on past the packet. */
+export function spillOf(bytes: Uint8Array, at: number): Uint8Array | undefined {
+  if (streamBytesAt(bytes, at) + 3 > at + PACKET_BYTES) return bytes.subarray(0, 0);
+  const reader = new SpillReader();
+  const spill = reader.read(bytes, at);
+  return reader.isOver ? spill : undefined;
+}
+
+/**
+ * A packet with nothing but that packet's spill. It starts a PES where that one does, since the PES before may have
+ * stated its length; but one with no timestamps, since no picture starts in it.
+ */
+export function onlySpill(bytes: Uint8Array, at: number, spill: Uint8Array): Buffer {
+  const isStart = startsPes(bytes, at);
+  const header = isStart ? [0, 0, 1, u8(bytes, payloadAt(bytes, at) + 3), 0, 0, 0x80, 0, 0] : [];
+  const packet = payloadPacket(pidOf(bytes, at), Uint8Array.of(...header, ...spill), isStart);
+  packet[3] = u8(packet, 3) | counterOf(bytes, at);
+  return packet;
 }
 
 /** A copy of that packet with zeros in place of its spill, which any start code may follow. */

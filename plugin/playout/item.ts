@@ -70,7 +70,7 @@ export class Item {
   }
 
   #whole(keyframe: Frame | undefined): Entry {
-    return { cursor: this.title.start, position: 0, entrance: new Entrance(keyframe, true) };
+    return { cursor: this.title.start, position: 0, entrance: new Entrance(keyframe, "start") };
   }
 }
 

@@ -1,8 +1,8 @@
 // The first half of a join: where the old packets can stop so that every frame before is whole.
 
 import { SECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
-import { readsPictures, spillOf, withoutSpill } from "../../adapters/mpegts/keyframes.ts";
-import { hasPayload, NULL_PID, PAT_PID, payloadPacket, pidOf, startsUnit } from "../../adapters/mpegts/packet.ts";
+import { onlySpill, readsPictures, spillOf, withoutSpill } from "../../adapters/mpegts/keyframes.ts";
+import { hasPayload, NULL_PID, PAT_PID, pidOf, startsUnit } from "../../adapters/mpegts/packet.ts";
 import { isFiller, outputPid, partOf, type Run, THINNED, timeIn } from "./run.ts";
 import { type LastStamps, stampsIn } from "./stamps.ts";
 
@@ -79,7 +79,7 @@ export function takeTail(runs: readonly Run[], stamps: LastStamps): { tail: Uint
         if (next) stamps.noteUnsent(outputPid(run.patch, pid), next);
         const spill = pid === format.lead?.pid && readsPictures(format.lead) ? spillOf(bytes, at) : undefined;
         if (spill?.length) {
-          tail.push(payloadPacket(pid, spill, false));
+          tail.push(onlySpill(bytes, at, spill));
           return withoutSpill(bytes, at, spill);
         }
       } else tail.push(span.packet(n));

@@ -2,7 +2,7 @@
 import { SlicecastError } from "../../adapters/errors.ts";
 import { MILLISECOND, SECOND, type Ticks, unwrapNear } from "../../adapters/mpegts/clock.ts";
 import { readsPictures } from "../../adapters/mpegts/keyframes.ts";
-import { hasPayload, PACKET_BITS, pidOf, startsUnit } from "../../adapters/mpegts/packet.ts";
+import { hasPayload, PACKET_BITS, pidOf } from "../../adapters/mpegts/packet.ts";
 import { stampsOf } from "../../adapters/mpegts/pes.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { readSpans } from "../titles/reading.ts";
@@ -134,24 +134,23 @@ export class Winding {
         "The title uses intra refresh, so it has no whole keyframes to be wound by.",
       );
     }
-    const entrance = new Entrance(frame);
+    const entrance = new Entrance(frame, "still");
     const packets: Buffer[] = [];
     let [first, dts] = [undefined as Span | undefined, undefined as Ticks | undefined];
-    await readSpans(this.#title, frame, { ahead: 0, signal }, (whole) =>
-      entrance.pass(whole).some((span) => {
+    await readSpans(this.#title, frame, { ahead: 0, signal }, (whole) => {
+      for (const span of entrance.pass(whole)) {
         const { bytes } = span.stretch;
         first ??= span;
         for (let n = 0; n < span.count; n++) {
           const at = span.at(n);
           if (pidOf(bytes, at) !== frame.format.lead?.pid || !hasPayload(bytes, at)) continue;
-          const stamps = startsUnit(bytes, at) ? stampsOf(bytes, at) : undefined;
-          if (stamps && dts !== undefined) return true;
+          const stamps = dts === undefined ? stampsOf(bytes, at) : undefined;
           dts ??= stamps && unwrapNear(stamps.dts, frame.time);
           packets.push(Buffer.from(span.packet(n)));
         }
-        return packets.length > MOST_KEYFRAME_PACKETS;
-      }),
-    );
+      }
+      return entrance.isShut || packets.length > MOST_KEYFRAME_PACKETS;
+    });
     if (!first || dts === undefined || packets.length > MOST_KEYFRAME_PACKETS) {
       throw new SlicecastError(
         "cannot-wind",

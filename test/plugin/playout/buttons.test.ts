@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { SECOND, stepBetween } from "../../../adapters/mpegts/clock.ts";
-import { NULL_PID, PACKET_BYTES, payloadAt, pidOf } from "../../../adapters/mpegts/packet.ts";
-import { pesHeaderBytes } from "../../../adapters/mpegts/pes.ts";
+import { NULL_PID, PACKET_BYTES, payloadAt, payloadOf, pidOf } from "../../../adapters/mpegts/packet.ts";
+import { pesHeaderBytes, startsPes } from "../../../adapters/mpegts/pes.ts";
 import { startDeck } from "../../support/deck.ts";
 import { errorsIn, faultsOf, packetsIn, pcrsIn } from "../../support/soundness.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";
@@ -18,6 +18,30 @@ function scrambled(title) {
   for (const at of packetsIn(bytes)) if (pidOf(bytes, at) >> 1 === 0x80 && bytes[at + 3] & 0x10) bytes[at + 3] |= 0x80;
   return bytes;
 }
+
+/** The video's bytes in a packet. */
+const videoIn = (bytes, at) =>
+  pidOf(bytes, at) === 0x100
+    ? payloadOf(bytes, at).subarray(startsPes(bytes, at) ? pesHeaderBytes(bytes, at) : 0)
+    : Buffer.alloc(0);
+
+/** The title with each video PES starting `spill` bytes before its picture. */
+function spilling(title, spill) {
+  const bytes = Buffer.from(title);
+  const parts = packetsIn(bytes).map((at) => videoIn(bytes, at));
+  const video = Buffer.concat([Buffer.alloc(spill), ...parts]);
+  // One picture's end must not pass for another's.
+  for (let n = 0; n < video.length; n++) if (video[n] === 0xff) video[n] = 0x80 + (n % 127);
+  parts.reduce((from, part) => from + video.copy(part, 0, from), 0);
+  return bytes;
+}
+
+/** Each H.264 picture as a decoder parts them, without the zeros that may stand between two. */
+const accessUnitsIn = (bytes) =>
+  Buffer.concat(packetsIn(bytes).map((at) => videoIn(bytes, at)))
+    .toString("latin1")
+    .split("\0\0\x01\x09")
+    .map((unit) => unit.replace(/\0+$/, ""));
 
 describe("pause", () => {
   test("keeps PAT, PMT and PCR flowing, and resuming loses and repeats nothing", async () => {
@@ -76,6 +100,9 @@ describe("pause", () => {
     await deck.run(1);
     const spills = () => output.bytes().toString("latin1").split("spill!").length - 1;
     expect(spills()).toBe(pictures(output.bytes()).length);
+    // The picture's own PES may have stated its length, so the spill has one of its own.
+    const last = output.bytes().lastIndexOf("spill!");
+    expect(startsPes(output.bytes(), last - (last % PACKET_BYTES))).toBe(true);
     await output.session.resume();
     expect(errorsIn((await output.toEnd()).bytes)).toEqual({});
     expect(spills()).toBe(starts.length - 1);
@@ -264,6 +291,30 @@ describe("wind", () => {
     expect(output.session.scale).toBe(1);
     expect(types(deck)).toEqual(["started", "rewound"]);
     expect(names(pictures(output.bytes())).join()).toContain(names(pictures(film).slice(0, 30)).join());
+  });
+});
+
+// The middle two split a start code between packets.
+describe.each([20, 161, 162, 300])("where %d bytes of each picture spill into the next PES", (spill) => {
+  async function brokenPictures(openGop, steer) {
+    const title = spilling(synthetic({ bitrate: 800_000, duration: 20, openGop, pcrPid: 0x55 }), spill);
+    const deck = await startDeck({ title });
+    const output = await deck.play({ title: "title", start: 5 }, { hold: true });
+    await steer(output.session);
+    await output.session.resume();
+    await deck.run(2);
+    expect(errorsIn(output.bytes(), /^1\.|^2\.3/)).toEqual({});
+    const [whole, sent] = [new Set(accessUnitsIn(title)), accessUnitsIn(output.bytes()).slice(0, -1)];
+    expect(sent.length).toBeGreaterThan(5);
+    return sent.flatMap((unit, n) => (whole.has(unit) ? [] : n));
+  }
+
+  test.each([false, true])("winding sends whole keyframes and nothing else (open GOP: %s)", async (openGop) => {
+    expect(await brokenPictures(openGop, (session) => session.setScale(4))).toEqual([]);
+  });
+
+  test.each([false, true])("a seek enters with whole pictures and nothing else (open GOP: %s)", async (openGop) => {
+    expect(await brokenPictures(openGop, (session) => session.seek(10))).toEqual([]);
   });
 });
 
