@@ -1,4 +1,5 @@
 // Books what a stream needs, all of it or none, and refuses the stream that would not fit.
+import { formatBitrate } from "../../adapters/bitrate.ts";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { MILLISECOND, roundUpTo, SECOND, STAMP } from "../../adapters/mpegts/clock.ts";
 import { PACKET_BITS } from "../../adapters/mpegts/packet.ts";
@@ -10,7 +11,6 @@ import { Outlet } from "./outlet.ts";
 import type { Pacers } from "./pacers.ts";
 import type { PlayExtras, ValidRequest } from "./request.ts";
 import type { Style } from "./splicer.ts";
-import { formatBitrate } from "./units.ts";
 
 export interface Application {
   readonly request: ValidRequest;

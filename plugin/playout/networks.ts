@@ -1,12 +1,12 @@
 // The networks that streams may go to, their defaults, and their caps.
 import { networkInterfaces } from "node:os";
+import { formatBitrate } from "../../adapters/bitrate.ts";
 import type { Destination } from "../../adapters/destination.ts";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { PACKET_BYTES } from "../../adapters/mpegts/packet.ts";
 import { RTP_HEADER_BYTES } from "../../adapters/rtp.ts";
 import { Subnet } from "../../adapters/subnet.ts";
 import type { Route } from "../../addon/addon.ts";
-import { formatBitrate } from "./units.ts";
 
 export interface NetworkOptions {
   /** A CIDR, or one address. */

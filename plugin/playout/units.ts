@@ -27,5 +27,3 @@ export const bitrateSchema = quantity(
   ([, , prefix]) => power(prefix, 1000),
   "a bit rate such as 3750000 or 3.75M",
 );
-
-export const formatBitrate = (bitrate: number): string => `${Number((bitrate / 1e6).toPrecision(4))} Mb/s`;

@@ -1,5 +1,6 @@
+import { formatBitrate } from "../../../adapters/bitrate.ts";
 import type { HeatName } from "../heat/policy.ts";
-import { formatBitrate, formatSize } from "./report.ts";
+import { formatSize } from "./report.ts";
 import type { Outcome } from "./simulate.ts";
 
 const COLOURS: Record<HeatName, string> = { audience: "#0072b2", frequency: "#d55e00", lru: "#666666" };

@@ -1,3 +1,4 @@
+import { formatBitrate } from "../../../adapters/bitrate.ts";
 import type { Outcome } from "./simulate.ts";
 
 const short = (value: number): number => Number(value.toPrecision(4));
@@ -6,9 +7,6 @@ export function formatSize(bytes: number): string {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
   return `${short(bytes / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
-
-export const formatBitrate = (bitrate: number): string =>
-  bitrate < 1e9 ? `${short(bitrate / 1e6)} Mb/s` : `${short(bitrate / 1e9)} Gb/s`;
 
 /** One row for each outcome of one trace, under a line about the trace. */
 export function table(outcomes: readonly [Outcome, ...Outcome[]]): string {
