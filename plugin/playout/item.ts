@@ -32,7 +32,7 @@ export class Item {
   }
 
   get duration(): Seconds {
-    return Math.min(this.to ?? this.title.duration, this.title.duration) - this.from;
+    return Math.max(0, Math.min(this.to ?? this.title.duration, this.title.duration) - this.from);
   }
 
   /** Throws if the title does not reach to a position. */

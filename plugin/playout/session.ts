@@ -159,7 +159,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       item: leg.item,
       destination: this.request.destination,
       state: player.state,
-      position: toMilliseconds(Math.min(position, title.ruler.kind === "broken" ? position : title.duration)),
+      position: toMilliseconds(Math.min(position, title.duration)),
       duration: toMilliseconds(title.duration),
       scale: this.#isAtScaleZero ? 0 : leg.scale,
       bitrate: Math.round(style.bookedRate),

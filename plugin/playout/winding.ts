@@ -22,6 +22,8 @@ const MOST_KEYFRAME_PACKETS = 40_000;
 /** Up to this scale hardly a keyframe is passed over, so going back by guesses would save nothing. */
 const SEES_EVERY_KEYFRAME = 4;
 const LONGEST_GOP: Seconds = 60;
+/** A guess that is further off than this, and than a second of winding, has been misled by the rate or by a break. */
+const FAR_OFF: Seconds = 10;
 
 export function checkWindable({ start: { format } }: Title): void {
   const reasons: [boolean, string][] = [
@@ -36,6 +38,11 @@ export function checkWindable({ start: { format } }: Title): void {
   ];
   const reason = reasons.find(([applies]) => applies)?.[1];
   if (reason) throw new SlicecastError("cannot-wind", `The title ${reason}, so it cannot be wound.`);
+}
+
+/** Winding passes over a stretch that has no keyframe. */
+function unlessNoKeyframe(error: unknown): undefined {
+  if (!(error instanceof SlicecastError && error.code === "no-keyframe")) throw error;
 }
 
 /** A keyframe's packets, timed to arrive just before it is decoded. */
@@ -82,7 +89,14 @@ export class Winding {
     if (this.#position >= end && this.#scale > 0) return undefined;
     const isBeyond = (position: Seconds, other: Seconds): boolean => (position - other) * this.#scale > 0;
     if (!this.#upcoming && isBeyond(this.#position, last.frame.position)) {
+      const { ruler, duration } = this.#title;
       const frame = await this.#keyframeNear(last.frame, wait);
+      if (this.#scale < 0 && this.#title.ruler !== ruler) {
+        // A break has been met on the way back, which moves every position after it.
+        this.#position = Math.max(this.#bounds.from, this.#position + this.#title.duration - duration);
+        this.#still = undefined;
+        return this.next(0, wait);
+      }
       if (
         frame &&
         frame.picture !== "gradual" &&
@@ -124,7 +138,10 @@ export class Winding {
         (found !== undefined && (!isInSegment || Math.abs(this.#scale) * STILL_TIME >= (extent.duration ?? 0) * SECOND))
       );
     });
-    return found;
+    const isNear = found && Math.abs(found.position - this.#position) <= Math.max(FAR_OFF, Math.abs(this.#scale));
+    return isNear || title.ruler.kind !== "variable"
+      ? found
+      : findKeyframe(title, this.#position, wait).catch(unlessNoKeyframe);
   }
 
   async #show(frame: Frame, { signal }: Wait): Promise<Still> {

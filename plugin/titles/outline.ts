@@ -10,12 +10,20 @@ export interface Landmark {
   readonly time: Ticks;
 }
 
+/** From this byte on, the clock reads this much more than if it had run on. */
+export interface Break {
+  readonly offset: number;
+  readonly jump: Ticks;
+}
+
 export interface Outline {
   /** `constant`: time is in proportion to bytes. `broken`: the clock does not tell a position. */
   readonly kind: "constant" | "variable" | "broken";
   readonly duration: Ticks;
   /** In order, from the file's first byte to its last. */
   readonly landmarks: readonly Landmark[];
+  /** Those that have been taken out of the landmarks' times. */
+  readonly breaks: readonly Break[];
 }
 
 /** Between two samples, a rate this many times below that of the others is a jump of the clock. */
@@ -75,7 +83,7 @@ export function outlineOf(
   const soundBytes = sound.reduce((sum, { bytes }) => sum + bytes, 0);
   const pace = soundBytes > 0 ? sound.reduce((sum, { ticks }) => sum + ticks, 0) / soundBytes : ticksPerPacket / stride;
   const isBroken = !first || sound.length < steps.length;
-  if (isBroken) return { kind: "broken", duration: length * (steady ?? pace), landmarks: [] };
+  if (isBroken) return { kind: "broken", duration: length * (steady ?? pace), landmarks: [], breaks: [] };
 
   const landmarks: Landmark[] = [{ offset: 0, time: first.reading - (first.at * ticksPerPacket) / stride }];
   let time = first.reading;
@@ -90,5 +98,6 @@ export function outlineOf(
     kind: isConstant ? "constant" : "variable",
     duration,
     landmarks: [...landmarks, { offset: length, time: end }],
+    breaks: [],
   };
 }

@@ -74,7 +74,7 @@ export class Reading {
   constructor(title: Title, cursor: Cursor, options: ReadingOptions) {
     this.title = title;
     this.#options = options;
-    this.#timing = new Timing(cursor.format, cursor.time);
+    this.#timing = new Timing(cursor.format, cursor.time, (met) => title.noteBreak?.(met));
     this.#extent = cursor.extent;
     this.#offset = cursor.offset;
   }

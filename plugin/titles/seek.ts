@@ -1,10 +1,13 @@
 // Finds the keyframe for a position, by interpolating and probing. Nothing is indexed beforehand.
 import { SlicecastError } from "../../adapters/errors.ts";
 import { SECOND, type Ticks, unwrapNear } from "../../adapters/mpegts/clock.ts";
+import type { Format } from "../../adapters/mpegts/format.ts";
 import { type Picture, PictureReader } from "../../adapters/mpegts/keyframes.ts";
 import { pidOf, startsUnit } from "../../adapters/mpegts/packet.ts";
 import { stampsOf } from "../../adapters/mpegts/pes.ts";
+import { LONGEST_STEP } from "../../adapters/mpegts/timeline.ts";
 import type { Seconds } from "../../adapters/time.ts";
+import { jumpsUpTo } from "./breaks.ts";
 import type { Landmark } from "./outline.ts";
 import { probeClock } from "./probe.ts";
 import { type Cursor, readSpans } from "./reading.ts";
@@ -38,6 +41,8 @@ const PEAK_DOUBT = 2;
 /** Probing stops this close before its goal: reading the rest is quicker than another round. */
 const CLOSE_ENOUGH: Ticks = 3 * SECOND;
 const CLOSE_ENOUGH_BYTES = 2 << 20;
+/** A reading that is this far behind an earlier one lies past a break. */
+const OUT_OF_ORDER: Ticks = SECOND;
 const MOST_ROUNDS = 24;
 /** Positions are reported to the millisecond, and a seek to one that was reported must land on it. */
 const ROUNDING: Seconds = 0.001;
@@ -52,8 +57,12 @@ function positioner(title: Title, from: Cursor): (span: Span, offset: number, pt
   if (ruler.kind === "broken") return (span, offset) => byBytes(title, { extent: span.stretch.extent, offset });
   if (ruler.kind !== "playlist") {
     return (span, offset, pts) => {
-      const expected = ruler.zero + byBytes(title, { extent: span.stretch.extent, offset }) * SECOND;
-      return (unwrapNear(pts, expected) - ruler.zero) / SECOND;
+      // The reading may have met a break since it began.
+      const { kind, zero, breaks } = title.ruler as FileRuler;
+      const expected = zero + byBytes(title, { extent: span.stretch.extent, offset }) * SECOND;
+      const time = unwrapNear(pts - jumpsUpTo(breaks, offset), expected);
+      const isInsert = kind === "constant" && Math.abs(time - expected) > LONGEST_STEP;
+      return ((isInsert ? expected : time) - zero) / SECOND;
     };
   }
   let base: { index: number; pts: Ticks; position: Seconds } | undefined;
@@ -121,7 +130,10 @@ function between(low: Landmark, high: Landmark, time: Ticks): number {
   return Math.floor(low.offset + (high.offset - low.offset) * share);
 }
 
-/** A place in a file at or shortly before `time`. Each round probes a guess and both its sides at once. */
+/**
+ * A place in a file at or shortly before `time`, or before a break that is in the way and has not been met yet. Each
+ * round probes a guess and both its sides at once.
+ */
 async function probeFor(title: Title, from: Cursor, ruler: FileRuler, time: Ticks, wait: Wait): Promise<Landmark> {
   const { extent, format } = from;
   const [first, last] = [ruler.landmarks[0], ruler.landmarks.at(-1)] as [Landmark, Landmark];
@@ -149,8 +161,9 @@ async function probeFor(title: Title, from: Cursor, ruler: FileRuler, time: Tick
     wait.signal.throwIfAborted();
     for (const { at, reading } of samples.flat()) {
       if (at <= low.offset || at >= high.offset) continue;
-      const mark = { offset: at, time: unwrapNear(reading, (low.time + high.time) / 2) };
-      if (mark.time <= time) low = mark;
+      const mark = { offset: at, time: unwrapNear(reading - jumpsUpTo(ruler.breaks, at), (low.time + high.time) / 2) };
+      if (mark.time < low.time - OUT_OF_ORDER || mark.time > high.time) high = { offset: at, time: high.time };
+      else if (mark.time <= time) low = mark;
       else high = mark;
     }
     if (high.offset - low.offset === width) break;
@@ -173,31 +186,35 @@ async function approach(title: Title, position: Seconds, wait: Wait): Promise<{ 
 }
 
 /** The longest time between two keyframes that earlier seeks have met in a file. */
-const longestGops = new WeakMap<Title["ruler"], Seconds>();
+const longestGops = new WeakMap<Format, Seconds>();
 
-function lookBacksFor({ ruler }: Title): readonly Seconds[] {
+function lookBacksFor({ ruler, start }: Title): readonly Seconds[] {
   // A segment nearly always starts with a keyframe.
   if (ruler.kind === "playlist") return [-ROUNDING, ...LOOK_BACK];
-  const first = (longestGops.get(ruler) ?? Number.POSITIVE_INFINITY) + LEAD_DOUBT;
+  const first = (longestGops.get(start.format) ?? Number.POSITIVE_INFINITY) + LEAD_DOUBT;
   return first < (LOOK_BACK[1] ?? 0) ? [first, ...LOOK_BACK.slice(1)] : LOOK_BACK;
 }
 
 /** The last keyframe at or before a position; if there is none, the title's first. */
 export async function findKeyframe(title: Title, position: Seconds, wait: Wait): Promise<Frame> {
   const goal = position + ROUNDING;
+  const { ruler, start } = title;
   for (const back of lookBacksFor(title)) {
     const { from, early } = await approach(title, position - back, wait);
     const isStart = from.offset === from.extent.from && from.extent.start >= position - back;
     let found: Frame | undefined;
     const ahead = Math.min((early + back + LOOK_AHEAD) * (title.ruler.kind === "variable" ? PEAK_DOUBT : 1), 20);
     await readFrames(title, from, { ahead, signal: wait.signal }, (frame) => {
+      if (title.ruler !== ruler) return true;
       if (frame.picture !== "dependent" && (frame.position <= goal || (isStart && !found))) {
         if (found)
-          longestGops.set(title.ruler, Math.max(longestGops.get(title.ruler) ?? 0, frame.position - found.position));
+          longestGops.set(start.format, Math.max(longestGops.get(start.format) ?? 0, frame.position - found.position));
         found = frame;
       }
       return frame.decodePosition > (isStart && !found ? goal + (LOOK_BACK.at(-1) ?? 0) : goal);
     });
+    // A break has been met, so the position may lie elsewhere.
+    if (title.ruler !== ruler) return findKeyframe(title, Math.min(position, title.duration), wait);
     if (found) return found;
     if (isStart) break;
   }

@@ -10,6 +10,7 @@ import { SectionReader } from "../../adapters/mpegts/sections.ts";
 import { SYNC_RUN } from "../../adapters/mpegts/sync.ts";
 import { Timeline } from "../../adapters/mpegts/timeline.ts";
 import type { Block } from "../cache/cache.ts";
+import type { Break } from "./outline.ts";
 import type { Extent } from "./source.ts";
 import { type Link, Span, Stretch, type Whence } from "./span.ts";
 
@@ -29,6 +30,9 @@ export class Timing {
   /** Timed, in order. The reader takes them from here. */
   readonly spans: Span[] = [];
   skippedBytes = 0;
+  readonly #onBreak: (met: Break) => void;
+  /** When the last span ends. */
+  #end: Ticks | undefined;
   #format: Format;
   #scanKey: string;
   #timeline: Timeline;
@@ -48,7 +52,8 @@ export class Timing {
   #synced: boolean;
 
   /** With `time`, the first byte starts a packet, which has that time. */
-  constructor(format: Format, time?: Ticks) {
+  constructor(format: Format, time: Ticks | undefined, onBreak: (met: Break) => void) {
+    this.#onBreak = onBreak;
     this.#format = format;
     this.#scanKey = scanKeyOf(format);
     this.#timeline = new Timeline(0, format.ticksPerPacket, time);
@@ -249,6 +254,8 @@ export class Timing {
       const count = Math.min(stretch.count - this.#timed, packets - done);
       const end = start + (done + count) * ticksPerPacket;
       const link = this.#breaks ? "break" : (forced ?? stretch.link);
+      if (this.#breaks && this.#end !== undefined)
+        this.#onBreak({ offset: stretch.offset + this.#timed * stretch.stride, jump: stepBetween(this.#end, start) });
       const last = this.spans.at(-1);
       if (link === "whole" && last?.stretch === stretch && Math.abs(last.timeOf(last.count + count) - end) < STRAIGHT) {
         last.count += count;
@@ -257,6 +264,7 @@ export class Timing {
         this.spans.push(new Span(stretch, this.#timed, count, start + done * ticksPerPacket, end, link));
       }
       [this.#breaks, stretch.link] = [false, "whole"];
+      this.#end = end;
       done += count;
       this.#timed = (this.#timed + count) % stretch.count;
       if (this.#timed === 0) this.#untimed.shift();

@@ -7,7 +7,8 @@ import { PACKET_BITS } from "../../adapters/mpegts/packet.ts";
 import type { SurveyOptions } from "../../adapters/mpegts/survey.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Cache, Version } from "../cache/cache.ts";
-import { type Outline, outlineOf, steadyPace } from "./outline.ts";
+import { addBreak, mended } from "./breaks.ts";
+import { type Break, type Outline, outlineOf, steadyPace } from "./outline.ts";
 import { isPlaylist, openPlaylist } from "./playlist.ts";
 import { FIRST_PROBE_BYTES, type Head, probeClock, probeHead } from "./probe.ts";
 import type { Cursor } from "./reading.ts";
@@ -38,6 +39,8 @@ export interface Title {
   readonly schedule?: Schedule;
   /** How positions map to bytes: by a file's own clock, or by a playlist. */
   readonly ruler: FileRuler | { readonly kind: "playlist" };
+  /** Takes in a break that a reader has met. A file may then have another `ruler` and `duration`. */
+  noteBreak?(met: Break): void;
   bytesPerSecondOf(extent: Extent): number;
   /** The extent that holds a position, with its format. */
   cursorAt(position: Seconds, wait: Wait): Promise<Cursor>;
@@ -79,7 +82,9 @@ class Findings<T> {
 
 type Opening = Pick<Head, "format" | "hasNulls">;
 const segmentFindings = new Findings<Opening>();
-const fileFindings = new Findings<(Opening & { readonly ruler: FileRuler }) | "playlist">();
+/** `breaks` are those that any session has met since. */
+type FileOpening = Opening & { readonly sampled: FileRuler; readonly breaks: Break[] };
+const fileFindings = new Findings<FileOpening | "playlist">();
 
 const wholeOf = (version: Version, from = 0): Extent => ({
   index: 0,
@@ -114,18 +119,25 @@ async function probeFile(cache: Cache, extent: Extent, options: TitleOptions, de
   }
   const start = outline.landmarks[0]?.time ?? 0;
   const zero = frames.length > 0 ? Math.min(...frames.slice(0, 16).map(({ pts }) => unwrapNear(pts, start))) : start;
-  return { format, hasNulls, ruler: { ...outline, zero } };
+  return { format, hasNulls, sampled: { ...outline, zero }, breaks: [] };
 }
 
 function fileTitle(
   cache: Cache,
   extent: Extent,
-  { format, hasNulls, ruler }: Opening & { ruler: FileRuler },
+  { format, hasNulls, sampled, breaks }: FileOpening,
   schedule?: Schedule,
 ): Title {
   const { version } = extent;
-  const bytesPerSecond = extent.to / (ruler.duration / SECOND);
-  cache.place(version, { title: version.key, start: 0, from: 0, bytesPerSecond });
+  // What another session meets later must not change the meaning of this one's position.
+  const known = [...breaks];
+  let [ruler, bytesPerSecond] = [sampled, 0];
+  const measure = (): void => {
+    if (known.length > 0) ruler = { ...sampled, ...mended(sampled, known) };
+    bytesPerSecond = extent.to / (ruler.duration / SECOND);
+    cache.place(version, { title: version.key, start: 0, from: 0, bytesPerSecond });
+  };
+  measure();
   return {
     cache,
     key: version.key,
@@ -138,7 +150,15 @@ function fileTitle(
     isLive: version.growing,
     lostSegments: 0,
     schedule,
-    ruler,
+    get ruler() {
+      return ruler;
+    },
+    noteBreak(met) {
+      // The other kinds can tell a position from its bytes.
+      if (sampled.kind !== "variable" || !addBreak(known, met)) return;
+      addBreak(breaks, met);
+      measure();
+    },
     bytesPerSecondOf: () => bytesPerSecond,
     cursorAt: async () => ({ extent: wholeOf(version), offset: 0, format }),
     async after({ to }, { signal }) {
