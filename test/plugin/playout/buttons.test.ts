@@ -4,7 +4,7 @@ import { NULL_PID, PACKET_BYTES, payloadAt, payloadOf, pidOf } from "../../../ad
 import { pesHeaderBytes, startsPes } from "../../../adapters/mpegts/pes.ts";
 import { startDeck } from "../../support/deck.ts";
 import { errorsIn, faultsOf, packetsIn, pcrsIn } from "../../support/soundness.ts";
-import { framesIn, synthetic } from "../../support/synthetic.ts";
+import { framesIn, SyntheticTitle, synthetic } from "../../support/synthetic.ts";
 
 const film = synthetic({ bitrate: 800_000, duration: 60, gop: 24 });
 const pictures = (bytes) => framesIn(bytes).filter(({ kind }) => kind !== "A");
@@ -273,6 +273,14 @@ describe("wind", () => {
     expect((output.session.position - from) / (6 * scale)).toBeCloseTo(0.9, 0.4);
     expect(output.session.scale).toBe(scale);
     expect(errorsIn(output.bytes(), /^1\.|^2\.3/)).toEqual({});
+  });
+
+  test("keeps its speed where the rate misleads its guesses", async () => {
+    const deck = await startDeck({ title: new SyntheticTitle({ vbr: true, duration: 3600 }) });
+    const { session } = await deck.play({ title: "title", start: 1800 });
+    await session.setScale(-8);
+    await deck.run(20, 0.2);
+    expect(session.position).toBeCloseTo(1800 - 8 * 20, -1);
   });
 
   test("fetches little of what it passes over", async () => {
