@@ -62,7 +62,8 @@ interface NativeArena {
 
 interface NativeEngine {
   open(shape: Shape): number;
-  connect(stream: number, pacer: number, group: string, route: Route): void;
+  connect(stream: number, pacer: number, group: string, route: Route): number;
+  move(sockets: Uint32Array, from: number, to: number): void;
   start(stream: number): void;
   free(stream: number): boolean;
   patch(stream: number, patch: Patch): void;
@@ -183,9 +184,9 @@ export class Stream {
     this.#id = this.#engine.open(shape);
   }
 
-  /** Streams of one `group` share sockets, and must agree in all of `route` but its host and port. */
-  connect(pacer: number, group: string, route: Route): void {
-    this.#engine.connect(this.#id, pacer, group, route);
+  /** Streams of one `group` share sockets, and must agree in all of `route` but its host and port. Returns the socket's number. */
+  connect(pacer: number, group: string, route: Route): number {
+    return this.#engine.connect(this.#id, pacer, group, route);
   }
 
   /** Makes now the stream's time zero. */
@@ -314,6 +315,11 @@ export class Engine {
       };
     });
     return { unsegmentedStreams: numberAt(numbers, 0), pacers };
+  }
+
+  /** Gives sockets, with their streams, to another pacer. It blocks until the first has ended its round. */
+  move(sockets: readonly number[], from: number, to: number): void {
+    this.native.move(Uint32Array.from(sockets), from, to);
   }
 
   /** Ends the threads, and frees every stream and socket. */

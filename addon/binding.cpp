@@ -165,7 +165,8 @@ public:
                         InstanceMethod<&Self::written>("written"), InstanceMethod<&Self::hold>("hold"),
                         InstanceMethod<&Self::cut>("cut"), InstanceMethod<&Self::letGo>("letGo"),
                         InstanceMethod<&Self::status>("status"), InstanceMethod<&Self::pull>("pull"),
-                        InstanceMethod<&Self::stats>("stats"), InstanceMethod<&Self::close>("close")});
+                        InstanceMethod<&Self::move>("move"), InstanceMethod<&Self::stats>("stats"),
+                        InstanceMethod<&Self::close>("close")});
   }
 
 private:
@@ -194,11 +195,15 @@ private:
     return Napi::Number::New(info.Env(), engine().open(shape, rtp));
   }
 
-  void connect(Info info) {
+  Napi::Value connect(Info info) {
     const Napi::Object options = objectOf(info[3]);
     const Route route = routeOf(options);
     const Address to = addressOf(options, "host", "port");
-    engine().connect(idOf(info[0]), sizeOf(info[1]), textOf(info[2]), route, to);
+    return Napi::Number::New(info.Env(), engine().connect(idOf(info[0]), sizeOf(info[1]), textOf(info[2]), route, to));
+  }
+
+  void move(Info info) {
+    engine().move(arrayOf<Engine::Id>(info[0], napi_uint32_array), sizeOf(info[1]), sizeOf(info[2]));
   }
 
   void start(Info info) { engine().start(idOf(info[0])); }

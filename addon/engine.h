@@ -17,20 +17,30 @@ public:
 
   Engine(std::shared_ptr<Arena> arena, std::span<const Pace> paces);
 
+  struct Socket {
+    Socket(Id number, std::string name, Pacer& owner, const Route& route)
+        : id(number), group(std::move(name)), pacer(&owner), sender(route) {}
+    Id id;
+    std::string group;
+    Pacer* pacer;
+    Sender sender;
+  };
+
   struct Entry {
     Entry(const Shape& shape, std::optional<Rtp> rtp) : stream(shape, rtp) {}
     Stream stream;
     std::shared_ptr<const Patch> patch = std::make_shared<const Patch>();
-    std::shared_ptr<Sender> sender;
-    std::string group;
-    Pacer* pacer = nullptr;
+    std::shared_ptr<Socket> socket;
     bool isStarted = false;
     std::unique_lock<std::mutex> hold{stream.hold, std::defer_lock};
   };
 
   Id open(const Shape& shape, std::optional<Rtp> rtp);
-  /// Gives a stream a pacer and a socket. Streams of one `group` on one pacer share sockets.
-  void connect(Id id, std::size_t pacer, const std::string& group, const Route& route, const Address& to);
+  /// Gives a stream a pacer and a socket, and returns the socket's number. Streams of one `group` on one pacer share
+  /// sockets.
+  Id connect(Id id, std::size_t pacer, const std::string& group, const Route& route, const Address& to);
+  /// Gives sockets, with all their streams, from one pacer to another. A stream keeps its schedule and its source port.
+  void move(std::span<const Id> sockets, std::size_t from, std::size_t to);
   void start(Id id);
   /// Frees a stream, unless its pacer must let go of it first: then it is stopped, and the result is false.
   bool free(Id id);
@@ -45,7 +55,7 @@ public:
   /// Shapes what is due by `horizon` on a stream that has no pacer, and hands over each datagram with its time.
   template <typename Take> void pull(Id id, Ticks horizon, std::size_t mostDatagrams, Take take) {
     Entry& pulled = entry(id);
-    if (pulled.pacer != nullptr) {
+    if (pulled.socket) {
       throw std::logic_error("a paced stream cannot be pulled");
     }
     Stream& stream = pulled.stream;
@@ -65,8 +75,9 @@ public:
 private:
   std::shared_ptr<Arena> arena_;
   Id nextId_ = 1;
+  Id nextSocketId_ = 1;
   Batch batch_;
-  std::unordered_map<std::string, std::vector<std::weak_ptr<Sender>>> senders_;
+  std::unordered_map<std::string, std::vector<std::weak_ptr<Socket>>> groups_;
   std::unordered_map<Id, std::unique_ptr<Entry>> entries_;
   /// Last, so that the threads end before anything that they use.
   std::vector<std::unique_ptr<Pacer>> pacers_;

@@ -63,6 +63,12 @@ void Pacer::add(Stream& stream) {
   sem_post(&wake_);
 }
 
+void Pacer::handOver(const Handover& handover) {
+  handover_.store(&handover);
+  sem_post(&wake_);
+  handover_.wait(&handover);
+}
+
 std::chrono::duration<double> Pacer::cpuTime() {
   clockid_t clock = 0;
   pthread_getcpuclockid(thread_.native_handle(), &clock);
@@ -76,7 +82,12 @@ void Pacer::run(const std::stop_token& stop) {
     const Ticks woken = now_ = monotonicNow();
     due_.clear();
     wheel_.takeDue(now_, due_);
+    // Read first, so that every stream which was added before it is among the arrivals.
+    const Handover* handover = handover_.load();
     takeArrivals();
+    if (handover != nullptr) {
+      passOn(*handover);
+    }
     serveDue();
     sleepUntil(wheel_.nextWake(due_.size() >= kBusyStreams ? woken + kBusyTick - tick_ : woken));
   }
@@ -95,11 +106,25 @@ void Pacer::sleepUntil(Ticks time) {
 void Pacer::takeArrivals() {
   for (Stream* next = arrivals_.exchange(nullptr, std::memory_order_acquire); next != nullptr;) {
     Stream& stream = *std::exchange(next, next->schedule.next);
-    stream.schedule.epoch = now_;
-    // Steps of 5/13 visit every thirteenth of the burst, far apart.
-    stream.schedule.firstBurst = burst_ * (arrived_++ * 5 % 13) / 12;
+    if (stream.schedule.epoch == Ticks::zero()) {
+      stream.schedule.epoch = now_;
+      // Steps of 5/13 visit every thirteenth of the burst, far apart.
+      stream.schedule.firstBurst = burst_ * (arrived_++ * 5 % 13) / 12;
+    }
     due_.push_back({stream.schedule.sender, &stream});
   }
+}
+
+void Pacer::passOn(const Handover& handover) {
+  wheel_.takeAll(due_);
+  const auto leaving = std::ranges::partition(
+      due_, [&](const Due& due) { return !std::ranges::binary_search(handover.senders, due.sender); });
+  for (const Due& due : leaving) {
+    handover.heir->add(*due.stream);
+  }
+  due_.erase(leaving.begin(), leaving.end());
+  handover_.store(nullptr);
+  handover_.notify_one();
 }
 
 void Pacer::serveDue() {

@@ -42,6 +42,14 @@ public:
   /// Starts a stream now. It and its sender must live until it is retired, or the pacer is gone.
   void add(Stream& stream);
 
+  struct Handover {
+    /// Sorted.
+    std::span<Sender* const> senders;
+    Pacer* heir = nullptr;
+  };
+  /// Passes some senders' streams on, with their schedules. It waits until this thread has let go of them.
+  void handOver(const Handover& handover);
+
   [[nodiscard]] bool isRealtime() const { return isRealtime_; }
   /// The CPU time of the thread so far.
   [[nodiscard]] std::chrono::duration<double> cpuTime();
@@ -70,6 +78,7 @@ private:
   void run(const std::stop_token& stop);
   void sleepUntil(Ticks time);
   void takeArrivals();
+  void passOn(const Handover& handover);
   void serveDue();
   void prefetch(std::size_t index) const;
   void putBack(const Due& due);
@@ -82,6 +91,7 @@ private:
   bool isRealtime_ = false;
   sem_t wake_{};
   std::atomic<Stream*> arrivals_{nullptr};
+  std::atomic<const Handover*> handover_{nullptr};
   Counters counters_;
 
   // The thread's own.

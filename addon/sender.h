@@ -30,7 +30,7 @@ struct Route {
   bool zeroCopy = false;
 };
 
-/// A non-blocking UDP socket that sends batches. Any thread makes it; then one thread alone sends on it.
+/// A non-blocking UDP socket that sends batches. Any thread makes it; then one thread at a time sends on it.
 class Sender {
 public:
   static constexpr int kWantedBufferBytes = 4 << 20;

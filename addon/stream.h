@@ -50,7 +50,7 @@ public:
     /// Links the streams that wait for their pacer to take them.
     Stream* next = nullptr;
     Sender* sender = nullptr;
-    /// The monotonic time of the stream's time zero.
+    /// The monotonic time of the stream's time zero, once a pacer has taken it.
     Ticks epoch{};
     /// A late stream is not served again before this, so that it catches up at twice its rate at most.
     Ticks notBefore{};

@@ -36,15 +36,11 @@ public:
   /// Moves every item whose tick has come to the end of `due`.
   void takeDue(Ticks now, std::vector<Item>& due) {
     const std::int64_t last = (now - origin_) / tick_;
-    for (std::int64_t tick = next_; tick <= std::min(last, next_ + kSlots - 1); ++tick) {
-      for (std::size_t node = std::exchange(slot(tick), kNone); node != kNone; --size_) {
-        due.push_back(nodes_[node].item);
-        const std::size_t following = std::exchange(nodes_[node].next, free_);
-        free_ = std::exchange(node, following);
-      }
-    }
+    takeUpTo(last, due);
     next_ = std::max(next_, last + 1);
   }
+
+  void takeAll(std::vector<Item>& items) { takeUpTo(next_ + kSlots, items); }
 
   /// The time of the first tick after `rest` by which an item is due; `kNever` if there is none.
   Ticks nextWake(Ticks rest) {
@@ -66,6 +62,16 @@ private:
   };
 
   std::size_t& slot(std::int64_t tick) { return slots_[static_cast<std::size_t>(tick % kSlots)]; }
+
+  void takeUpTo(std::int64_t last, std::vector<Item>& items) {
+    for (std::int64_t tick = next_; tick <= std::min(last, next_ + kSlots - 1); ++tick) {
+      for (std::size_t node = std::exchange(slot(tick), kNone); node != kNone; --size_) {
+        items.push_back(nodes_[node].item);
+        const std::size_t following = std::exchange(nodes_[node].next, free_);
+        free_ = std::exchange(node, following);
+      }
+    }
+  }
 
   Ticks tick_;
   Ticks origin_;

@@ -6,6 +6,7 @@ import { MILLISECOND, SECOND } from "../../adapters/mpegts/clock.ts";
 import { PACKET_BITS } from "../../adapters/mpegts/packet.ts";
 import { monotonic, type Seconds } from "../../adapters/time.ts";
 import { type Arena, Engine, type PacerCounters, type Route, type Stream } from "../../addon/addon.ts";
+import { type Loads, nextMove, pacerFor } from "./balance.ts";
 import type { Target } from "./networks.ts";
 
 export interface PacerOptions {
@@ -26,9 +27,8 @@ const DATAGRAM_WORK = 0.15;
 const FIRST_GUESS: Seconds = 2.5e-6;
 /** Below this load, waking costs more than sending, and says little of a full pacer. */
 const TELLING_LOAD = 0.1;
-/** Unless `threads` says how many to use, another is put to work only past this load: fewer send larger batches. */
-const SPILL_LOAD = { guessed: 0.3, measured: 0.65 };
 const SAMPLE_EVERY: Seconds = 0.2;
+const BALANCE_EVERY: Seconds = 0.25;
 const LATE: Seconds = 0.008;
 
 /** The cores that this process may use, which a cgroup's quota may make fewer than those it sees. */
@@ -57,15 +57,24 @@ interface Pacer {
   work: number;
 }
 
+interface Socket {
+  readonly id: number;
+  pacer: number;
+  work: number;
+  streams: number;
+}
+
 export class Pacers {
   readonly engine: Engine;
   readonly #options: PacerOptions;
   readonly #gso: boolean;
   readonly #pacers: Pacer[];
+  readonly #sockets = new Map<number, Socket>();
+  /** Runs while there are sockets. */
+  #balancer: NodeJS.Timeout | undefined;
   /** Each pacer's share of the CPU quota. */
   readonly #share: number;
   #cost = FIRST_GUESS;
-  #isCostMeasured = false;
   #sampledAt = monotonic();
   #counters: ReturnType<Engine["counters"]>;
   #isClosed = false;
@@ -94,9 +103,11 @@ export class Pacers {
     const { packetsPerDatagram = 7, multicast, host, family } = target.destination;
     const sentDatagrams = rate / (packetsPerDatagram * PACKET_BITS);
     const perMessage = this.#gso ? Math.min(49, 1 + Math.floor((sentDatagrams * this.#options.burstMs) / 1000)) : 1;
-    const work = workOf({ sentMessages: sentDatagrams / perMessage, sentDatagrams });
-    const pacer = this.#choose(work);
-    if ((pacer.booked + work) * this.#cost > HIGHEST_LOAD * this.#share) {
+    // Whole, so that giving it back leaves an idle pacer with exactly none.
+    const work = Math.ceil(workOf({ sentMessages: sentDatagrams / perMessage, sentDatagrams }));
+    const loads = this.#loads;
+    const pacer = pacerFor(work, loads);
+    if ((loads.work[pacer] ?? 0) + work > HIGHEST_LOAD * loads.full) {
       const detail = `The ${this.#pacers.length} pacer threads would be over ${HIGHEST_LOAD * 100}% busy.`;
       throw new SlicecastError("no-capacity", `${detail} Add cores and "threads", or raise "burstMs".`);
     }
@@ -104,20 +115,16 @@ export class Pacers {
     const route: Route = { ...target.route(localPort), gso: this.#gso, zeroCopy: this.#options.zeroCopy ?? false };
     // A dead neighbour fills the buffer of its socket, so each has its own. A group has no neighbour to be dead.
     const group = [multicast ? family : host, route.localHost, route.localPort, route.ttl, route.dscp].join();
+    let id: number;
     try {
-      stream.connect(this.#pacers.indexOf(pacer), group, route);
+      id = stream.connect(pacer, group, route);
     } catch (cause) {
       const from = route.localHost ? ` from ${route.localHost}` : "";
       throw new SlicecastError("destination-unusable", `Cannot send to ${host}${from}: ${(cause as Error).message}.`, {
         cause,
       });
     }
-    pacer.booked += work;
-    pacer.streams++;
-    return () => {
-      pacer.booked -= work;
-      pacer.streams--;
-    };
+    return this.#join(id, pacer, work);
   }
 
   stats() {
@@ -158,15 +165,59 @@ export class Pacers {
     if (this.#isClosed) return;
     this.#counters = this.engine.counters();
     this.#isClosed = true;
+    clearInterval(this.#balancer);
     this.engine.close();
   }
 
-  #choose(work: number): Pacer {
-    const lightest = (pacers: readonly Pacer[]): Pacer | undefined => pacers.toSorted((a, b) => a.booked - b.booked)[0];
-    const spillLoad = (this.#isCostMeasured ? SPILL_LOAD.measured : SPILL_LOAD.guessed) * this.#share;
-    const hasRoom = ({ streams, booked }: Pacer): boolean => streams > 0 && (booked + work) * this.#cost <= spillLoad;
-    const isStated = this.#options.threads !== undefined || this.#options.cpus !== undefined;
-    return (isStated ? undefined : this.#pacers.find(hasRoom)) ?? (lightest(this.#pacers) as Pacer);
+  get #loads(): Loads {
+    return {
+      work: this.#pacers.map(({ booked }) => booked),
+      full: this.#share / this.#cost,
+      usesAll: this.#options.threads !== undefined || this.#options.cpus !== undefined,
+    };
+  }
+
+  /** Adds a stream to a socket's work. Returns what takes it off again. */
+  #join(id: number, pacer: number, work: number): () => void {
+    const socket = this.#sockets.get(id) ?? { id, pacer, work: 0, streams: 0 };
+    const count = (sign: 1 | -1): void => {
+      socket.work += sign * work;
+      socket.streams += sign;
+      this.#book(socket, sign * work, sign);
+    };
+    this.#sockets.set(id, socket);
+    this.#balancer ??= setInterval(() => this.#balance(), BALANCE_EVERY * 1000).unref();
+    count(1);
+    return () => {
+      count(-1);
+      if (socket.streams === 0) this.#sockets.delete(id);
+    };
+  }
+
+  #book(socket: Socket, work: number, streams: number): void {
+    const pacer = this.#pacers[socket.pacer] as Pacer;
+    pacer.booked += work;
+    pacer.streams += streams;
+  }
+
+  #balance(): void {
+    if (this.#sockets.size === 0) {
+      clearInterval(this.#balancer);
+      this.#balancer = undefined;
+    }
+    this.#sample();
+    const { shares, to } = nextMove(this.#sockets.values(), this.#loads);
+    if (!shares[0]) return;
+    this.engine.move(
+      shares.map(({ id }) => id),
+      shares[0].pacer,
+      to,
+    );
+    for (const socket of shares) {
+      this.#book(socket, -socket.work, -socket.streams);
+      socket.pacer = to;
+      this.#book(socket, socket.work, socket.streams);
+    }
   }
 
   #sample(): void {
@@ -179,7 +230,6 @@ export class Pacers {
       Object.assign(pacer, { load: cpuSeconds / elapsed, cpuSeconds: counters.cpuSeconds, work: workOf(counters) });
       if (pacer.load < TELLING_LOAD || work === 0) return;
       this.#cost = (this.#cost + cpuSeconds / work) / 2;
-      this.#isCostMeasured = true;
     });
   }
 }

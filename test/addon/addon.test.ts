@@ -58,6 +58,7 @@ const call = fc.oneof(
       fc.constantFrom(188, 204, 0),
     ),
   },
+  fc.tuple(fc.constant("move"), fc.uint32Array({ max: 2, maxLength: 2 }), fc.nat(2), fc.nat(2)),
   fc.tuple(fc.constant("cut"), id, number, number, number),
   { weight: 2, arbitrary: fc.tuple(fc.constant("pull"), id, number, fc.nat(100)) },
   fc.tuple(fc.constantFrom("hold", "letGo", "start", "free", "written"), id, number),
@@ -75,7 +76,7 @@ test("no arguments, in any order of calls, crash the addon", () => {
   synthetic({ duration: 1 }).copy(arena.chunks[0]);
   const outcomes = { done: 0, refused: 0 };
   const property = fc.property(fc.array(call, { maxLength: 60, size: "max" }), fc.boolean(), (calls, isPadded) => {
-    const { native } = new Engine(arena, 0, [-1]);
+    const { native } = new Engine(arena, 0, [-1, -1]);
     native.open({ ...shape, padTo: isPadded ? 1e6 : 0 });
     for (const [method, ...args] of calls) {
       try {

@@ -22,7 +22,7 @@ ListenAddress at(const std::string& host, std::uint16_t port = 0) { return {host
 
 void send(std::uint16_t port, const Bytes& payload) {
   Address to("127.0.0.1", port);
-  const Descriptor sender(socket(AF_INET, SOCK_DGRAM, 0));
+  const Descriptor sender(socket(AF_INET, SOCK_DGRAM, 0), "cannot open a socket");
   ASSERT_GE(sendto(sender.number(), payload.data(), payload.size(), 0, to.as(), to.size()), 0);
 }
 

@@ -73,7 +73,7 @@ struct Listener {
     return bytes;
   }
 
-  Descriptor socket{::socket(AF_INET, SOCK_DGRAM, 0)};
+  Descriptor socket{::socket(AF_INET, SOCK_DGRAM, 0), "cannot open a socket"};
   Address address{"127.0.0.1", 0};
 };
 
@@ -146,15 +146,16 @@ TEST(Shaper, RandomBytesAreRewrittenWithinTheirPackets) {
 
 class Sending : public testing::TestWithParam<Route> {};
 
-TEST_P(Sending, EveryByteArrivesWhileRunsAreAddedAndCut) {
+TEST_P(Sending, EveryByteArrivesWhileRunsAreAddedAndCutAndSocketsChangePacer) {
   constexpr std::size_t kRunPackets = 21;
   constexpr std::size_t kRuns = 20;
   const auto engine = engineWith({{.burst = 12ms, .index = 0, .count = 2}, {.burst = 0ms, .index = 1, .count = 2}});
   const std::array<Listener, 4> listeners;
   std::vector<Engine::Id> ids;
+  std::vector<Engine::Id> sockets;
   for (const Listener& listener : listeners) {
     ids.push_back(engine->open({.isSilent = true}, std::nullopt));
-    engine->connect(ids.back(), ids.size() % 2, "loopback", GetParam(), listener.address);
+    sockets.push_back(engine->connect(ids.back(), ids.size() % 2, "loopback", GetParam(), listener.address));
     push(engine->entry(ids.back()), {}, 0ms, kNever, kFiller);
     engine->start(ids.back());
   }
@@ -168,6 +169,7 @@ TEST_P(Sending, EveryByteArrivesWhileRunsAreAddedAndCut) {
       push(entry, {}, start + 5ms, kNever, kFiller);
     }
     std::this_thread::sleep_for(3ms);
+    engine->move(std::span(sockets).first(1), 1 - run % 2, run % 2);
   }
   const Bytes whole = numbered(kRuns * kRunPackets);
   for (std::size_t n = 0; n < ids.size(); ++n) {

@@ -1,4 +1,5 @@
-import { describe, expect, onTestFinished, test } from "vitest";
+import { availableParallelism } from "node:os";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { createOrigin } from "../../../adapters/origins/origin.ts";
 import { Cache } from "../../../plugin/cache/cache.ts";
 import { kernelSegmentsSoundly } from "../../../plugin/playout/pacers.ts";
@@ -151,6 +152,27 @@ describe("admission", () => {
     const { playout } = await setUp({ threads: 3 });
     for (let n = 0; n < 9; n++) await held(playout, `udp://127.0.0.1:${1000 + n}`);
     expect(playout.stats().pacers.map(({ streams }) => streams)).toEqual([3, 3, 3]);
+  });
+
+  test.skipIf(availableParallelism() < 2)("moves a lone stream to a pacer that has room, unnoticed", async () => {
+    const { playout } = await setUp({ burstMs: 0, readAhead: 1, memory: 512 << 20 });
+    const streams = () =>
+      playout
+        .stats()
+        .pacers.map((pacer) => pacer.streams)
+        .slice(0, 2);
+    const crowd = [];
+    while (streams()[1] === 0)
+      crowd.push(await held(playout, `udp://127.0.0.1:${1000 + crowd.length}`, { padTo: "400M" }));
+    const receiver = await listen();
+    await playout.play({ title: "film", destination: receiver.destination });
+    await receiver.received(1);
+    expect(streams()).toEqual([crowd.length, 1]);
+    await Promise.all(crowd.slice(0, -1).map((session) => session.stop()));
+    await vi.waitFor(() => expect(streams()).toEqual([0, 2]), 10_000);
+    const bytes = await receiver.received(receiver.length + 100_000);
+    expect(bytes.equals(film.read(0, bytes.length))).toBe(true);
+    expect(new Set(receiver.datagrams.map(({ fromPort }) => fromPort)).size).toBe(1);
   });
 
   test("gives a destination to one of two that ask at once, however it is spelt", async () => {
