@@ -57,6 +57,9 @@ export interface Patch {
 
 interface NativeArena {
   view(from: number, length: number): ArrayBuffer;
+  isolate(address: number, bytes: number): boolean;
+  renew(address: number, bytes: number): void;
+  send(address: number, bytes: number, socket: number, head: string, givesPages: boolean, hasMore: boolean): number;
   close(): void;
 }
 
@@ -122,6 +125,24 @@ export class Arena {
     this.chunks = Array.from({ length: Math.ceil(bytes / CHUNK_BYTES) }, (_, n) =>
       Buffer.from(this.native.view(n * CHUNK_BYTES, Math.min(CHUNK_BYTES, bytes - n * CHUNK_BYTES))),
     );
+  }
+
+  /** Readies whole pages for being given to sockets. False if they could not be renewed afterwards. */
+  isolate(address: number, bytes: number): boolean {
+    return this.native.isolate(address, bytes);
+  }
+
+  /**
+   * Puts `head` and then some bytes on a stream socket, as far as it has room, and returns how many of both it took.
+   * Pages that are given, in place of a copy, must be renewed before they are written again.
+   */
+  send(address: number, bytes: number, socket: number, head: string, givesPages: boolean, hasMore: boolean): number {
+    return this.native.send(address, bytes, socket, head, givesPages, hasMore);
+  }
+
+  /** Puts new pages in the place of some, which stay as they are for the sockets that have them. */
+  renew(address: number, bytes: number): void {
+    this.native.renew(address, bytes);
   }
 
   /** Gives the pages back. Views stay valid, and read zeros. */

@@ -1,12 +1,13 @@
 #include "arena.h"
 
+#include "descriptor.h"
+
 #include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <memory>
-#include <system_error>
+#include <stdexcept>
 
 namespace slicecast {
 namespace {
@@ -31,9 +32,7 @@ void faultIn(const std::stop_token& stop, std::span<std::uint8_t> bytes) {
 Arena::Arena(std::size_t bytes) {
   std::size_t room = bytes + kHugePage;
   void* start = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (start == MAP_FAILED) {
-    throw std::system_error(errno, std::generic_category(), "cannot reserve the arena");
-  }
+  require(start != MAP_FAILED, "cannot reserve the arena");
   mapping_ = {static_cast<std::uint8_t*>(start), room};
   bytes_ = {static_cast<std::uint8_t*>(std::align(kHugePage, bytes, start, room)), bytes};
   for (const int advice : {MADV_HUGEPAGE, MADV_DONTFORK, MADV_DONTDUMP}) {
@@ -45,6 +44,25 @@ Arena::Arena(std::size_t bytes) {
 Arena::~Arena() {
   faulter_ = {};
   munmap(mapping_.data(), mapping_.size());
+}
+
+std::span<std::uint8_t> Arena::part(std::size_t address, std::size_t bytes) const {
+  if (address > bytes_.size() || bytes > bytes_.size() - address) {
+    throw std::out_of_range("the bytes are outside the arena");
+  }
+  return bytes_.subspan(address, bytes);
+}
+
+bool Arena::isolate(std::span<std::uint8_t> pages) {
+  // The kernel splits a huge page of which only a part is called cold. It refuses for locked memory, as it would
+  // renewal.
+  return pages.size() % static_cast<std::size_t>(getpagesize()) == 0 &&
+         madvise(pages.data(), pages.size(), MADV_COLD) == 0;
+}
+
+void Arena::renew(std::span<std::uint8_t> pages) {
+  require(madvise(pages.data(), pages.size(), MADV_DONTNEED) == 0, "cannot renew pages");
+  madvise(pages.data(), pages.size(), kPopulateWrite);
 }
 
 void Arena::release() {

@@ -20,6 +20,15 @@ public:
 
   [[nodiscard]] std::span<std::uint8_t> bytes() const { return bytes_; }
 
+  /// Throws std::out_of_range unless these bytes are all inside.
+  [[nodiscard]] std::span<std::uint8_t> part(std::size_t address, std::size_t bytes) const;
+
+  /// Takes whole pages out of the huge page that they may be in, so that whoever keeps one of them does not keep all of
+  /// that. Returns whether they can be renewed.
+  [[nodiscard]] static bool isolate(std::span<std::uint8_t> pages);
+  /// Puts new pages, of zeros, in their place. Whoever still refers to the old ones keeps those as they are.
+  static void renew(std::span<std::uint8_t> pages);
+
   /// Gives the pages back. They stay mapped, so a view that is still held reads zeros.
   void release();
 

@@ -1,5 +1,6 @@
 // The one file that knows Node-API. It checks every argument, and addon.ts gives it types.
 #include "ceiling.h"
+#include "conduit.h"
 #include "engine.h"
 #include "receiver.h"
 
@@ -99,7 +100,9 @@ public:
 
   static Napi::Function define(Napi::Env env) {
     return DefineClass(env, "Arena",
-                       {InstanceMethod<&ArenaBinding::view>("view"), InstanceMethod<&ArenaBinding::close>("close")});
+                       {InstanceMethod<&ArenaBinding::view>("view"), InstanceMethod<&ArenaBinding::isolate>("isolate"),
+                        InstanceMethod<&ArenaBinding::renew>("renew"), InstanceMethod<&ArenaBinding::send>("send"),
+                        InstanceMethod<&ArenaBinding::close>("close")});
   }
 
   static std::shared_ptr<Arena> from(const Napi::Value& value) {
@@ -117,24 +120,42 @@ private:
     return arena_;
   }
 
+  /// The first two arguments: an address and a length.
+  [[nodiscard]] std::span<std::uint8_t> partOf(Info info) const {
+    return open()->part(sizeOf(info[0]), numberIn<std::size_t>(info[1], 1, INT32_MAX));
+  }
+
   /// The view keeps the arena mapped.
   Napi::Value view(Info info) {
-    const std::size_t from = sizeOf(info[0]);
-    const auto length = numberIn<std::size_t>(info[1], 1, INT32_MAX);
-    const std::shared_ptr<Arena> arena = open();
-    if (from + length > arena->bytes().size()) {
-      throw std::out_of_range("the view is outside the arena");
-    }
-    return Napi::ArrayBuffer::New(info.Env(), &arena->bytes()[from], length, [arena](Napi::Env, void*) {});
+    const std::span bytes = partOf(info);
+    return Napi::ArrayBuffer::New(info.Env(), bytes.data(), bytes.size(), [arena = arena_](Napi::Env, void*) {});
+  }
+
+  Napi::Value isolate(Info info) { return Napi::Boolean::New(info.Env(), Arena::isolate(partOf(info))); }
+  void renew(Info info) { Arena::renew(partOf(info)); }
+
+  /// (address, bytes, socket, head, gives pages, has more). The head is Latin-1.
+  Napi::Value send(Info info) {
+    const std::span bytes = partOf(info);
+    const int socket = numberIn<int>(info[2], 0, INT32_MAX);
+    std::size_t headBytes = 0;
+    NAPI_THROW_IF_FAILED(info.Env(), napi_get_value_string_latin1(info.Env(), info[3], nullptr, 0, &headBytes), {});
+    head_.resize(headBytes);
+    napi_get_value_string_latin1(info.Env(), info[3], head_.data(), headBytes + 1, nullptr);
+    const Conduit::Piece piece{head_, bytes, flagOf(info[4]), flagOf(info[5])};
+    return Napi::Number::New(info.Env(), static_cast<double>(conduit_->send(socket, piece)));
   }
 
   void close(Info /*info*/) {
+    conduit_.reset();
     if (arena_) {
       std::exchange(arena_, nullptr)->release();
     }
   }
 
   std::shared_ptr<Arena> arena_;
+  std::unique_ptr<Conduit> conduit_ = std::make_unique<Conduit>();
+  std::string head_;
 };
 
 /// A getter on an argument may close the engine or free a stream, so each method reads its arguments first.

@@ -97,13 +97,6 @@ bool Engine::free(Id id) {
   return true;
 }
 
-std::span<const std::uint8_t> Engine::extent(std::size_t address, std::size_t bytes) const {
-  if (address > arena_->bytes().size() || bytes > arena_->bytes().size() - address) {
-    throw std::out_of_range("the run is outside the arena");
-  }
-  return arena_->bytes().subspan(address, bytes);
-}
-
 std::size_t Engine::unsegmentedStreams() const {
   std::size_t streams = 0;
   for (const auto& [name, group] : groups_) {

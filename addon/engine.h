@@ -47,7 +47,9 @@ public:
 
   Entry& entry(Id id) { return *entries_.at(id); }
   /// Bytes of the arena, for a run.
-  [[nodiscard]] std::span<const std::uint8_t> extent(std::size_t address, std::size_t bytes) const;
+  [[nodiscard]] std::span<const std::uint8_t> extent(std::size_t address, std::size_t bytes) const {
+    return arena_->part(address, bytes);
+  }
   [[nodiscard]] std::span<const std::unique_ptr<Pacer>> pacers() const { return pacers_; }
   /// Streams on a socket that cannot segment.
   [[nodiscard]] std::size_t unsegmentedStreams() const;

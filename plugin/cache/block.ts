@@ -35,6 +35,9 @@ export class CachedBlock implements Block {
   ready = false;
   /** Its first reader is the one whose miss it was. */
   wasPinned = false;
+  /** Bytes of it that were copied to sockets, until it is worth giving them its pages. */
+  copied = 0;
+  isGiven = false;
   /** Pins, a fill, and being prefetched each count once. A held block's memory is never reused. */
   holds = 0;
   /** Set until it is ready. */
@@ -55,4 +58,6 @@ export interface Slice {
   readonly blocks: (CachedBlock | undefined)[];
   count: number;
   resident: Resident<Slice>;
+  /** Its blocks have been held or released since eviction last heard of it. */
+  isChanged: boolean;
 }

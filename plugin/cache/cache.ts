@@ -4,7 +4,7 @@ import type { Origin } from "../../adapters/origins/exchange.ts";
 import { titleOfKey } from "../../adapters/origins/keys.ts";
 import { type Clock, monotonic, type Seconds } from "../../adapters/time.ts";
 import type { Arena } from "../../addon/addon.ts";
-import type { Block } from "./block.ts";
+import type { Block, CachedBlock } from "./block.ts";
 import { Fills } from "./fills.ts";
 import { MAX_FILL_BLOCKS } from "./gauge.ts";
 import type { Place } from "./heat/place.ts";
@@ -167,6 +167,11 @@ export class Cache {
       if (this.#ledger.prefetchRoom <= 0) return;
       this.#fills.prefetch(this.#store.blockOf(cached, index), deadline);
     }
+  }
+
+  /** Whether `arena.send` may give the pages of `bytes` of a pinned block. It may once the block has been copied often enough. */
+  mayGive(block: Block, bytes: number): boolean {
+    return this.#store.mayGive(block as CachedBlock, bytes);
   }
 
   /** Tells heat where in a title the version lies. */

@@ -15,6 +15,10 @@ const MIN_SLICE_LIMIT = 50_000;
 const PREFETCH_HOLD: Seconds = 20;
 /** A version that is no longer current keeps its blocks until nobody has read it for this long. */
 const RETIREMENT: Seconds = 5;
+/** New pages for a block cost about what this many copies of it do. */
+const COPIES_A_RENEWAL = 4;
+/** Less is copied sooner than it is given. */
+const LEAST_GIVEN_BYTES = 32 << 10;
 
 export interface StoreOptions extends Omit<EvictionOptions, "slots"> {
   memory: number;
@@ -37,6 +41,9 @@ export class Store {
   readonly prefetched = new Map<CachedBlock, Seconds>();
   readonly counts = { usedBytes: 0, heldBytes: 0, evictions: 0, evictedBytes: 0 };
   readonly #allocator: Allocator;
+  /** The addresses of blocks whose pages sockets may still have, even once they are free. */
+  readonly #given = new Set<number>();
+  readonly #changed: Slice[] = [];
   readonly #now: Clock;
 
   constructor(options: StoreOptions) {
@@ -62,7 +69,7 @@ export class Store {
   hold(block: CachedBlock): void {
     if (block.holds++ > 0) return;
     this.counts.heldBytes += block.size;
-    if (block.slice) this.#offer(block.slice, this.#now());
+    if (block.slice) this.#noteChange(block.slice);
   }
 
   /** `read` says that a reader has had its bytes. */
@@ -77,7 +84,7 @@ export class Store {
     }
     if (--block.holds > 0) return;
     this.counts.heldBytes -= block.size;
-    if (block.ready && slice) this.#offer(slice, now);
+    if (block.ready && slice) this.#noteChange(slice);
     else this.drop(block);
   }
 
@@ -101,6 +108,9 @@ export class Store {
       if (!this.#evict() && !this.#revokePrefetch()) return false;
       address = this.#allocator.take(size);
     }
+    const base = address - (address % this.blockBytes);
+    if (this.#given.has(base)) this.arena.renew(base, this.blockBytes);
+    this.#given.delete(base);
     block.address = address;
     block.chunk = this.arena.chunks[Math.floor(address / CHUNK_BYTES)] as Buffer;
     block.at = address % CHUNK_BYTES;
@@ -109,6 +119,17 @@ export class Store {
     this.counts.heldBytes += size;
     if (block.version.blocks.get(block.index) === block) this.#join(block);
     return true;
+  }
+
+  /** Whether a socket may have a held block's own pages, in place of a copy of `bytes` of them. */
+  mayGive(block: CachedBlock, bytes: number): boolean {
+    if (bytes < LEAST_GIVEN_BYTES) return false;
+    if (block.isGiven) return true;
+    block.copied += bytes;
+    if (block.size < this.blockBytes || block.copied <= COPIES_A_RENEWAL * block.size) return false;
+    block.isGiven = this.arena.isolate(block.address, block.size);
+    if (block.isGiven) this.#given.add(block.address);
+    return block.isGiven;
   }
 
   /** No later reader will find the block. Its memory goes as soon as nobody holds it. */
@@ -149,6 +170,7 @@ export class Store {
   /** To be called every second or so. */
   sweep(): void {
     const now = this.#now();
+    this.#offerChanged(now);
     for (const [block, since] of this.prefetched) {
       if (now - since < PREFETCH_HOLD) break;
       this.endPrefetch(block);
@@ -163,7 +185,7 @@ export class Store {
     if (!slice) {
       const sliceBytes = this.blocksPerSlice * this.blockBytes;
       const [from, to] = [index * sliceBytes, Math.min((index + 1) * sliceBytes, version.length)];
-      slice = { version, index, blocks: [], count: 0, resident: undefined as never };
+      slice = { version, index, blocks: [], count: 0, resident: undefined as never, isChanged: false };
       slice.resident = this.eviction.admit(slice, version.place, from, to, this.#now());
       version.slices.set(index, slice);
       this.slices.add(slice);
@@ -192,6 +214,19 @@ export class Store {
     block.size = 0;
   }
 
+  /** Hits hold and release blocks far more often than anything is evicted, so their offers wait until then. */
+  #noteChange(slice: Slice): void {
+    if (!slice.isChanged) this.#changed.push(slice);
+    slice.isChanged = true;
+  }
+
+  #offerChanged(now: Seconds): void {
+    for (let slice = this.#changed.pop(); slice; slice = this.#changed.pop()) {
+      slice.isChanged = false;
+      if (slice.count > 0) this.#offer(slice, now);
+    }
+  }
+
   /** Puts the slice's first run of unheld blocks on offer: what a viewer has played is colder than what lies ahead. */
   #offer(slice: Slice, now: Seconds): void {
     let from = -1;
@@ -214,6 +249,7 @@ export class Store {
 
   #evict(): boolean {
     const now = this.#now();
+    this.#offerChanged(now);
     const coldest = this.eviction.coldest(now);
     if (!coldest) return false;
     const { slice, from, to } = coldest;

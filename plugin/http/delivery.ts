@@ -1,5 +1,6 @@
 import { ServerResponse } from "node:http";
 import { Socket } from "node:net";
+import { sendDirectly } from "./direct.ts";
 import type { Transfer } from "./transfer.ts";
 
 const { write, end } = ServerResponse.prototype;
@@ -12,35 +13,60 @@ const IS_NODE = !("deno" in process.versions || "bun" in process.versions);
 const showsCompletion = (response: ServerResponse): boolean =>
   IS_NODE && response.write === write && response.end === end && response.socket instanceof Socket;
 
-/** Writes a transfer that is ready to a response whose head is set. A failure cuts the connection. */
-export async function writeBody(transfer: Transfer, response: ServerResponse): Promise<void> {
+/**
+ * Writes a transfer that is ready to a response whose head is set. A failure cuts the connection.
+ * One that fits in the socket is over at once, without a promise.
+ */
+export function writeBody(transfer: Transfer, response: ServerResponse): Promise<void> | undefined {
+  const isDirect = showsCompletion(response) && sendDirectly(transfer, response);
+  if (!transfer.done) return writeRest(transfer, response, isDirect);
+  transfer.close();
+  response.end();
+  return undefined;
+}
+
+async function writeRest(transfer: Transfer, response: ServerResponse, wasDirect: boolean): Promise<void> {
   response.on("close", () => transfer.close());
   transfer.onAbort = () => response.destroy();
   let drained: (() => void) | undefined;
-  for (;;) {
-    const views = showsCompletion(response) ? transfer.lend() : undefined;
-    const last = views?.pop() ?? transfer.copy();
-    // Node corks the socket for the tick, so these leave in one system call.
-    if (views) for (const view of views) response.write(view);
-    if (transfer.done) return void response.end(last);
-    if (views) await new Promise((taken) => response.write(last, taken));
-    else if (!response.write(last)) {
-      // One listener for good: compression middleware moves listeners to where they cannot be removed.
-      if (!drained) response.on("drain", () => drained?.());
-      await new Promise<void>((resolve) => {
-        drained = resolve;
-      });
+  for (
+    let isDirect = wasDirect;
+    !transfer.done;
+    isDirect = showsCompletion(response) && sendDirectly(transfer, response)
+  ) {
+    if (!isDirect || transfer.isReady) {
+      const views = showsCompletion(response) ? transfer.lend(!isDirect) : undefined;
+      const last = views?.pop() ?? transfer.copy();
+      // Node corks the socket for the tick, so these leave in one system call.
+      if (views) for (const view of views) response.write(view);
+      if (transfer.done) return void response.end(last);
+      if (views) await new Promise((taken) => response.write(last, taken));
+      else if (!response.write(last)) {
+        // One listener for good: compression middleware moves listeners to where they cannot be removed.
+        if (!drained) response.on("drain", () => drained?.());
+        await new Promise<void>((resolve) => {
+          drained = resolve;
+        });
+      }
     }
     await transfer.ready();
   }
+  response.end();
 }
 
-/** A web stream never says when its reader is through with a chunk, so it gets copies. */
-export function streamBody(transfer: Transfer, onFailure: (error: unknown) => void): ReadableStream<Uint8Array> {
+/** A web stream never says when its reader is through with a chunk, so it gets copies. One copy needs no stream. */
+export function webBody(transfer: Transfer, onFailure: (error: unknown) => void): Buffer | ReadableStream<Uint8Array> {
+  const first = transfer.copy();
+  if (transfer.done) transfer.close();
+  return transfer.done ? first : streamOf(first, transfer, onFailure);
+}
+
+function streamOf(first: Buffer, transfer: Transfer, onFailure: (error: unknown) => void): ReadableStream<Uint8Array> {
   return new ReadableStream(
     {
       start(controller) {
         transfer.onAbort = (reason) => controller.error(reason);
+        controller.enqueue(first);
       },
       async pull(controller) {
         try {

@@ -2,7 +2,7 @@ import type { ServerResponse } from "node:http";
 import { SlicecastError } from "../../adapters/errors.ts";
 import type { Logger } from "../logger.ts";
 import { type HostRequest, toWebRequest, writeWebResponse } from "./bridge.ts";
-import { streamBody, writeBody } from "./delivery.ts";
+import { webBody, writeBody } from "./delivery.ts";
 import { type Match, pathMatcher } from "./match.ts";
 import { type HttpStats, Media, type MediaOptions } from "./media.ts";
 import { isControlPath, type Mountable } from "./mount.ts";
@@ -88,8 +88,9 @@ export function createPipeline(options: PipelineOptions): Pipeline {
       transfer = answer.transfer;
       if (socket.destroyed || response.destroyed) return transfer?.close();
       response.writeHead(answer.status, answer.headers);
-      if (transfer) await writeBody(transfer, response);
-      else response.end();
+      if (!transfer) return void response.end();
+      const writing = writeBody(transfer, response);
+      if (writing) await writing;
     } catch (error) {
       cut(transfer, error);
       if (response.headersSent) response.destroy();
@@ -114,7 +115,7 @@ export function createPipeline(options: PipelineOptions): Pipeline {
         const clientAddress = plainAddress(remoteAddr?.hostname ?? incoming?.socket.remoteAddress);
         const asked = { method: request.method, target, headers: Object.fromEntries(request.headers), clientAddress };
         const { status, headers, transfer } = await media.answer(asked);
-        return new Response(transfer && streamBody(transfer, (error) => cut(transfer, error)), { status, headers });
+        return new Response(transfer && webBody(transfer, (error) => cut(transfer, error)), { status, headers });
       } catch (error) {
         return failure(error);
       }

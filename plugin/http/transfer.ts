@@ -5,8 +5,10 @@ import type { Block, Cache, Pin, Version } from "../cache/cache.ts";
 
 /** Pinned at once, so that a miss is one request to the origin and a hit one write to the socket. */
 export const WINDOW_BYTES = 2 << 20;
-/** The most that a client holds outside the arena. */
+/** The most that a client holds outside the arena. Larger copies are slower, too. */
 const COPY_BYTES = 64 << 10;
+/** A write that is only there to learn when a full socket has room again. */
+const WAITING_BYTES = 16 << 10;
 /** HTTP has no play-out time. This puts its fills behind those of any stream that is running low. */
 export const PATIENCE: Seconds = 2;
 export const SEND_TIMEOUT: Seconds = 60;
@@ -103,6 +105,10 @@ export class Transfer {
     return this.#offset === this.#to;
   }
 
+  get isReady(): boolean {
+    return this.#pins[this.#next]?.block !== undefined;
+  }
+
   /**
    * Nothing if the first window is in RAM. Otherwise waits for its first missing block, which shows whether the origin
    * still has this version while the status line can still say so. A failure closes the transfer.
@@ -129,11 +135,29 @@ export class Transfer {
     await this.#arrival(this.#pins[this.#next]);
   }
 
+  /** Puts `head` and what is ready on a socket, as far as it has room. Returns how many bytes it took. */
+  pour(socket: number, head: string): number {
+    const { cache } = this.#all;
+    let taken = 0;
+    for (let lead = head; this.isReady; lead = "") {
+      const block = this.#block();
+      const bytes = this.#bytesIn(block);
+      const address = block.address + this.#offset - block.offset;
+      const hasMore = this.#pins[this.#next + 1]?.block !== undefined;
+      const sent = cache.arena.send(address, bytes, socket, lead, cache.mayGive(block, bytes), hasMore);
+      taken += sent;
+      this.#pass(block, Math.max(0, sent - lead.length));
+      if (sent < lead.length + bytes) break;
+    }
+    return taken;
+  }
+
   /** Views of the arena, valid until `ready`, `close` or `onAbort`; none if there was no credit for them. */
-  lend(): Buffer[] | undefined {
+  lend(isAll: boolean): Buffer[] | undefined {
     if (this.#borrowed === 0) return undefined;
+    if (!isAll) return [this.#take(WAITING_BYTES)];
     const views = [];
-    while (this.#pins[this.#next]?.block) views.push(this.#take(WINDOW_BYTES));
+    while (this.isReady) views.push(this.#take(WINDOW_BYTES));
     return views;
   }
 
@@ -181,15 +205,28 @@ export class Transfer {
     this.idleSince = this.#all.now;
   }
 
-  #take(most: number): Buffer {
+  /** The block that holds the offset. */
+  #block(): Block {
     // An abort can come between `ready` and its caller's next step.
     if (this.#failure) throw this.#failure;
-    const block = this.#pins[this.#next]?.block as Block;
-    const end = Math.min(block.offset + block.length, this.#to, this.#offset + most);
-    const view = block.chunk.subarray(block.at + this.#offset - block.offset, block.at + end - block.offset);
-    if (end === block.offset + block.length || end === this.#to) this.#next++;
-    this.#all.sentBytes += view.length;
-    this.#offset = end;
+    return this.#pins[this.#next]?.block as Block;
+  }
+
+  #bytesIn(block: Block): number {
+    return Math.min(block.offset + block.length, this.#to) - this.#offset;
+  }
+
+  #pass(block: Block, bytes: number): void {
+    if (bytes === this.#bytesIn(block)) this.#next++;
+    this.#all.sentBytes += bytes;
+    this.#offset += bytes;
+  }
+
+  #take(most: number): Buffer {
+    const block = this.#block();
+    const at = block.at + this.#offset - block.offset;
+    const view = block.chunk.subarray(at, at + Math.min(most, this.#bytesIn(block)));
+    this.#pass(block, view.length);
     return view;
   }
 

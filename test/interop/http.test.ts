@@ -1,9 +1,12 @@
 import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
+import { createServer } from "node:https";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
+import { bind } from "../../plugin/http/listen.ts";
 import { noise, originOf } from "../support/cache.ts";
+import { makeCertificates } from "../support/certificate.ts";
 import { startServe } from "../support/edge.ts";
 import { ask, stalledClient } from "../support/http.ts";
 import { startNginx } from "../support/nginx.ts";
@@ -33,6 +36,21 @@ test.for(["-hls_segment_type mpegts", "-hls_segment_type fmp4", "-hls_flags sing
     expect(edge.stats().cache.originRequests).toBe(originRequests);
   },
 );
+
+test("curl gets a hot title whole from a host that serves HTTPS", async () => {
+  const film = noise(3 << 20);
+  const folder = scratchFolder();
+  const { ca } = makeCertificates(folder);
+  const { edge } = await stage({ origin: (await originOf({ "a.ts": film })).url });
+  const [cert, key] = ["pem", "key"].map((kind) => readFileSync(join(folder, `origin.${kind}`)));
+  const server = createServer({ cert, key }, edge.middleware);
+  const { port } = await bind(server, { host: "127.0.0.1", port: 0 }, "listen");
+  onTestFinished(() => void server.close());
+  const urls = Array(8).fill(`https://127.0.0.1:${port}/a.ts`);
+  const options = { encoding: "buffer", maxBuffer: 64 << 20 } as const;
+  const { stdout } = await promisify(execFile)("curl", ["-sS", "--noproxy", "*", "--cacert", ca, ...urls], options);
+  expect(stdout.equals(Buffer.concat(urls.map(() => film)))).toBe(true);
+});
 
 test("500 clients that stop reading cause no underrun, shut nobody out, and take bounded memory", async () => {
   const piece = noise(1 << 20);
