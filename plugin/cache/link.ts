@@ -2,7 +2,7 @@ import { SlicecastError } from "../../adapters/errors.ts";
 import { type Origin, OriginError, type OriginRequest, type Sink } from "../../adapters/origins/exchange.ts";
 import { type Clock, monotonic, type Seconds } from "../../adapters/time.ts";
 import { Gauge, MAX_CONNECTIONS } from "./gauge.ts";
-import { Heap, type HeapItem } from "./heat/heap.ts";
+import { Heap, type HeapItem } from "./heap.ts";
 import { Mirrors } from "./mirrors.ts";
 
 /** Time-outs are counted in ticks, so that a host that blocks its event loop does not make the origin look dead. */

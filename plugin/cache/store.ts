@@ -157,12 +157,10 @@ export class Store {
   }
 
   protectedBytes(): number {
-    const [any] = this.slices;
-    // Describing one slice brings the protection of all up to date.
-    if (any) this.eviction.describe(any.resident, this.#now());
+    const now = this.#now();
     let bytes = 0;
     for (const { resident, blocks } of this.slices) {
-      if (resident.protected) for (const block of blocks) bytes += block?.size ?? 0;
+      if (this.eviction.isProtected(resident, now)) for (const block of blocks) bytes += block?.size ?? 0;
     }
     return bytes;
   }

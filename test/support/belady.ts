@@ -1,4 +1,4 @@
-import { Heap } from "../../plugin/cache/heat/heap.ts";
+import { Heap } from "../../plugin/cache/heap.ts";
 import { playBack } from "../../plugin/cache/simulation/playback.ts";
 import { countedPeriod } from "../../plugin/cache/simulation/simulate.ts";
 import type { Viewing } from "../../plugin/cache/simulation/viewing.ts";

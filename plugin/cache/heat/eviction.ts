@@ -1,12 +1,13 @@
 import type { Seconds } from "../../../adapters/time.ts";
 import { audience } from "./audience.ts";
 import { frequency, readsAt } from "./frequency.ts";
-import { Heap } from "./heap.ts";
 import { lru } from "./lru.ts";
 import { type Place, positionAt } from "./place.ts";
 import type { HeatName, Policy } from "./policy.ts";
 import { Protection } from "./protection.ts";
+import { Ranking, UNRANKED } from "./ranking.ts";
 import type { Title } from "./title.ts";
+import { Usages } from "./usages.ts";
 import type { Audience } from "./viewers.ts";
 
 const POLICIES: Record<HeatName, Policy> = { audience, frequency, lru };
@@ -22,17 +23,11 @@ export interface Resident<T> {
   readonly cachedAt: Seconds;
   place: Place;
   title: Title;
-  placed: boolean;
-  /** The bytes on offer, and the same stretch as positions in the title. */
+  /** The bytes on offer. */
   from: number;
   to: number;
-  start: Seconds;
-  end: Seconds;
-  reads: number;
-  readAt: Seconds;
-  protected: boolean;
-  index: number;
-  heapIndex: number;
+  /** Its number among the usages and in the rankings; -1 once it is removed. */
+  row: number;
 }
 
 export interface EvictionOptions {
@@ -52,38 +47,29 @@ export class Eviction<T> {
   readonly #audience: Audience;
   readonly #protection: Protection<Resident<T>>;
   readonly #residents: Resident<T>[] = [];
-  readonly #unprotected = new Heap<Resident<T>>();
-  readonly #protected = new Heap<Resident<T>>();
+  readonly #usages = new Usages();
+  /** The heat of those on offer. */
+  readonly #unprotected = new Ranking();
+  readonly #protected = new Ranking();
   #cursor = 0;
 
   constructor(options: EvictionOptions) {
     this.#policy = POLICIES[options.heat];
     this.#audience = options.audience;
-    this.#protection = new Protection(options.protection, options.slots, (resident) => {
-      resident.protected = false;
-      if (resident.heapIndex >= 0) this.#unprotected.set(resident, this.#protected.delete(resident));
+    this.#protection = new Protection(options.protection, options.slots, ({ row }) => {
+      if (row < 0) return;
+      this.#usages.at(row).unprotect();
+      this.#unprotected.set(row, this.#protected.set(row, UNRANKED));
     });
   }
 
   /** The slice that covers bytes `[from, to)` of an object has got its first memory. It is not on offer yet. */
   admit(slice: T, place: Place, from: number, to: number, now: Seconds): Resident<T> {
-    const resident: Resident<T> = {
-      slice,
-      cachedAt: now,
-      place,
-      title: this.#audience.hold(place.title),
-      placed: !place.nominal,
-      from,
-      to,
-      start: positionAt(place, from),
-      end: positionAt(place, to),
-      reads: 0,
-      readAt: now,
-      protected: true,
-      index: this.#residents.length,
-      heapIndex: -1,
-    };
+    const title = this.#audience.hold(place.title);
+    const resident: Resident<T> = { slice, cachedAt: now, place, title, from, to, row: this.#residents.length };
     this.#residents.push(resident);
+    this.#usages.push(title, now).setTitle(title, !place.nominal);
+    this.#span(resident, from, to);
     this.#protection.add(resident);
     return resident;
   }
@@ -94,38 +80,42 @@ export class Eviction<T> {
     this.#audience.release(resident.title);
     resident.title = title;
     resident.place = place;
-    resident.placed = !place.nominal;
+    this.#usages.at(resident.row).setTitle(title, !place.nominal);
     this.#span(resident, resident.from, resident.to);
-    if (resident.heapIndex >= 0) this.#score(resident, now);
+    this.#rescore(resident.row, now);
   }
 
   /** A reader has finished with `share` of the slice, 1 being all of it. */
-  read(resident: Resident<T>, share: number, now: Seconds): void {
-    resident.reads = readsAt(resident, now) + share;
-    resident.readAt = now;
+  read({ row }: Resident<T>, share: number, now: Seconds): void {
+    const usage = this.#usages.at(row);
+    usage.setReads(readsAt(usage, now) + share, now);
   }
 
   /** Bytes `[from, to)` of the object are unpinned and may go. This replaces the slice's earlier offer. */
   offer(resident: Resident<T>, from: number, to: number, now: Seconds): void {
     this.#span(resident, from, to);
-    this.#score(resident, now);
+    this.#score(resident.row, now);
   }
 
   /** Nothing of the slice may go. */
-  withdraw(resident: Resident<T>): void {
-    if (resident.heapIndex >= 0) this.#tier(resident).delete(resident);
+  withdraw({ row }: Resident<T>): void {
+    this.#tier(row).set(row, UNRANKED);
   }
 
   /** The slice holds no memory any more. */
   remove(resident: Resident<T>): void {
-    if (resident.index < 0) return;
+    const { row } = resident;
+    if (row < 0) return;
     this.withdraw(resident);
     const last = this.#residents.pop() as Resident<T>;
     if (last !== resident) {
-      this.#residents[resident.index] = last;
-      last.index = resident.index;
+      const tier = this.#tier(last.row);
+      tier.set(row, tier.set(last.row, UNRANKED));
+      this.#residents[row] = last;
+      last.row = row;
     }
-    resident.index = -1;
+    this.#usages.at(row).remove();
+    resident.row = -1;
     this.#audience.release(resident.title);
   }
 
@@ -134,42 +124,52 @@ export class Eviction<T> {
     this.#protection.expire(now);
     this.#audience.expire(now);
     if (!this.#policy.rank) this.#sweep(now);
-    const tier = this.#unprotected.top ? this.#unprotected : this.#protected;
+    const tier = this.#unprotected.leastKey === UNRANKED ? this.#protected : this.#unprotected;
     // A slice may have warmed since it was scored, so the coldest must still be so by its present score.
-    for (let top = tier.top; top; top = tier.top) {
-      this.#score(top, now);
-      if (tier.top === top) return top;
+    while (tier.leastKey !== UNRANKED) {
+      const row = tier.first;
+      if (this.#score(row, now) === tier.leastKey) return this.#residents[row];
     }
     return undefined;
   }
 
-  describe(resident: Resident<T>, now: Seconds): { heat: number; protected: boolean } {
+  isProtected({ row }: Resident<T>, now: Seconds): boolean {
     this.#protection.expire(now);
+    return this.#usages.at(row).protected;
+  }
+
+  describe(resident: Resident<T>, now: Seconds): { heat: number; protected: boolean } {
     this.#audience.expire(now);
-    return { heat: this.#policy.heat(resident, now), protected: resident.protected };
+    return { heat: this.#policy.heat(this.#usages.at(resident.row), now), protected: this.isProtected(resident, now) };
   }
 
   #sweep(now: Seconds): void {
-    const residents = this.#residents;
-    for (let left = residents.length <= SMALL_CACHE ? residents.length : SWEEP; left > 0; left--) {
-      if (++this.#cursor >= residents.length) this.#cursor = 0;
-      const resident = residents[this.#cursor] as Resident<T>;
-      if (resident.heapIndex >= 0) this.#score(resident, now);
+    const rows = this.#residents.length;
+    for (let left = rows <= SMALL_CACHE ? rows : SWEEP; left > 0; left--) {
+      if (++this.#cursor >= rows) this.#cursor = 0;
+      this.#rescore(this.#cursor, now);
     }
   }
 
-  #score(resident: Resident<T>, now: Seconds): void {
-    this.#tier(resident).set(resident, this.#policy.rank?.(resident) ?? this.#policy.heat(resident, now));
+  #rescore(row: number, now: Seconds): void {
+    if (this.#tier(row).keyOf(row) !== UNRANKED) this.#score(row, now);
+  }
+
+  #score(row: number, now: Seconds): number {
+    const usage = this.#usages.at(row);
+    // NaN would equal no key, and `coldest` would never end.
+    const key = (this.#policy.rank?.(usage) ?? this.#policy.heat(usage, now)) || 0;
+    this.#tier(row).set(row, key);
+    return key;
   }
 
   #span(resident: Resident<T>, from: number, to: number): void {
     resident.from = from;
     resident.to = to;
-    resident.start = positionAt(resident.place, from);
-    resident.end = positionAt(resident.place, to);
+    this.#usages.at(resident.row).setStretch(positionAt(resident.place, from), positionAt(resident.place, to));
   }
 
-  #tier(resident: Resident<T>): Heap<Resident<T>> {
-    return resident.protected ? this.#protected : this.#unprotected;
+  #tier(row: number): Ranking {
+    return this.#usages.at(row).protected ? this.#protected : this.#unprotected;
   }
 }

@@ -1,5 +1,5 @@
 import { SlicecastError } from "../../../adapters/errors.ts";
-import { Heap } from "../heat/heap.ts";
+import { Heap } from "../heap.ts";
 import type { Viewing } from "./viewing.ts";
 
 /** A slice is pinned this long before it is due. */

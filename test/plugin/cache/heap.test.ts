@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Heap } from "../../../../plugin/cache/heat/heap.ts";
+import { Heap } from "../../../plugin/cache/heap.ts";
 
 test("after any additions, changes and removals, the top has the least key", () => {
   const step = fc.tuple(fc.nat(40), fc.option(fc.integer({ min: -50, max: 50 }), { freq: 3 }));
