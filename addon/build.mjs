@@ -27,7 +27,13 @@ if (missing.length > 0) {
   process.exit(1);
 }
 
-const cmakeJs = createRequire(import.meta.url).resolve("cmake-js/bin/cmake-js");
+let cmakeJs;
+try {
+  cmakeJs = createRequire(import.meta.url).resolve("cmake-js/bin/cmake-js");
+} catch {
+  console.error("The dependencies are not installed yet. Run: npm run setup");
+  process.exit(1);
+}
 const options = ["--directory", at("."), "--out", at("build"), "--parallel", String(availableParallelism())];
 const build = spawnSync(process.execPath, [cmakeJs, "build", ...options], { cwd: at(".."), encoding: "utf8" });
 if (build.status !== 0) {

@@ -19,7 +19,10 @@ constexpr Ticks kCatchUpAfter = 4ms;
 constexpr Ticks kLongestSleep = 100ms;
 constexpr Ticks kIdleSleep = 16ms;
 constexpr int kRealtimePriority = 10;
-constexpr std::size_t kPrefetchAhead = 6;
+/// How many streams ahead their state, their run and their packets are loaded.
+constexpr std::size_t kStateAhead = 6;
+constexpr std::size_t kRunAhead = 3;
+constexpr std::size_t kPacketsAhead = 1;
 /// A pacer that finds this many streams due at once wakes no more often than this.
 constexpr std::size_t kBusyStreams = 16;
 constexpr Ticks kBusyTick = 1ms;
@@ -129,11 +132,11 @@ void Pacer::passOn(const Handover& handover) {
 
 void Pacer::serveDue() {
   std::ranges::sort(due_, std::less{}, &Due::sender);
-  for (std::size_t ahead = 0; ahead < kPrefetchAhead; ++ahead) {
+  for (std::size_t ahead = 0; ahead < kStateAhead; ++ahead) {
     prefetch(ahead);
   }
   for (std::size_t first = 0, index = 0; index < due_.size(); ++index) {
-    prefetch(index + kPrefetchAhead);
+    prefetch(index + kStateAhead);
     const auto [sender, stream] = due_[index];
     do {
       if (!batch_.hasRoom()) {
@@ -155,10 +158,10 @@ void Pacer::prefetch(std::size_t index) const {
   if (index < due_.size()) {
     due_[index].stream->prefetch();
   }
-  if (const std::size_t nearer = index - kPrefetchAhead / 3; nearer < due_.size()) {
+  if (const std::size_t nearer = index - kStateAhead + kRunAhead; nearer < due_.size()) {
     due_[nearer].stream->shaper.prefetchRun();
   }
-  if (const std::size_t nearest = index - 2 * kPrefetchAhead / 3; nearest < due_.size()) {
+  if (const std::size_t nearest = index - kStateAhead + kPacketsAhead; nearest < due_.size()) {
     due_[nearest].stream->shaper.prefetchPackets(burst_);
   }
 }

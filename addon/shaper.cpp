@@ -183,10 +183,8 @@ void Shaper::prefetchPackets(Ticks burst) const {
   const double inBurst = std::min(static_cast<double>(burst.count()) / (run.ticksPerPacket + 1), kMostPackets);
   const std::size_t packets =
       (static_cast<std::size_t>(inBurst) / shape_.packetsPerDatagram + 1) * shape_.packetsPerDatagram;
-  const std::size_t end = std::min(run.bytes.size(), (index_ + packets) * run.stride);
-  for (std::size_t at = index_ * run.stride; at < end; at += run.stride) {
-    prefetchLine(&run.bytes[at]);
-  }
+  const auto rest = run.bytes.subspan(std::min(run.bytes.size(), index_ * run.stride));
+  prefetchBytes(rest.data(), std::min(rest.size(), packets * run.stride));
   prefetchLine(run.patch.get());
   prefetchLine(pids_.stampsAddress(*busiestPid_));
 }

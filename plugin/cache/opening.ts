@@ -55,7 +55,8 @@ export class Opening extends Inquiry {
     if (fill && !failure && (fill.position >= fill.goal || fill.starved)) this.#open(fill.version);
     if (fill) await fills.finish(fill, mirror, failure);
     if (fill?.version.state === "draft") this.parts.store.clear(fill.version);
-    if (again && !failure && !this.settled) this.schedule(0);
+    if (this.settled) return;
+    if (again && !failure) this.schedule(0);
     else this.retry(failure ?? new OriginError("outage", key, "the origin's answer ended early"), mirror);
   }
 

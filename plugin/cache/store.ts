@@ -1,3 +1,4 @@
+import { getHeapStatistics } from "node:v8";
 import type { Clock, Seconds } from "../../adapters/time.ts";
 import { Arena, CHUNK_BYTES } from "../../addon/addon.ts";
 import { Allocator } from "./allocator.ts";
@@ -9,8 +10,10 @@ import { Shelves } from "./shelves.ts";
 import type { CachedVersion } from "./version.ts";
 
 const BLOCK_BYTES = 256 << 10;
-/** Slices are limited to one for each block, or this many if that is more: it bounds the records of tiny objects. */
+/** Slices are limited to one for each block, and to half of the JavaScript heap, but to no fewer than this. */
 const MIN_SLICE_LIMIT = 50_000;
+/** What the records of a tiny object take of that heap. */
+const RECORD_BYTES = 4096;
 /** A prefetched block waits this long for its reader before it takes its chance with the rest. */
 const PREFETCH_HOLD: Seconds = 20;
 /** A version that is no longer current keeps its blocks until nobody has read it for this long. */
@@ -41,6 +44,7 @@ export class Store {
   readonly prefetched = new Map<CachedBlock, Seconds>();
   readonly counts = { usedBytes: 0, heldBytes: 0, evictions: 0, evictedBytes: 0 };
   readonly #allocator: Allocator;
+  readonly #mostSlices: number;
   /** The addresses of blocks whose pages sockets may still have, even once they are free. */
   readonly #given = new Set<number>();
   readonly #changed: Slice[] = [];
@@ -52,6 +56,8 @@ export class Store {
     this.capacity = Math.floor(options.memory / this.blockBytes);
     this.eviction = new Eviction({ ...options, slots: this.capacity / this.blocksPerSlice });
     this.#allocator = new Allocator(this.capacity, this.blockBytes);
+    const fitInHeap = getHeapStatistics().heap_size_limit / 2 / RECORD_BYTES;
+    this.#mostSlices = Math.max(MIN_SLICE_LIMIT, Math.min(this.capacity, fitInHeap));
     this.#now = options.now;
     this.arena = new Arena(this.capacity * this.blockBytes);
   }
@@ -102,7 +108,7 @@ export class Store {
   /** Gives a held block memory, by eviction if need be; false if all of it is held. */
   allocate(block: CachedBlock): boolean {
     const size = this.#allocator.sizeFor(block.length);
-    if (this.slices.size >= Math.max(MIN_SLICE_LIMIT, this.capacity)) this.#evict();
+    if (this.slices.size >= this.#mostSlices) this.#evict();
     let address = this.#allocator.take(size);
     while (address === undefined) {
       if (!this.#evict() && !this.#revokePrefetch()) return false;
@@ -157,10 +163,9 @@ export class Store {
   }
 
   protectedBytes(): number {
-    const now = this.#now();
     let bytes = 0;
-    for (const { resident, blocks } of this.slices) {
-      if (this.eviction.isProtected(resident, now)) for (const block of blocks) bytes += block?.size ?? 0;
+    for (const { blocks } of this.eviction.protectedSlices(this.#now())) {
+      for (const block of blocks) bytes += block?.size ?? 0;
     }
     return bytes;
   }

@@ -3,7 +3,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { SECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Reserve } from "../cache/cache.ts";
-import { patiently } from "../titles/patience.ts";
+import { CALLED_OFF, patiently } from "../titles/patience.ts";
 import { Reading } from "../titles/reading.ts";
 import type { Wait } from "../titles/source.ts";
 import { type Span, takeSpans } from "../titles/span.ts";
@@ -85,7 +85,7 @@ export class Feeder {
    * is not ready.
    */
   async goTo(leg: Leg, position: Seconds, { before, after }: { before(): void; after(): void }): Promise<void> {
-    this.#request?.abort();
+    this.#request?.abort(CALLED_OFF);
     const request = new AbortController();
     this.#request = request;
     const wait = this.#waitFor(request.signal, 0);
@@ -143,8 +143,8 @@ export class Feeder {
 
   /** Stops all work. Its blocks stay pinned until `release`. */
   stop(): void {
-    this.#request?.abort();
-    this.#course.abort();
+    this.#request?.abort(CALLED_OFF);
+    this.#course.abort(CALLED_OFF);
     this.#onFeed?.();
   }
 
@@ -193,7 +193,7 @@ export class Feeder {
 
   /** Sets the reading aside, keeping only the blocks that runs still refer to. */
   #endCourse(): void {
-    this.#course.abort();
+    this.#course.abort(CALLED_OFF);
     this.#onFeed?.();
     this.#course = new AbortController();
     if (this.#feed) {

@@ -4,7 +4,7 @@ import type { Format } from "../../adapters/mpegts/format.ts";
 import { LONGEST_STEP } from "../../adapters/mpegts/timeline.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Block, Pin, Reserve } from "../cache/cache.ts";
-import { patiently } from "./patience.ts";
+import { CALLED_OFF, patiently } from "./patience.ts";
 import { reschedule } from "./schedule.ts";
 import type { Extent } from "./source.ts";
 import type { Span } from "./span.ts";
@@ -165,7 +165,7 @@ export class Reading {
 
   /** Stops reading, and unpins the blocks after number `block`. */
   closeAfter(block: number): void {
-    if (typeof this.#next !== "string") this.#next.abort();
+    if (typeof this.#next !== "string") this.#next.abort(CALLED_OFF);
     this.isComplete = true;
     this.#timing.finish(false);
     this.spans.length = 0;

@@ -133,14 +133,16 @@ export class Eviction<T> {
     return undefined;
   }
 
-  isProtected({ row }: Resident<T>, now: Seconds): boolean {
+  protectedSlices(now: Seconds): T[] {
     this.#protection.expire(now);
-    return this.#usages.at(row).protected;
+    return [...this.#protection].filter(({ row }) => row >= 0).map(({ slice }) => slice);
   }
 
   describe(resident: Resident<T>, now: Seconds): { heat: number; protected: boolean } {
+    this.#protection.expire(now);
     this.#audience.expire(now);
-    return { heat: this.#policy.heat(this.#usages.at(resident.row), now), protected: this.isProtected(resident, now) };
+    const usage = this.#usages.at(resident.row);
+    return { heat: this.#policy.heat(usage, now), protected: usage.protected };
   }
 
   #sweep(now: Seconds): void {

@@ -30,6 +30,10 @@ export class Protection<T extends Protectable> {
     while (this.#count > 0 && now - (this.#ring[this.#first] as T).cachedAt >= this.#seconds) this.#lapseOldest();
   }
 
+  *[Symbol.iterator](): Generator<T> {
+    for (let n = 0; n < this.#count; n++) yield this.#ring[(this.#first + n) % this.#ring.length] as T;
+  }
+
   #lapseOldest(): void {
     this.#onLapse(this.#ring[this.#first] as T);
     this.#ring[this.#first] = undefined;
