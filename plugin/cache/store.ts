@@ -18,8 +18,8 @@ const RECORD_BYTES = 4096;
 const PREFETCH_HOLD: Seconds = 20;
 /** A version that is no longer current keeps its blocks until nobody has read it for this long. */
 const RETIREMENT: Seconds = 5;
-/** New pages for a block cost about what this many copies of it do. */
-const COPIES_A_RENEWAL = 4;
+/** New pages for a block cost about as much as giving its pages saves this many times. */
+const COPIES_A_RENEWAL = 8;
 /** Less is copied sooner than it is given. */
 const LEAST_GIVEN_BYTES = 32 << 10;
 

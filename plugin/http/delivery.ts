@@ -4,6 +4,8 @@ import { sendDirectly } from "./direct.ts";
 import type { Transfer } from "./transfer.ts";
 
 const { write, end } = ServerResponse.prototype;
+/** What Node writes to a socket that direct writes have filled, only to learn when it has room again. */
+const WAITING_BYTES = 1024;
 const IS_NODE = !("deno" in process.versions || "bun" in process.versions);
 
 /**
@@ -13,12 +15,15 @@ const IS_NODE = !("deno" in process.versions || "bun" in process.versions);
 const showsCompletion = (response: ServerResponse): boolean =>
   IS_NODE && response.write === write && response.end === end && response.socket instanceof Socket;
 
+const triesDirectly = (transfer: Transfer, response: ServerResponse): boolean =>
+  showsCompletion(response) && sendDirectly(transfer, response);
+
 /**
  * Writes a transfer that is ready to a response whose head is set. A failure cuts the connection.
  * One that fits in the socket is over at once, without a promise.
  */
 export function writeBody(transfer: Transfer, response: ServerResponse): Promise<void> | undefined {
-  const isDirect = showsCompletion(response) && sendDirectly(transfer, response);
+  const isDirect = triesDirectly(transfer, response);
   if (!transfer.done) return writeRest(transfer, response, isDirect);
   transfer.close();
   response.end();
@@ -29,13 +34,9 @@ async function writeRest(transfer: Transfer, response: ServerResponse, wasDirect
   response.on("close", () => transfer.close());
   transfer.onAbort = () => response.destroy();
   let drained: (() => void) | undefined;
-  for (
-    let isDirect = wasDirect;
-    !transfer.done;
-    isDirect = showsCompletion(response) && sendDirectly(transfer, response)
-  ) {
-    if (!isDirect || transfer.isReady) {
-      const views = showsCompletion(response) ? transfer.lend(!isDirect) : undefined;
+  for (let isDirect = wasDirect; !transfer.done; isDirect = triesDirectly(transfer, response)) {
+    if (transfer.isReady) {
+      const views = isDirect ? [transfer.copy(WAITING_BYTES)] : showsCompletion(response) ? transfer.lend() : undefined;
       const last = views?.pop() ?? transfer.copy();
       // Node corks the socket for the tick, so these leave in one system call.
       if (views) for (const view of views) response.write(view);

@@ -7,8 +7,6 @@ import type { Block, Cache, Pin, Version } from "../cache/cache.ts";
 export const WINDOW_BYTES = 2 << 20;
 /** The most that a client holds outside the arena. Larger copies are slower, too. */
 const COPY_BYTES = 64 << 10;
-/** A write that is only there to learn when a full socket has room again. */
-const WAITING_BYTES = 16 << 10;
 /** HTTP has no play-out time. This puts its fills behind those of any stream that is running low. */
 export const PATIENCE: Seconds = 2;
 export const SEND_TIMEOUT: Seconds = 60;
@@ -153,16 +151,15 @@ export class Transfer {
   }
 
   /** Views of the arena, valid until `ready`, `close` or `onAbort`; none if there was no credit for them. */
-  lend(isAll: boolean): Buffer[] | undefined {
+  lend(): Buffer[] | undefined {
     if (this.#borrowed === 0) return undefined;
-    if (!isAll) return [this.#take(WAITING_BYTES)];
     const views = [];
     while (this.isReady) views.push(this.#take(WINDOW_BYTES));
     return views;
   }
 
-  copy(): Buffer {
-    const bytes = Buffer.from(this.#take(COPY_BYTES));
+  copy(most = COPY_BYTES): Buffer {
+    const bytes = Buffer.from(this.#take(most));
     const offset = this.#offset;
     if (this.#next === this.#pins.length) this.#unpinWindow();
     // Unpinned at once, a block could be evicted and fetched again for each copy. A client that keeps up is back sooner.

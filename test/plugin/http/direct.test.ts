@@ -16,7 +16,7 @@ const bodyOf = (response) => response.subarray(response.indexOf("\r\n\r\n") + 4)
 /** A pipeline whose title has been read so often that sockets get its pages. */
 async function hot(title: Buffer, settings = {}, others = {}) {
   const parts = await pipelineWith({ "hot.ts": title, ...others }, settings);
-  for (let n = 0; n < 6; n++) expect((await parts.get("/hot.ts")).body.equals(title)).toBe(true);
+  for (let n = 0; n < 10; n++) expect((await parts.get("/hot.ts")).body.equals(title)).toBe(true);
   const send = vi.spyOn(parts.cache.arena, "send");
   return { ...parts, send, gavePages: () => send.mock.calls.some(([, , , , givesPages]) => givesPages) };
 }
