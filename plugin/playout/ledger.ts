@@ -109,6 +109,8 @@ export class Ledger {
   /** When the first run after `time` that is not on `leg` starts. */
   startOfLegAfter(leg: Leg, time: Ticks): Ticks {
     const { queued } = this;
+    // Legs follow each other, so this spares most streams the search.
+    if (queued.legOf(queued.length - 1) === leg) return NEVER;
     const next = queued.find((n) => queued.legOf(n) !== leg && queued.read(n, COLUMN.start) > time);
     return next < 0 ? NEVER : queued.read(next, COLUMN.start);
   }

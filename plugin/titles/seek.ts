@@ -8,12 +8,13 @@ import { stampsOf } from "../../adapters/mpegts/pes.ts";
 import { LONGEST_STEP } from "../../adapters/mpegts/timeline.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { jumpsUpTo } from "./breaks.ts";
+import type { FileRuler } from "./file-title.ts";
 import type { Landmark } from "./outline.ts";
 import { probeClock } from "./probe.ts";
 import { type Cursor, readSpans } from "./reading.ts";
 import type { Wait } from "./source.ts";
 import type { Span } from "./span.ts";
-import type { FileRuler, Title } from "./title.ts";
+import type { Title } from "./title.ts";
 
 /** A frame of the lead PID, as a place to start from. */
 export interface Frame extends Cursor {

@@ -1,14 +1,12 @@
 // Opens a file or a playlist, from a few small reads.
-import { setTimeout as sleep } from "node:timers/promises";
 import { SlicecastError } from "../../adapters/errors.ts";
-import { SECOND, type Ticks, unwrapNear } from "../../adapters/mpegts/clock.ts";
+import { SECOND, unwrapNear } from "../../adapters/mpegts/clock.ts";
 import type { Format } from "../../adapters/mpegts/format.ts";
-import { PACKET_BITS } from "../../adapters/mpegts/packet.ts";
 import type { SurveyOptions } from "../../adapters/mpegts/survey.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Cache, Version } from "../cache/cache.ts";
-import { addBreak, mended } from "./breaks.ts";
-import { type Break, type Outline, outlineOf, steadyPace } from "./outline.ts";
+import { type FileOpening, type FileRuler, FileTitle, wholeOf } from "./file-title.ts";
+import { type Break, outlineOf, steadyPace } from "./outline.ts";
 import { isPlaylist, openPlaylist } from "./playlist.ts";
 import { FIRST_PROBE_BYTES, type Head, probeClock, probeHead } from "./probe.ts";
 import type { Cursor } from "./reading.ts";
@@ -36,7 +34,7 @@ export interface Title {
   readonly isLive: boolean;
   readonly lostSegments: number;
   /** Times the packets in place of the title's clock. */
-  readonly schedule?: Schedule;
+  readonly schedule?: Schedule | undefined;
   /** How positions map to bytes: by a file's own clock, or by a playlist. */
   readonly ruler: FileRuler | { readonly kind: "playlist" };
   /** Takes in a break that a reader has met. A file may then have another `ruler` and `duration`. */
@@ -48,16 +46,8 @@ export interface Title {
   after(extent: Extent, wait: Wait): Promise<{ extent: Extent; format?: Format } | undefined>;
 }
 
-export interface FileRuler extends Outline {
-  /** The presentation time of position zero, on the landmarks' timeline. */
-  readonly zero: Ticks;
-}
-
-/** A growing file has ended when it has not grown for this long. */
-const GROWTH_TIMEOUT: Seconds = 30;
 const FETCHED_AHEAD: Seconds = 1.5;
 const MOST_FETCHED_AHEAD = 4 << 20;
-const GROWTH_POLL_MS = 250;
 /** A title whose clock asks for more is damaged. */
 const HIGHEST_BITRATE = 1e9;
 
@@ -82,18 +72,7 @@ class Findings<T> {
 
 type Opening = Pick<Head, "format" | "hasNulls">;
 const segmentFindings = new Findings<Opening>();
-/** `breaks` are those that any session has met since. */
-type FileOpening = Opening & { readonly sampled: FileRuler; readonly breaks: Break[] };
 const fileFindings = new Findings<FileOpening | "playlist">();
-
-const wholeOf = (version: Version, from = 0): Extent => ({
-  index: 0,
-  version,
-  from,
-  to: version.length,
-  start: 0,
-  discontinuous: false,
-});
 
 async function probeFile(cache: Cache, extent: Extent, options: TitleOptions, deadline: Seconds) {
   if (isPlaylist(await cache.read(extent.version, 0, Math.min(extent.to, 1024), { deadline }))) return "playlist";
@@ -120,56 +99,6 @@ async function probeFile(cache: Cache, extent: Extent, options: TitleOptions, de
   const start = outline.landmarks[0]?.time ?? 0;
   const zero = frames.length > 0 ? Math.min(...frames.slice(0, 16).map(({ pts }) => unwrapNear(pts, start))) : start;
   return { format, hasNulls, sampled: { ...outline, zero }, breaks: [] };
-}
-
-function fileTitle(
-  cache: Cache,
-  extent: Extent,
-  { format, hasNulls, sampled, breaks }: FileOpening,
-  schedule?: Schedule,
-): Title {
-  const { version } = extent;
-  // What another session meets later must not change the meaning of this one's position.
-  const known = [...breaks];
-  let [ruler, bytesPerSecond] = [sampled, 0];
-  const measure = (): void => {
-    if (known.length > 0) ruler = { ...sampled, ...mended(sampled, known) };
-    bytesPerSecond = extent.to / (ruler.duration / SECOND);
-    cache.place(version, { title: version.key, start: 0, from: 0, bytesPerSecond });
-  };
-  measure();
-  return {
-    cache,
-    key: version.key,
-    start: { extent, offset: 0, format },
-    get duration() {
-      return version.length / bytesPerSecond;
-    },
-    bitrate: (bytesPerSecond / format.stride) * PACKET_BITS,
-    hasNulls,
-    isLive: version.growing,
-    lostSegments: 0,
-    schedule,
-    get ruler() {
-      return ruler;
-    },
-    noteBreak(met) {
-      // The other kinds can tell a position from its bytes.
-      if (sampled.kind !== "variable" || !addBreak(known, met)) return;
-      addBreak(breaks, met);
-      measure();
-    },
-    bytesPerSecondOf: () => bytesPerSecond,
-    cursorAt: async () => ({ extent: wholeOf(version), offset: 0, format }),
-    async after({ to }, { signal }) {
-      for (const since = cache.now(); version.growing && version.length <= to; ) {
-        if (await cache.grow(version, { signal })) continue;
-        if (cache.now() - since > GROWTH_TIMEOUT) break;
-        await sleep(GROWTH_POLL_MS, undefined, { signal });
-      }
-      return version.length > to ? { extent: wholeOf(version, to) } : undefined;
-    },
-  };
 }
 
 async function playlistTitle(
@@ -237,7 +166,7 @@ export async function openTitle(cache: Cache, key: string, options: TitleOptions
   const title =
     found === "playlist"
       ? await playlistTitle(cache, key, await openPlaylist(cache, version, options, wait), options, wait)
-      : fileTitle(cache, extent, found, schedule);
+      : new FileTitle(cache, extent, found, schedule);
   if (!(title.bitrate <= HIGHEST_BITRATE)) {
     const rate = `${Math.round(title.bitrate / 1e6)} Mb/s`;
     throw new SlicecastError("no-clock", `The title's clock asks for ${rate}, and the limit is 1,000 Mb/s.`);
