@@ -1,5 +1,6 @@
 // The sender's benchmarks, on the built package. They need root, nginx, nftables, ethtool and the peers they name.
 //   npm run bench -- relay restamp
+//   npm run bench -- relay single --edge '{"fastPath":true}'
 //   npm run bench -- load --bitrate 38M --streams 200 --titles 10
 import { Argument, Command } from "commander";
 import { bitrateSchema } from "../../plugin/playout/units.ts";

@@ -18,13 +18,18 @@ export async function multicat(rig: Rig, peer: Peer = "multicat") {
   return show(peer, figures);
 }
 
+/** Gives the percentage of the UDP stack's. The fast path has a higher one of its own, which is shown too. */
 async function showCeiling(run: Run) {
-  const gbpsPerCore = await run.ceiling();
-  const percent = (100 * run.gbpsPerCore) / gbpsPerCore;
-  console.log(
-    `    the kernel's ceiling is ${gbpsPerCore.toFixed(1)} Gb/s a core, so this is ${percent.toFixed(0)}% of it`,
-  );
-  return percent;
+  const percentOf = async (whose: string, fastPath: boolean) => {
+    const gbpsPerCore = await run.ceiling(fastPath);
+    const percent = (100 * run.gbpsPerCore) / gbpsPerCore;
+    console.log(
+      `    ${whose} ceiling is ${gbpsPerCore.toFixed(1)} Gb/s a core, so this is ${percent.toFixed(0)}% of it`,
+    );
+    return percent;
+  };
+  if (run.load.edge?.fastPath) await percentOf("the fast path's", true);
+  return percentOf("the UDP stack's", false);
 }
 
 export async function relay(rig: Rig) {
@@ -36,7 +41,7 @@ export async function relay(rig: Rig) {
   target("cores", run.cores.total, "at most", 1);
   target("times multicat per core", run.gbpsPerCore / normal.gbpsPerCore, "at least", 16);
   target("times real-time multicat per core", run.gbpsPerCore / realtime.gbpsPerCore, "at least", 12);
-  target("percent of the kernel's ceiling", ofCeiling, "at least", 80);
+  target("percent of the UDP stack's ceiling", ofCeiling, "at least", 80);
   target("jitter in ms", run.received.jitterMs, "at most", 20);
   console.log(
     `    ${(run.bytesOverIdle / 1e6).toFixed(0)} MB more than the idle edge, before it had cached the titles`,

@@ -5,7 +5,7 @@ import { type Figures, show } from "./report.ts";
 import type { Rig } from "./rig.ts";
 
 const PLOT = new URL("../../../docs/jitter.svg", import.meta.url);
-const COLOURS = ["#0072b2", "#56b4e9", "#d55e00", "#e69f00", "#009e73", "#cc79a7"];
+const COLOURS = ["#0072b2", "#56b4e9", "#d55e00", "#e69f00", "#009e73", "#cc79a7", "#000000", "#888888"];
 const SECONDS = 6;
 
 /** Both axes are logarithmic. */
@@ -44,6 +44,8 @@ export async function peers(rig: Rig) {
   const senders = [
     ["slicecast", ours({ memory: "12GiB" }), [100, 500, 2000, 4000]],
     ["slicecast, burstMs 0", ours({ memory: "2GiB", burstMs: 0 }), [25, 100, 400]],
+    ["fastPath", ours({ memory: "12GiB", fastPath: true }), [100, 500, 2000, 4000]],
+    ["fastPath, burstMs 0", ours({ memory: "2GiB", burstMs: 0, fastPath: true }), [25, 100, 400]],
     ["multicat", theirs("multicat"), [25, 100, 250]],
     ["multicat, real-time", theirs("multicat, real-time"), [25, 100]],
     ["ffmpeg", theirs("ffmpeg"), [25, 100]],

@@ -129,12 +129,8 @@ export async function createRig(flags: Partial<Load>) {
       droppedDatagrams: after.droppedDatagrams - before.droppedDatagrams,
       missingBytes: after.sentBytes - before.sentBytes - (network.counted().payloadBytes - counted.payloadBytes),
       /** Call it before the next run, which may segment elsewhere. */
-      ceiling: () =>
-        subject.ceiling(
-          { host: qamHost(0), port: FIRST_DROPPED_PORT, fastPath: load.edge?.fastPath },
-          measured.datagramsPerMessage,
-          3,
-        ),
+      ceiling: (fastPath = false) =>
+        subject.ceiling({ host: qamHost(0), port: FIRST_DROPPED_PORT, fastPath }, measured.datagramsPerMessage, 3),
     };
   }
 
