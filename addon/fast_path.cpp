@@ -28,13 +28,10 @@ FastPath::FastPath()
 void FastPath::send(std::span<Message> messages, Sender& sender, Ticks now) {
   while (!messages.empty()) {
     const bool isKnown = messages.front().trail->isKnown();
-    const auto alike =
-        messages.first(static_cast<std::size_t>(std::ranges::find_if(messages,
-                                                                     [&](const Message& one) {
-                                                                       return now >= one.trail->expiresAt ||
-                                                                              one.trail->isKnown() != isKnown;
-                                                                     }) -
-                                                messages.begin()));
+    const auto differs = [&](const Message& one) {
+      return now >= one.trail->expiresAt || one.trail->isKnown() != isKnown;
+    };
+    const std::span alike(messages.begin(), std::ranges::find_if(messages, differs));
     std::size_t done = std::max<std::size_t>(alike.size(), 1);
     if (alike.empty()) {
       trace(messages.front(), sender, now);

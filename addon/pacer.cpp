@@ -120,12 +120,13 @@ void Pacer::takeArrivals() {
 
 void Pacer::passOn(const Handover& handover) {
   wheel_.takeAll(due_);
-  const auto leaving = std::ranges::partition(
-      due_, [&](const Due& due) { return !std::ranges::binary_search(handover.senders, due.sender); });
-  for (const Due& due : leaving) {
-    handover.heir->add(*due.stream);
-  }
-  due_.erase(leaving.begin(), leaving.end());
+  std::erase_if(due_, [&](const Due& due) {
+    const bool leaves = std::ranges::binary_search(handover.senders, due.sender);
+    if (leaves) {
+      handover.heir->add(*due.stream);
+    }
+    return leaves;
+  });
   handover_.store(nullptr);
   handover_.notify_one();
 }

@@ -22,6 +22,8 @@ struct SegmentControl {
   alignas(cmsghdr) std::array<std::uint8_t, CMSG_SPACE(sizeof(std::uint16_t))> bytes;
 };
 
+bool mayMeanNoSegments(int error) { return error == EIO || error == EINVAL || error == EMSGSIZE; }
+
 void configure(const Descriptor& socket, Route& route) {
   const bool isV4 = route.family == AF_INET;
   const int level = isV4 ? IPPROTO_IP : IPPROTO_IPV6;
@@ -156,7 +158,7 @@ void Sender::sendAlike(std::span<Message> messages, std::span<mmsghdr> headers, 
       continue;
     }
     messages[next].error = error;
-    if (messages[next].datagrams > 1 && (error == EIO || error == EINVAL || error == EMSGSIZE)) {
+    if (messages[next].datagrams > 1 && mayMeanNoSegments(error)) {
       sendApart(messages[next]);
     }
     ++next;
@@ -210,7 +212,7 @@ void Sender::readReports() {
       if (traced_ != nullptr && !traced_->trail->isKnown()) {
         traced_->trail->learn(echo, *traced_->to, traced_->bytes);
       }
-    } else {
+    } else if (report.ee_origin != SO_EE_ORIGIN_LOCAL) {
       hasHadComplaints_ = true;
       complaints_[about.port() % complaints_.size()] = {about.port(), static_cast<int>(report.ee_errno)};
     }
