@@ -56,6 +56,7 @@ export function createNetwork() {
   const sender = createNamespace("sender");
   const qam = createNamespace("qam");
   const configure = ({ v4, v6 }: typeof QAM) => `
+    echo 0 > /proc/sys/net/ipv6/conf/lan/accept_dad
     ip address add ${v4}/16 dev lan
     ip address add ${v6}/64 dev lan nodad
     ip link set lan up`;
@@ -65,6 +66,9 @@ export function createNetwork() {
     ip route add local 10.77.128.0/17 dev lo
     nft 'table netdev qam { counter arrived {}; chain in { type filter hook ingress device lan priority 0;
       meta protocol ip meta l4proto udp counter name arrived; udp dport >= ${FIRST_DROPPED_PORT} drop; }; }'`);
+  // The kernel takes up to a second to notice a new link, and only then gives it an IPv6 address and answers there.
+  const untilReady = "until ip -6 address show dev lan scope link -tentative | grep -q inet6; do sleep 0.02; done";
+  for (const end of [sender, qam]) end.sh(`timeout 20 sh -c '${untilReady}'`);
 
   return {
     sender,
