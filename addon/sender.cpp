@@ -22,8 +22,6 @@ struct SegmentControl {
   alignas(cmsghdr) std::array<std::uint8_t, CMSG_SPACE(sizeof(std::uint16_t))> bytes;
 };
 
-bool mayMeanNoSegments(int error) { return error == EIO || error == EINVAL || error == EMSGSIZE; }
-
 void configure(const Descriptor& socket, Route& route) {
   const bool isV4 = route.family == AF_INET;
   const int level = isV4 ? IPPROTO_IP : IPPROTO_IPV6;
@@ -136,16 +134,19 @@ void Sender::sendAlike(std::span<Message> messages, std::span<mmsghdr> headers, 
     const int sent = sendmmsg(socket_.number(), &headers[next], static_cast<unsigned>(messages.size() - next),
                               lending ? MSG_ZEROCOPY : 0);
     const int error = errno;
+    lent_ += static_cast<std::uint32_t>(lending ? std::max(sent, 0) : 0);
+    // Where a later message fails, the call keeps the error to itself, and only the reports still have it.
+    if (std::cmp_less(sent, messages.size() - next)) {
+      readReports();
+    }
     if (sent > 0) {
       for (Message& message : messages.subspan(next, static_cast<std::size_t>(sent))) {
         message.noteSent(lending ? Message::Way::lent : Message::Way::copied);
       }
-      lent_ += lending ? static_cast<std::uint32_t>(sent) : 0;
       next += static_cast<std::size_t>(sent);
       tries = 0;
       continue;
     }
-    readReports();
     if (error == EMSGSIZE) {
       socket_.setOption(IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_WANT);
     }
@@ -157,12 +158,15 @@ void Sender::sendAlike(std::span<Message> messages, std::span<mmsghdr> headers, 
     if (error != EAGAIN && error != ENOBUFS && ++tries < kMostTries) {
       continue;
     }
-    messages[next].error = error;
-    if (messages[next].datagrams > 1 && mayMeanNoSegments(error)) {
-      sendApart(messages[next]);
-    }
-    ++next;
+    fail(messages[next++], error);
     tries = 0;
+  }
+}
+
+void Sender::fail(Message& message, int error) {
+  message.error = error;
+  if (message.datagrams > 1 && (error == EIO || error == EINVAL || error == EMSGSIZE)) {
+    sendApart(message);
   }
 }
 

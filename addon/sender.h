@@ -70,6 +70,7 @@ private:
 
   [[nodiscard]] bool lends(const Message& message) const;
   void sendAlike(std::span<Message> messages, std::span<mmsghdr> headers, bool lending);
+  void fail(Message& message, int error);
   void sendApart(Message& message);
   void noteReturned(std::uint32_t first, std::uint32_t last);
 

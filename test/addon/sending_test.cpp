@@ -184,6 +184,24 @@ INSTANTIATE_TEST_SUITE_P(Routes, Sending,
                          testing::Values(Route{}, Route{.local = {}, .segments = false},
                                          Route{.local = {}, .zeroCopy = true}));
 
+TEST(Sender, AClosedPortIsHeardOfInTheMiddleOfABatch) {
+  Listener open;
+  Address closed = Listener().address;
+  const Bytes bytes = numbered(1);
+  const auto batch = std::make_unique<Batch>();
+  Trail trail;
+  for (Address* to : {&closed, &open.address, &open.address}) {
+    batch->open(nullptr, *to, trail, bytes.size()).datagrams = 1;
+    batch->refer(bytes);
+  }
+  Sender sender({});
+  sender.send(batch->messages());
+  EXPECT_EQ(open.read(2 * bytes.size()).size(), 2 * bytes.size());
+  // The kernel may put its answer off, and the next send then meets it.
+  sender.send(batch->messages().last(2));
+  EXPECT_EQ(sender.takeComplaint(closed.port()), ECONNREFUSED);
+}
+
 TEST(Pacer, AnEngineMayGoWhileItsStreamsRun) {
   const Listener listener;
   auto engine = engineWith({{.burst = 12ms}});
