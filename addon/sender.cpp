@@ -212,7 +212,7 @@ void Sender::readReports() {
     if (report.ee_origin == SO_EE_ORIGIN_ZEROCOPY) {
       noteReturned(report.ee_info, report.ee_data); // NOLINT(*-union-access): the kernel's struct
     } else if (report.ee_origin == SO_EE_ORIGIN_TIMESTAMPING) {
-      // A VLAN or a bond echoes before the card below it does, and only a frame that it is given gets its work.
+      // The first echo counts: a VLAN or a bond echoes before its card, and must not be passed over.
       if (traced_ != nullptr && !traced_->trail->isKnown()) {
         traced_->trail->learn(echo, *traced_->to, traced_->bytes);
       }

@@ -58,8 +58,6 @@ public:
   [[nodiscard]] bool hasReturned(std::uint32_t count) const {
     return static_cast<std::int32_t>(returned_ - count) >= 0;
   }
-  /// Reads the kernel's reports: ICMP errors, zero-copy completions and echoes.
-  void readReports();
 
 private:
   static constexpr std::uint32_t kMostLent = 1024;
@@ -72,6 +70,8 @@ private:
   void sendAlike(std::span<Message> messages, std::span<mmsghdr> headers, bool lending);
   void fail(Message& message, int error);
   void sendApart(Message& message);
+  /// Reads the kernel's reports: ICMP errors, zero-copy completions and echoes.
+  void readReports();
   void noteReturned(std::uint32_t first, std::uint32_t last);
 
   Descriptor socket_;

@@ -37,7 +37,6 @@ export class CachedBlock implements Block {
   wasPinned = false;
   /** Bytes of it that were copied to sockets, until it is worth giving them its pages. */
   copied = 0;
-  isGiven = false;
   /** Pins, a fill, and being prefetched each count once. A held block's memory is never reused. */
   holds = 0;
   /** Set until it is ready. */

@@ -130,12 +130,12 @@ export class Store {
   /** Whether a socket may have a held block's own pages, in place of a copy of `bytes` of them. */
   mayGive(block: CachedBlock, bytes: number): boolean {
     if (bytes < LEAST_GIVEN_BYTES) return false;
-    if (block.isGiven) return true;
+    if (this.#given.has(block.address)) return true;
     block.copied += bytes;
     if (block.size < this.blockBytes || block.copied <= COPIES_A_RENEWAL * block.size) return false;
-    block.isGiven = this.arena.isolate(block.address, block.size);
-    if (block.isGiven) this.#given.add(block.address);
-    return block.isGiven;
+    if (!this.arena.isolate(block.address, block.size)) return false;
+    this.#given.add(block.address);
+    return true;
   }
 
   /** No later reader will find the block. Its memory goes as soon as nobody holds it. */

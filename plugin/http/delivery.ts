@@ -33,22 +33,24 @@ export function writeBody(transfer: Transfer, response: ServerResponse): Promise
 async function writeRest(transfer: Transfer, response: ServerResponse, wasDirect: boolean): Promise<void> {
   response.on("close", () => transfer.close());
   transfer.onAbort = () => response.destroy();
+  const untilTaken = (bytes: Buffer) => new Promise((taken) => response.write(bytes, taken));
   let drained: (() => void) | undefined;
+  const untilDrained = async (bytes: Buffer): Promise<void> => {
+    if (response.write(bytes)) return;
+    // One listener for good: compression middleware moves listeners to where they cannot be removed.
+    if (!drained) response.on("drain", () => drained?.());
+    await new Promise<void>((resolve) => {
+      drained = resolve;
+    });
+  };
   for (let isDirect = wasDirect; !transfer.done; isDirect = triesDirectly(transfer, response)) {
     if (transfer.isReady) {
-      const views = isDirect ? [transfer.copy(WAITING_BYTES)] : showsCompletion(response) ? transfer.lend() : undefined;
-      const last = views?.pop() ?? transfer.copy();
+      const views = !isDirect && showsCompletion(response) ? transfer.lend() : undefined;
+      const last = views?.pop() ?? transfer.copy(isDirect ? WAITING_BYTES : undefined);
       // Node corks the socket for the tick, so these leave in one system call.
-      if (views) for (const view of views) response.write(view);
+      for (const view of views ?? []) response.write(view);
       if (transfer.done) return void response.end(last);
-      if (views) await new Promise((taken) => response.write(last, taken));
-      else if (!response.write(last)) {
-        // One listener for good: compression middleware moves listeners to where they cannot be removed.
-        if (!drained) response.on("drain", () => drained?.());
-        await new Promise<void>((resolve) => {
-          drained = resolve;
-        });
-      }
+      await (isDirect || views ? untilTaken(last) : untilDrained(last));
     }
     await transfer.ready();
   }

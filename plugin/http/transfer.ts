@@ -3,7 +3,7 @@ import { SlicecastError } from "../../adapters/errors.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Block, Cache, Pin, Version } from "../cache/cache.ts";
 
-/** Pinned at once, so that a miss is one request to the origin and a hit one write to the socket. */
+/** Pinned at once, so that a miss is one request to the origin and a hit one turn of the event loop. */
 export const WINDOW_BYTES = 2 << 20;
 /** The most that a client holds outside the arena. Larger copies are slower, too. */
 const COPY_BYTES = 64 << 10;

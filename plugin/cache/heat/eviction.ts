@@ -68,7 +68,7 @@ export class Eviction<T> {
     const title = this.#audience.hold(place.title);
     const resident: Resident<T> = { slice, cachedAt: now, place, title, from, to, row: this.#residents.length };
     this.#residents.push(resident);
-    this.#usages.push(title, now).setTitle(title, !place.nominal);
+    this.#usages.push(title, !place.nominal, now);
     this.#span(resident, from, to);
     this.#protection.add(resident);
     return resident;

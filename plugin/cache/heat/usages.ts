@@ -18,8 +18,8 @@ export class Usages implements Usage {
     return this;
   }
 
-  /** Adds a row, which is protected, and chooses it. */
-  push(title: Title, now: Seconds): this {
+  /** Adds a row, which is protected. */
+  push(title: Title, placed: boolean, now: Seconds): void {
     this.#row = this.#titles.push(title) - 1;
     if (this.#row * WIDTH === this.#numbers.length) {
       const numbers = new Float64Array(2 * this.#numbers.length);
@@ -27,8 +27,8 @@ export class Usages implements Usage {
       this.#numbers = numbers;
     }
     this.#write(PROTECTED, 1);
+    this.#write(PLACED, Number(placed));
     this.setReads(0, now);
-    return this;
   }
 
   /** The last row takes the place of this one. */
