@@ -5,9 +5,9 @@ import type { Sign } from "../adapters/origins/http.ts";
 import { HEAT_NAMES } from "./cache/heat/policy.ts";
 import type { Logger } from "./logger.ts";
 import { arenaBytes } from "./memory-limit.ts";
-import type { Authorize } from "./playout/authorize.ts";
-import { padToSchema } from "./playout/request.ts";
-import { bitrateSchema, sizeSchema } from "./playout/units.ts";
+import type { Authorize } from "./playout/session/authorize.ts";
+import { padToSchema } from "./playout/session/request.ts";
+import { bitrateSchema, sizeSchema } from "./units.ts";
 import { validate } from "./validation.ts";
 
 /** How an option is written on the command line. One that is not in here can only be given in code. */

@@ -8,7 +8,7 @@ import { SlicecastError } from "../adapters/errors.ts";
 import { pathOfKey } from "../adapters/origins/keys.ts";
 import { createOrigin } from "../adapters/origins/origin.ts";
 import type { Seconds } from "../adapters/time.ts";
-import { Keeper } from "./billing/keeper.ts";
+import { SessionStore } from "./billing/session-store.ts";
 import { readState, type State, writeState } from "./billing/state-file.ts";
 import { Webhook } from "./billing/webhook.ts";
 import { Cache } from "./cache/cache.ts";
@@ -20,8 +20,8 @@ import type { Mountable } from "./http/mount.ts";
 import { createPipeline, type Pipeline } from "./http/pipeline.ts";
 import type { Logger } from "./logger.ts";
 import { Playout } from "./playout/playout.ts";
-import type { PlayRequest, SessionEvent } from "./playout/request.ts";
-import type { Session } from "./playout/session.ts";
+import type { PlayRequest, SessionEvent } from "./playout/session/request.ts";
+import type { Session } from "./playout/session/session.ts";
 import { listenRtsp } from "./rtsp/server.ts";
 import type { Keeping } from "./rtsp/sessions.ts";
 import { countTroubles, type EdgeStats, processStats, type RtspListener } from "./stats.ts";
@@ -56,7 +56,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   readonly #webhook: Webhook | undefined;
   readonly #startedAt = performance.now();
   readonly #ending = new AbortController();
-  #keeper: Keeper | undefined;
+  #keeper: SessionStore | undefined;
   #rtsp: RtspListener | undefined;
   #controlListener: Listener | undefined;
   #draining = false;
@@ -146,7 +146,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     if (!stateFile || !state) return;
     for (const event of state.events) this.#webhook?.add(event);
     const publish = (event: SessionEvent) => this.#publish(event);
-    this.#keeper = new Keeper(
+    this.#keeper = new SessionStore(
       { ...parts, path: stateFile, resumeWithin, rtsp: this.#rtsp, webhook: this.#webhook, publish },
       state.sessions,
     );

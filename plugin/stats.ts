@@ -1,11 +1,11 @@
 import { performance } from "node:perf_hooks";
 import type { Seconds } from "../adapters/time.ts";
-import type { Keeper } from "./billing/keeper.ts";
+import type { SessionStore } from "./billing/session-store.ts";
 import type { Webhook } from "./billing/webhook.ts";
 import type { CacheStats } from "./cache/cache.ts";
 import type { HttpStats } from "./http/media.ts";
 import type { PlayoutStats } from "./playout/playout.ts";
-import type { Session } from "./playout/session.ts";
+import type { Session } from "./playout/session/session.ts";
 import type { listenRtsp } from "./rtsp/server.ts";
 
 export type RtspListener = Awaited<ReturnType<typeof listenRtsp>>;
@@ -21,7 +21,7 @@ export interface EdgeStats extends ReturnType<typeof processStats> {
   http: HttpStats;
   rtsp?: ReturnType<RtspListener["stats"]>;
   webhook?: ReturnType<Webhook["stats"]>;
-  stateFile?: ReturnType<Keeper["stats"]>;
+  stateFile?: ReturnType<SessionStore["stats"]>;
 }
 
 export function countTroubles(sessions: Session[]) {

@@ -1,7 +1,7 @@
 import { readFile, rename, rm, writeFile } from "node:fs/promises";
 import { z } from "zod";
 import { SlicecastError } from "../../adapters/errors.ts";
-import { type PlayRequest, type SessionInfo, sessionSchema } from "../playout/request.ts";
+import { type PlayRequest, type SessionInfo, sessionSchema } from "../playout/session/request.ts";
 import { type Terms, termsSchema } from "../rtsp/terms.ts";
 import type { Delivery } from "./webhook.ts";
 

@@ -4,18 +4,18 @@ import type { Origin } from "../../adapters/origins/exchange.ts";
 import { titleOfKey } from "../../adapters/origins/keys.ts";
 import { type Clock, monotonic, type Seconds } from "../../adapters/time.ts";
 import type { Arena } from "../../addon/addon.ts";
-import type { Block, CachedBlock } from "./block.ts";
-import { Fills } from "./fills.ts";
-import { MAX_FILL_BLOCKS } from "./gauge.ts";
+import { Fills } from "./fetch/fills.ts";
+import { MAX_FILL_BLOCKS } from "./fetch/link-estimator.ts";
+import { Opener, type OpenOptions } from "./fetch/opener.ts";
+import { closedError, OriginPool } from "./fetch/origin-pool.ts";
 import type { Place } from "./heat/place.ts";
 import type { HeatName } from "./heat/policy.ts";
 import { Audience } from "./heat/viewers.ts";
-import { closedError, Link } from "./link.ts";
-import { Opener, type OpenOptions } from "./opener.ts";
-import { type CacheReport, describeStore } from "./report.ts";
-import { Booking, Ledger, type Pin, type Reserve } from "./reserve.ts";
-import { Store } from "./store.ts";
-import type { CachedVersion, Version } from "./version.ts";
+import { Booking, Ledger, type Pin, type Reserve } from "./quota/reserve.ts";
+import type { Block, CachedBlock } from "./store/block.ts";
+import { type CacheReport, describeStore } from "./store/report.ts";
+import { Store } from "./store/store.ts";
+import type { CachedVersion, Version } from "./store/version.ts";
 
 export type { Block, CacheReport, OpenOptions, Pin, Reserve, Version };
 
@@ -81,7 +81,7 @@ export class Cache {
   readonly spare: Reserve;
   readonly spareBlocks: number;
   readonly #store: Store;
-  readonly #link: Link;
+  readonly #link: OriginPool;
   readonly #fills: Fills;
   readonly #ledger: Ledger;
   readonly #opener: Opener;
@@ -96,7 +96,7 @@ export class Cache {
     this.blockBytes = store.blockBytes;
     this.sliceSize = store.blocksPerSlice * store.blockBytes;
     this.#store = store;
-    this.#link = new Link(options.origin, now);
+    this.#link = new OriginPool(options.origin, now);
     this.#fills = new Fills(store, this.#link, now, () => this.#ledger.prefetchShare);
     this.#ledger = new Ledger(store, this.#fills);
     this.#opener = new Opener({ store, fills: this.#fills, now }, options.growing ?? (() => false));

@@ -4,7 +4,7 @@ import { basename, dirname } from "node:path";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { titleOfKey } from "../../adapters/origins/keys.ts";
 import { isCapture } from "../../adapters/pcap/capture.ts";
-import type { PlayExtras } from "../playout/request.ts";
+import type { PlayExtras } from "../playout/session/request.ts";
 
 const STREAM_FILE = /^[^.].*\.(ts|m2t|m2ts|mts|mpegts|trp)$/is;
 

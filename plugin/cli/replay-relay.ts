@@ -3,7 +3,7 @@ import { createOrigin } from "../../adapters/origins/origin.ts";
 import { Cache, type Reserve } from "../cache/cache.ts";
 import { arenaBytes } from "../memory-limit.ts";
 import { Playout } from "../playout/playout.ts";
-import type { Session } from "../playout/session.ts";
+import type { Session } from "../playout/session/session.ts";
 import type { Input } from "./replay-input.ts";
 
 const FIRST_BYTES = 16 << 20;

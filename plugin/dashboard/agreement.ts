@@ -1,6 +1,6 @@
 // The page is compiled apart from the edge. These fail to compile if an answer stops giving what the page reads.
 import type { CacheReport } from "../cache/cache.ts";
-import type { SessionInfo } from "../playout/request.ts";
+import type { SessionInfo } from "../playout/session/request.ts";
 import type { EdgeStats } from "../stats.ts";
 import type { CacheMap, Session, Stats } from "./page/shapes.ts";
 

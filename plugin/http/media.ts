@@ -4,7 +4,7 @@ import { OriginError, type Range } from "../../adapters/origins/exchange.ts";
 import { keyOfPath, titleOfKey } from "../../adapters/origins/keys.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Cache, Version } from "../cache/cache.ts";
-import { isOpen, mayView, refusal, type ViewingRule } from "../playout/authorize.ts";
+import { isOpen, mayView, refusal, type ViewingRule } from "../playout/session/authorize.ts";
 import { describe, type Fields, headersFor } from "./representation.ts";
 import { select, selectRange } from "./selection.ts";
 import { type Target, withoutParameters } from "./target.ts";

@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Cache, Version } from "../cache/cache.ts";
 import { positionAt } from "../cache/heat/place.ts";
-import { readPlaylist } from "../titles/playlist.ts";
+import { readPlaylist } from "../titles/hls/playlist.ts";
 import { parseTarget, type Target } from "./target.ts";
 import { PATIENCE } from "./transfer.ts";
 

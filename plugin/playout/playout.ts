@@ -9,10 +9,10 @@ import type { Seconds } from "../../adapters/time.ts";
 import type { Cache } from "../cache/cache.ts";
 import { openTitle, type Title, type TitleOptions } from "../titles/title.ts";
 import { validate } from "../validation.ts";
-import { admit } from "./admission.ts";
-import { Item } from "./item.ts";
-import { type NetworkOptions, Networks, type Target } from "./networks.ts";
-import { type PacerOptions, Pacers } from "./pacers.ts";
+import { type NetworkOptions, Networks, type Target } from "./output/networks.ts";
+import { type PacerOptions, Pacers } from "./output/pacers.ts";
+import { admit } from "./session/admission.ts";
+import { Item } from "./session/item.ts";
 import {
   type PlayExtras,
   type PlayRequest,
@@ -21,9 +21,9 @@ import {
   type SessionEvent,
   type SessionState,
   type ValidRequest,
-} from "./request.ts";
-import { Session } from "./session.ts";
-import { Ticker } from "./ticker.ts";
+} from "./session/request.ts";
+import { Session } from "./session/session.ts";
+import { Ticker } from "./session/ticker.ts";
 
 export interface PlayoutOptions extends PacerOptions {
   readonly cache: Cache;

@@ -1,23 +1,23 @@
 import type { Reply, Request } from "./connection.ts";
 import { OPTION_TAGS } from "./ngod.ts";
+import type { PlaybackControl } from "./playback-control.ts";
 import { formatRange, formatTime, parseRange, parseScale } from "./range.ts";
 import type { RtspSession } from "./session.ts";
 import type { Sessions } from "./sessions.ts";
 import { Refusal } from "./status.ts";
-import type { Steering } from "./steering.ts";
 
 type Method = (request: Request, session: RtspSession | undefined, sessions: Sessions) => Reply | Promise<Reply>;
 
 const words = (text = ""): string[] => text.split(/[\s,]+/).filter(Boolean);
 
 const inSession =
-  (steer: (request: Request, session: RtspSession, steering: Steering) => Promise<Reply>): Method =>
+  (steer: (request: Request, session: RtspSession, steering: PlaybackControl) => Promise<Reply>): Method =>
   (request, session) => {
     if (!session) throw new Refusal(454, `${request.method} needs the Session header that SETUP gave.`);
     return session.inTurn(() => steer(request, session, session.options.steering));
   };
 
-const PARAMETERS = new Map<string, (steering: Steering) => string | number>([
+const PARAMETERS = new Map<string, (steering: PlaybackControl) => string | number>([
   ["position", ({ position }) => formatTime(position)],
   ["scale", ({ stream }) => stream.scale],
   ["presentation_state", ({ over, stream }) => (over ? "ready" : stream.state === "paused" ? "pause" : "play")],

@@ -1,7 +1,7 @@
 // The cable dialect, as public captures show it. On R2 the back office sets a stream up; on C1 the box steers it.
 import { parse } from "sdp-transform";
 import { SlicecastError } from "../../adapters/errors.ts";
-import type { SessionEvent } from "../playout/request.ts";
+import type { SessionEvent } from "../playout/session/request.ts";
 import type { Request } from "./connection.ts";
 import type { Order } from "./order.ts";
 import { parseRange } from "./range.ts";

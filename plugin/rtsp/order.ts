@@ -1,6 +1,6 @@
 import { keyOfPath, titleOfKey } from "../../adapters/origins/keys.ts";
 import { parseTarget, withoutParameters } from "../http/target.ts";
-import type { PlayRequest } from "../playout/request.ts";
+import type { PlayRequest } from "../playout/session/request.ts";
 import { TRACK } from "./sdp.ts";
 
 /** What a SETUP asks to have played. */

@@ -1,7 +1,7 @@
 import { canonicalAddress } from "../../adapters/destination.ts";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { authority } from "../http/listen.ts";
-import type { PlayExtras, PlayRequest } from "../playout/request.ts";
+import type { PlayExtras, PlayRequest } from "../playout/session/request.ts";
 import type { Connection } from "./connection.ts";
 import type { Ports } from "./ports.ts";
 import { Refusal } from "./status.ts";

@@ -1,13 +1,13 @@
 import type { Clock, Seconds } from "../../adapters/time.ts";
 import { authority } from "../http/listen.ts";
-import type { EndReason, SessionEvent } from "../playout/request.ts";
+import type { EndReason, SessionEvent } from "../playout/session/request.ts";
 import type { Attached, Connection } from "./connection.ts";
 import type { Fields } from "./message.ts";
 import { noticeOf } from "./ngod.ts";
+import type { PlaybackControl } from "./playback-control.ts";
 import { formatTime } from "./range.ts";
 import type { Route } from "./route.ts";
 import { senderReport } from "./rtcp.ts";
-import type { Steering } from "./steering.ts";
 
 /** RFC 3550, 6.2. */
 const REPORT_INTERVAL: Seconds = 5;
@@ -18,7 +18,7 @@ export interface RtspSessionOptions {
   readonly id: string;
   /** It is in the state file, so the next process takes it over. */
   readonly isKept: boolean;
-  readonly steering: Steering;
+  readonly steering: PlaybackControl;
   readonly route: Route;
   readonly track: string | undefined;
   readonly announces: boolean;

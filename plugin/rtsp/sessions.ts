@@ -1,20 +1,20 @@
 import { randomBytes } from "node:crypto";
 import type { Clock, Seconds } from "../../adapters/time.ts";
 import { authority } from "../http/listen.ts";
-import { mayView, refusal, type ViewingRule } from "../playout/authorize.ts";
 import type { Playout } from "../playout/playout.ts";
-import type { PlayExtras, PlayRequest } from "../playout/request.ts";
-import type { Session } from "../playout/session.ts";
+import { mayView, refusal, type ViewingRule } from "../playout/session/authorize.ts";
+import type { PlayExtras, PlayRequest } from "../playout/session/request.ts";
+import type { Session } from "../playout/session/session.ts";
 import type { Reply, Request } from "./connection.ts";
 import { fieldsOf, playlistOrder } from "./ngod.ts";
 import { type Order, titleOrder } from "./order.ts";
+import { PlaybackControl } from "./playback-control.ts";
 import type { Ports } from "./ports.ts";
 import { Quota } from "./quota.ts";
 import { type Route, routeOf } from "./route.ts";
 import { controlSdp, SDP_TYPE, titleSdp } from "./sdp.ts";
 import { RtspSession } from "./session.ts";
 import { Refusal } from "./status.ts";
-import { Steering } from "./steering.ts";
 import type { Terms } from "./terms.ts";
 import { chooseTransport, formatTransport, type Transport } from "./transport.ts";
 
@@ -174,7 +174,11 @@ export class Sessions {
       { ...request, id: resumed?.id },
       { ...extras, hold: !resumed, resume: resumed?.resume },
     );
-    const steering: Steering = new Steering(first, () => playout.play(request, extras).then(keep), silent);
+    const steering: PlaybackControl = new PlaybackControl(
+      first,
+      () => playout.play(request, extras).then(keep),
+      silent,
+    );
     steering.until = terms.until;
     keep(first);
     const announces = terms.isPlaylist || transport.client !== "player";

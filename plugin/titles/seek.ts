@@ -7,9 +7,9 @@ import { pidOf, startsUnit } from "../../adapters/mpegts/packet.ts";
 import { stampsOf } from "../../adapters/mpegts/pes.ts";
 import { LONGEST_STEP } from "../../adapters/mpegts/timeline.ts";
 import type { Seconds } from "../../adapters/time.ts";
-import { jumpsUpTo } from "./breaks.ts";
-import type { FileRuler } from "./file-title.ts";
-import type { Landmark } from "./outline.ts";
+import { jumpsUpTo } from "./file/breaks.ts";
+import type { FileRuler } from "./file/file-title.ts";
+import type { IndexPoint } from "./file/time-index.ts";
 import { probeClock } from "./probe.ts";
 import { type Cursor, readSpans } from "./reading.ts";
 import type { Wait } from "./source.ts";
@@ -126,7 +126,7 @@ export function readFrames(
   });
 }
 
-function between(low: Landmark, high: Landmark, time: Ticks): number {
+function between(low: IndexPoint, high: IndexPoint, time: Ticks): number {
   const share = Math.min(1, Math.max(0, (time - low.time) / (high.time - low.time || 1)));
   return Math.floor(low.offset + (high.offset - low.offset) * share);
 }
@@ -135,9 +135,9 @@ function between(low: Landmark, high: Landmark, time: Ticks): number {
  * A place in a file at or shortly before `time`, or before a break that is in the way and has not been met yet. Each
  * round probes a guess and both its sides at once.
  */
-async function probeFor(title: Title, from: Cursor, ruler: FileRuler, time: Ticks, wait: Wait): Promise<Landmark> {
+async function probeFor(title: Title, from: Cursor, ruler: FileRuler, time: Ticks, wait: Wait): Promise<IndexPoint> {
   const { extent, format } = from;
-  const [first, last] = [ruler.landmarks[0], ruler.landmarks.at(-1)] as [Landmark, Landmark];
+  const [first, last] = [ruler.landmarks[0], ruler.landmarks.at(-1)] as [IndexPoint, IndexPoint];
   if (time <= first.time) return first;
   const end = { offset: extent.to, time: first.time + title.duration * SECOND };
   if (ruler.kind === "constant") return { offset: between(first, end, time), time };
@@ -181,7 +181,7 @@ async function approach(title: Title, position: Seconds, wait: Wait): Promise<{ 
     const offset = Math.floor(Math.max(0, position) * title.bytesPerSecondOf(from.extent));
     return { from: { ...from, offset }, early: 0 };
   }
-  const time = (ruler.landmarks[0] as Landmark).time + position * SECOND;
+  const time = (ruler.landmarks[0] as IndexPoint).time + position * SECOND;
   const found = await probeFor(title, from, ruler, time, wait);
   return { from: { ...from, offset: found.offset }, early: (time - found.time) / SECOND };
 }

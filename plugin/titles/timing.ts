@@ -10,7 +10,7 @@ import { SectionReader } from "../../adapters/mpegts/sections.ts";
 import { SYNC_RUN } from "../../adapters/mpegts/sync.ts";
 import { Timeline } from "../../adapters/mpegts/timeline.ts";
 import type { Block } from "../cache/cache.ts";
-import type { Break } from "./outline.ts";
+import type { Break } from "./file/time-index.ts";
 import type { Extent } from "./source.ts";
 import { type Link, Span, Stretch, type Whence } from "./span.ts";
 

@@ -5,12 +5,12 @@ import type { Format } from "../../adapters/mpegts/format.ts";
 import type { SurveyOptions } from "../../adapters/mpegts/survey.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Cache, Version } from "../cache/cache.ts";
-import { type FileOpening, type FileRuler, FileTitle, wholeOf } from "./file-title.ts";
-import { type Break, outlineOf, steadyPace } from "./outline.ts";
-import { isPlaylist, openPlaylist } from "./playlist.ts";
+import { type FileOpening, type FileRuler, FileTitle, wholeOf } from "./file/file-title.ts";
+import { meanRateOf, type Schedule } from "./file/schedule.ts";
+import { type Break, outlineOf, steadyPace } from "./file/time-index.ts";
+import { isPlaylist, openPlaylist } from "./hls/playlist.ts";
 import { FIRST_PROBE_BYTES, type Head, probeClock, probeHead } from "./probe.ts";
 import type { Cursor } from "./reading.ts";
-import { meanRateOf, type Schedule } from "./schedule.ts";
 import type { Extent, Source, Wait } from "./source.ts";
 
 export interface TitleOptions extends SurveyOptions {

@@ -5,7 +5,7 @@ import { parseArgs } from "node:util";
 import { Eviction } from "../../plugin/cache/heat/eviction.ts";
 import { HEAT_NAMES, type HeatName } from "../../plugin/cache/heat/policy.ts";
 import { Audience } from "../../plugin/cache/heat/viewers.ts";
-import { seededRandom } from "../../plugin/cache/simulation/synthetic.ts";
+import { seededRandom } from "../../plugin/simulation/synthetic.ts";
 
 const SLICE = 8 * 2 ** 20;
 const SLICE_SECONDS = 18;

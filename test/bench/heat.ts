@@ -4,9 +4,9 @@
 import { basename } from "node:path";
 import { parseArgs } from "node:util";
 import type { HeatName } from "../../plugin/cache/heat/policy.ts";
-import { simulate } from "../../plugin/cache/simulation/simulate.ts";
-import { synthesize } from "../../plugin/cache/simulation/synthetic.ts";
-import { readTrace } from "../../plugin/cache/simulation/trace.ts";
+import { simulate } from "../../plugin/simulation/simulate.ts";
+import { synthesize } from "../../plugin/simulation/synthetic.ts";
+import { readTrace } from "../../plugin/simulation/trace.ts";
 import { beladyOriginBytes } from "../support/belady.ts";
 
 const sliceSize = 8 * 2 ** 20;

@@ -3,7 +3,7 @@
 //   npm run bench -- relay single --edge '{"fastPath":true}'
 //   npm run bench -- load --bitrate 38M --streams 200 --titles 10
 import { Argument, Command } from "commander";
-import { bitrateSchema } from "../../plugin/playout/units.ts";
+import { bitrateSchema } from "../../plugin/units.ts";
 import { allMiss, full, load, miss, relay, restamp, scale, segmenting, single } from "./sender/capacity.ts";
 import { peers } from "./sender/comparison.ts";
 import { latency } from "./sender/latency.ts";

@@ -1,7 +1,7 @@
 import { Heap } from "../../plugin/cache/heap.ts";
-import { playBack } from "../../plugin/cache/simulation/playback.ts";
-import { countedPeriod } from "../../plugin/cache/simulation/simulate.ts";
-import type { Viewing } from "../../plugin/cache/simulation/viewing.ts";
+import { playBack } from "../../plugin/simulation/playback.ts";
+import { countedPeriod } from "../../plugin/simulation/simulate.ts";
+import type { Viewing } from "../../plugin/simulation/viewing.ts";
 
 const ignore = () => {};
 

@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import type { Session } from "../../plugin/playout/session.ts";
+import type { Session } from "../../plugin/playout/session/session.ts";
 import type { Deck } from "./deck.ts";
 
 const button = fc.oneof(

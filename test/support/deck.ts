@@ -4,7 +4,7 @@ import { SECOND } from "../../adapters/mpegts/clock.ts";
 import { createOrigin } from "../../adapters/origins/origin.ts";
 import { Cache } from "../../plugin/cache/cache.ts";
 import { Playout, type PlayoutOptions } from "../../plugin/playout/playout.ts";
-import type { PlayExtras, PlayRequest, SessionEvent } from "../../plugin/playout/request.ts";
+import type { PlayExtras, PlayRequest, SessionEvent } from "../../plugin/playout/session/request.ts";
 import { type Content, startOrigin } from "./origin.ts";
 
 export type Deck = Awaited<ReturnType<typeof startDeck>>;

@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pino } from "pino";
-import { seededRandom } from "../../plugin/cache/simulation/synthetic.ts";
+import { seededRandom } from "../../plugin/simulation/synthetic.ts";
 import { startEdge } from "./edge.ts";
 import { startOrigin } from "./origin.ts";
 import { synthetic } from "./synthetic.ts";

@@ -9,7 +9,7 @@ import { keyOfTitle } from "../../../adapters/origins/keys.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Cache } from "../../cache/cache.ts";
 import type { Playout } from "../../playout/playout.ts";
-import type { Session } from "../../playout/session.ts";
+import type { Session } from "../../playout/session/session.ts";
 import { readSpans } from "../../titles/reading.ts";
 import { findKeyframe } from "../../titles/seek.ts";
 import { openTitle } from "../../titles/title.ts";

@@ -9,8 +9,8 @@ import {
   type SessionInfo,
   scaleSchema,
   sessionSchema,
-} from "../../playout/request.ts";
-import type { Session } from "../../playout/session.ts";
+} from "../../playout/session/request.ts";
+import type { Session } from "../../playout/session/session.ts";
 import { inTurns, jsonInTurns } from "./in-turns.ts";
 import { type Operation, operation } from "./operation.ts";
 

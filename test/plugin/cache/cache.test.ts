@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { MAX_EMPTY_VERSIONS } from "../../../plugin/cache/catalogue.ts";
+import { MAX_EMPTY_VERSIONS } from "../../../plugin/cache/store/catalogue.ts";
 import { BLOCK, bytesOf, cacheOf, cacheWith, eventually, gate, noise } from "../../support/cache.ts";
 
 const film = noise(40 * BLOCK + 1000);

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { seededRandom } from "../../../plugin/cache/simulation/synthetic.ts";
+import { seededRandom } from "../../../plugin/simulation/synthetic.ts";
 import { bytesOf, cacheOf, eventually, noise, originOf } from "../../support/cache.ts";
 
 const BLOCK = 8192;

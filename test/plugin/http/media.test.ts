@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { seededRandom } from "../../../plugin/cache/simulation/synthetic.ts";
+import { seededRandom } from "../../../plugin/simulation/synthetic.ts";
 import { BLOCK, noise } from "../../support/cache.ts";
 import { pipelineWith } from "../../support/http.ts";
 

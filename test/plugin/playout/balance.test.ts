@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { nextMove, pacerFor } from "../../../plugin/playout/balance.ts";
+import { nextMove, pacerFor } from "../../../plugin/playout/output/balance.ts";
 
 const loadsOf = (shares, pacers, usesAll = false) => ({
   work: Array.from({ length: pacers }, (_, n) =>

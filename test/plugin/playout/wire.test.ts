@@ -2,7 +2,7 @@ import { availableParallelism } from "node:os";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { createOrigin } from "../../../adapters/origins/origin.ts";
 import { Cache } from "../../../plugin/cache/cache.ts";
-import { kernelSegmentsSoundly } from "../../../plugin/playout/pacers.ts";
+import { kernelSegmentsSoundly } from "../../../plugin/playout/output/pacers.ts";
 import { Playout } from "../../../plugin/playout/playout.ts";
 import { startOrigin } from "../../support/origin.ts";
 import { startReceiver } from "../../support/receiver.ts";

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { createOrigin } from "../../../adapters/origins/origin.ts";
 import { monotonic } from "../../../adapters/time.ts";
 import { Cache } from "../../../plugin/cache/cache.ts";
-import { MAX_LIVE_SILENCE, openPlaylist, readPlaylist } from "../../../plugin/titles/playlist.ts";
+import { MAX_LIVE_SILENCE, openPlaylist, readPlaylist } from "../../../plugin/titles/hls/playlist.ts";
 import { liveWindow, masterPlaylist, mediaPlaylist, packager } from "../../support/hls.ts";
 
 const SEGMENTS = Object.fromEntries(

@@ -1,0 +1,175 @@
+import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { SlicecastError } from "../../adapters/errors.ts";
+import type { Seconds } from "../../adapters/time.ts";
+import type { Logger } from "../logger.ts";
+import type { Playout } from "../playout/playout.ts";
+import type { SessionEvent, SessionInfo } from "../playout/session/request.ts";
+import type { Session } from "../playout/session/session.ts";
+import type { Sessions } from "../rtsp/sessions.ts";
+import type { Terms } from "../rtsp/terms.ts";
+import { type SavedSession, writeState } from "./state-file.ts";
+import type { Webhook } from "./webhook.ts";
+
+/** Positions are saved this often, and a start or an end sooner. */
+const SAVE_EVERY_MS = 1000;
+const SAVE_SOON_MS = 50;
+const RETRY_MS = 2000;
+
+interface KeeperOptions {
+  path: string;
+  resumeWithin: Seconds;
+  playout: Playout;
+  rtsp: Pick<Sessions, "resume"> | undefined;
+  webhook: Webhook | undefined;
+  logger: Logger;
+  /** Reports the end of a session that could not be resumed. */
+  publish(event: SessionEvent): void;
+}
+
+/** Keeps sessions and undelivered events in the state file, and resumes those of the process before. */
+export class SessionStore {
+  readonly #options: KeeperOptions;
+  readonly #live = new Map<Session, (() => Terms) | undefined>();
+  /** By RTSP id. */
+  readonly #resuming = new Map<string, Promise<void>>();
+  /** Those that are not playing here: not yet resumed, or frozen for the next process. */
+  readonly #resting = new Map<string, SavedSession>();
+  readonly #frozen = new AbortController();
+  #timer: NodeJS.Timeout | undefined;
+  #saving: Promise<void> | undefined;
+  #changed = false;
+  #failures = 0;
+  #failing = false;
+
+  constructor(options: KeeperOptions, saved: SavedSession[]) {
+    this.#options = options;
+    setMaxListeners(0, this.#frozen.signal);
+    // A turn later, so that the host has added its listeners before the first event.
+    const ready = nextTurn();
+    for (const entry of saved) {
+      this.#resting.set(entry.session.id, entry);
+      const resumed = ready.then(() => this.#resume(entry));
+      const id = entry.rtsp?.id;
+      if (id)
+        this.#resuming.set(
+          id,
+          resumed.finally(() => this.#resuming.delete(id)),
+        );
+    }
+    this.saveSoon();
+  }
+
+  resuming(rtspId: string): Promise<void> | undefined {
+    return this.#resuming.get(rtspId);
+  }
+
+  keep(session: Session, terms?: () => Terms): void {
+    if (this.#live.has(session) || this.#frozen.signal.aborted) return;
+    this.#resting.delete(session.id);
+    this.#live.set(session, terms);
+    this.saveSoon();
+    void session.finished.then(() => {
+      this.#live.delete(session);
+      this.saveSoon();
+    });
+  }
+
+  saveSoon(): void {
+    if (this.#changed) return;
+    this.#changed = true;
+    if (!this.#saving) this.#schedule();
+  }
+
+  stats() {
+    return { kept: this.#live.size, resuming: this.#resting.size, failedSaves: this.#failures };
+  }
+
+  /** Notes where each session is, for the next process. Call it before they are ended. */
+  freeze(): void {
+    this.#frozen.abort();
+    clearTimeout(this.#timer);
+    for (const entry of [...this.#entries()]) this.#resting.set(entry.session.id, entry);
+    this.#live.clear();
+  }
+
+  /** After `freeze`, this is the only way that the file changes. */
+  async save(): Promise<void> {
+    await this.#saving;
+    await this.#write();
+  }
+
+  *#entries(): Generator<SavedSession> {
+    // Both lists are taken at once, since a session may move from one to the other during a write.
+    const [resting, live] = [[...this.#resting.values()], [...this.#live]];
+    yield* resting;
+    for (const [one, terms] of live) {
+      const session = one.toJSON();
+      if (!session.endedAt) yield { request: one.request, session, seenAt: Date.now(), rtsp: terms?.() };
+    }
+  }
+
+  /** Read after the sessions, so that one that ends during a write leaves its event. */
+  *#events() {
+    yield* this.#options.webhook?.undelivered ?? [];
+  }
+
+  #schedule(): void {
+    clearTimeout(this.#timer);
+    if (this.#frozen.signal.aborted) return;
+    this.#timer = setTimeout(
+      async () => {
+        this.#changed = false;
+        const idle = this.#live.size === 0 && !this.#options.webhook?.stats().queued;
+        this.#saving = this.#write();
+        await this.#saving;
+        this.#saving = undefined;
+        if (this.#changed || this.#failing || !idle) this.#schedule();
+      },
+      this.#changed ? SAVE_SOON_MS : SAVE_EVERY_MS,
+    );
+  }
+
+  async #write(): Promise<void> {
+    try {
+      await writeState(this.#options.path, { sessions: this.#entries(), events: this.#events() });
+      this.#failing = false;
+    } catch (error) {
+      this.#failures++;
+      if (!this.#failing) this.#options.logger.error({ cause: String(error) }, "sessions were not saved");
+      this.#failing = true;
+    }
+  }
+
+  async #resume(entry: SavedSession): Promise<void> {
+    const { request, session, seenAt, rtsp: terms } = entry;
+    const { playout, rtsp } = this.#options;
+    const { id, item, position, state, startedAt, playedSeconds, sentBytes } = session;
+    const resume = { item, position, paused: state === "paused", startedAt, playedSeconds, sentBytes };
+    const { signal } = this.#frozen;
+    let failure: SlicecastError | undefined;
+    // After a long absence the back office may have given the destination to someone else.
+    while (!signal.aborted && Date.now() - seenAt < this.#options.resumeWithin * 1000) {
+      try {
+        if (!terms) this.keep(await playout.play({ ...request, id }, { resume }));
+        else if (rtsp) await rtsp.resume(terms, { ...request, id }, resume);
+        else throw new SlicecastError("invalid-option", 'It was set up over RTSP, and "rtsp" is now off.');
+        return;
+      } catch (error) {
+        failure = error instanceof SlicecastError ? error : new SlicecastError("internal", String(error));
+        if (failure.code !== "origin-failed") break;
+        await sleep(RETRY_MS, undefined, { signal }).catch(() => {});
+      }
+      if (this.#resting.get(id) !== entry) return;
+    }
+    if (signal.aborted || failure?.code === "draining") return;
+    this.#resting.delete(id);
+    this.saveSoon();
+    const end: Partial<SessionInfo> = failure
+      ? { state: "failed", endReason: "failed", error: { code: failure.code, detail: failure.detail } }
+      : { state: "ended", endReason: "shutdown" };
+    const ended = { ...session, ...end, endedAt: new Date(seenAt).toISOString() };
+    this.#options.publish({ id: randomUUID(), type: "ended", at: new Date().toISOString(), session: ended });
+  }
+}

@@ -1,0 +1,62 @@
+import type { PendingBlock } from "../fetch/pending-block.ts";
+import type { Resident } from "../heat/eviction.ts";
+import type { CachedVersion } from "./version.ts";
+
+export interface Block {
+  /** Its bytes are `chunk[at, at + length)`. */
+  readonly chunk: Buffer;
+  readonly at: number;
+  /** The same place, as an offset in the arena. */
+  readonly address: number;
+  /** In the object. A growing object's last block is another, longer one at a later pin. */
+  readonly offset: number;
+  readonly length: number;
+  /** For the reader's own notes on these bytes. */
+  memo: unknown;
+}
+
+const NO_MEMORY: Buffer = Buffer.alloc(0);
+
+/** A block from when it is first wanted. It gets memory when its first byte arrives. */
+export class CachedBlock implements Block {
+  chunk = NO_MEMORY;
+  at = 0;
+  address = -1;
+  readonly offset: number;
+  length: number;
+  memo: unknown = undefined;
+  readonly version: CachedVersion;
+  readonly index: number;
+  slice: Slice | undefined = undefined;
+  /** The size of its memory, which for a short block may be less than a whole one. */
+  size = 0;
+  received = 0;
+  /** All its bytes are in, and known to be of this version. */
+  ready = false;
+  /** Its first reader is the one whose miss it was. */
+  wasPinned = false;
+  /** Bytes of it that were copied to sockets, until it is worth giving them its pages. */
+  copied = 0;
+  /** Pins, a fill, and being prefetched each count once. A held block's memory is never reused. */
+  holds = 0;
+  /** Set until it is ready. */
+  want: PendingBlock | undefined = undefined;
+
+  constructor(version: CachedVersion, index: number, blockBytes: number) {
+    this.version = version;
+    this.index = index;
+    this.offset = index * blockBytes;
+    this.length = Math.min(blockBytes, version.length - this.offset);
+  }
+}
+
+/** The unit of heat and protection: those of a stretch's blocks that have memory. */
+export interface Slice {
+  readonly version: CachedVersion;
+  readonly index: number;
+  readonly blocks: (CachedBlock | undefined)[];
+  count: number;
+  resident: Resident<Slice>;
+  /** Its blocks have been held or released since eviction last heard of it. */
+  isChanged: boolean;
+}

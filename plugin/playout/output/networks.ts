@@ -1,0 +1,112 @@
+// The networks that streams may go to, their defaults, and their caps.
+import { networkInterfaces } from "node:os";
+import { formatBitrate } from "../../../adapters/bitrate.ts";
+import type { Destination } from "../../../adapters/destination.ts";
+import { SlicecastError } from "../../../adapters/errors.ts";
+import { PACKET_BYTES } from "../../../adapters/mpegts/packet.ts";
+import { RTP_HEADER_BYTES } from "../../../adapters/rtp.ts";
+import { Subnet } from "../../../adapters/subnet.ts";
+import type { Route } from "../../../addon/addon.ts";
+
+export interface NetworkOptions {
+  /** A CIDR, or one address. */
+  readonly network: string;
+  /** In bits a second on the wire. */
+  readonly maxBitrate?: number;
+  readonly localaddr?: string;
+  readonly dscp?: number;
+  readonly ttl?: number;
+  readonly padTo?: number;
+}
+
+interface Network extends NetworkOptions {
+  readonly subnet: Subnet;
+  booked: number;
+}
+
+/** As in ffmpeg. The system's default of 1 would stop at the first router. */
+const MULTICAST_TTL = 16;
+/** Preamble, header, checksum and gap. */
+const ETHERNET_BYTES = 38;
+const UDP_HEADER_BYTES = 8;
+const IP_HEADER_BYTES = { 4: 20, 6: 40 } as const;
+
+function wireRateOf(rate: number, { protocol, family, packetsPerDatagram = 7 }: Destination): number {
+  const headers =
+    ETHERNET_BYTES + IP_HEADER_BYTES[family] + UDP_HEADER_BYTES + (protocol === "rtp" ? RTP_HEADER_BYTES : 0);
+  return rate * (1 + headers / (packetsPerDatagram * PACKET_BYTES));
+}
+
+const interfaceWith = (address: string): string =>
+  Object.entries(networkInterfaces()).find(([, all]) => all?.some((own) => own.address === address))?.[0] ?? "";
+
+/** A destination, and the networks that hold it. */
+export class Target {
+  readonly destination: Destination;
+  /** The longest prefix first. */
+  readonly #networks: readonly Network[];
+
+  constructor(destination: Destination, networks: readonly Network[]) {
+    this.destination = destination;
+    this.#networks = networks;
+  }
+
+  get padTo(): number | undefined {
+    return this.#networks[0]?.padTo;
+  }
+
+  route(localPort = 0): Omit<Route, "gso" | "zeroCopy"> {
+    const { host, port, family, multicast, ttl, dscp, localaddr = this.#networks[0]?.localaddr } = this.destination;
+    const anyAddress = family === 6 ? "::" : "0.0.0.0";
+    return {
+      host,
+      port,
+      localHost: localaddr ?? (localPort > 0 ? anyAddress : ""),
+      localPort,
+      interface: multicast && family === 6 && localaddr ? interfaceWith(localaddr) : "",
+      ttl: ttl ?? this.#networks[0]?.ttl ?? (multicast ? MULTICAST_TTL : 0),
+      dscp: dscp ?? this.#networks[0]?.dscp ?? 0,
+    };
+  }
+
+  /** Books a rate on every network, or on none. Returns what gives it back. */
+  book(rate: number): () => void {
+    const wireRate = Math.ceil(wireRateOf(rate, this.destination));
+    const full = this.#networks.find(
+      ({ booked, maxBitrate }) => maxBitrate !== undefined && booked + wireRate > maxBitrate,
+    );
+    if (full) {
+      throw new SlicecastError(
+        "no-capacity",
+        `The network ${full.network} has ${formatBitrate(full.booked)} of its maxBitrate of ` +
+          `${formatBitrate(full.maxBitrate ?? 0)} booked, and this stream needs ${formatBitrate(wireRate)} on the wire.`,
+      );
+    }
+    for (const network of this.#networks) network.booked += wireRate;
+    return () => {
+      for (const network of this.#networks) network.booked -= wireRate;
+    };
+  }
+}
+
+export class Networks {
+  readonly #networks: readonly Network[];
+
+  constructor(options: readonly NetworkOptions[]) {
+    this.#networks = options
+      .map((own) => ({ ...own, subnet: new Subnet(own.network), booked: 0 }))
+      .sort((a, b) => b.subnet.prefix - a.subnet.prefix);
+  }
+
+  /** Throws unless a network holds the destination, or the caller vouches for it. */
+  target(destination: Destination, isVouchedFor: boolean): Target {
+    const { host } = destination;
+    const holding = this.#networks.filter(({ subnet }) => subnet.has(host));
+    if (holding.length === 0 && !isVouchedFor) {
+      const allowed = this.#networks.map(({ network }) => network).join(", ");
+      const detail = `${host} is outside the allowed networks (${allowed}). Add its network to "destinations".`;
+      throw new SlicecastError("destination-not-allowed", detail);
+    }
+    return new Target(destination, holding);
+  }
+}

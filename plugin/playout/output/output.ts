@@ -1,0 +1,115 @@
+// Where a session's datagrams go, and the clock that they go by.
+import { randomInt } from "node:crypto";
+import { getSystemErrorMap } from "node:util";
+import type { Destination } from "../../../adapters/destination.ts";
+import { MILLISECOND, SECOND, STAMP, type Ticks } from "../../../adapters/mpegts/clock.ts";
+import { PACKET_BITS } from "../../../adapters/mpegts/packet.ts";
+import { RTP_HEADER_BYTES } from "../../../adapters/rtp.ts";
+import type { Clock, Seconds } from "../../../adapters/time.ts";
+import { type Engine, type Shape, Stream, type StreamStatus } from "../../../addon/addon.ts";
+import type { PlayExtras, SessionInfo } from "../session/request.ts";
+import { TICK } from "../session/ticker.ts";
+
+export interface OutputOptions {
+  readonly destination: Destination;
+  readonly bookedRate: number;
+  readonly padTo: number | undefined;
+  readonly padSlack: Ticks;
+  readonly silent: boolean;
+  readonly sink: PlayExtras["sink"];
+}
+
+/** Filler goes at the booked rate, but with a datagram at least every 35 ms, and at most every 10. */
+const fillerStepAt = (rate: number): Ticks =>
+  Math.round(Math.min(Math.max((PACKET_BITS * SECOND) / rate, (10 * MILLISECOND) / 7), 5 * MILLISECOND));
+const SYSTEM_ERRORS = getSystemErrorMap();
+const MOST_PULLED = 4096;
+/** How long after its last sign a trouble is still reported. */
+const TROUBLE_LASTS: Seconds = 5;
+
+export class Output {
+  readonly stream: Stream;
+  /** As of the last `poll`. */
+  readonly status: StreamStatus;
+  readonly rtp: Shape["rtp"];
+  readonly #clock: Clock;
+  readonly #sink: PlayExtras["sink"];
+  /** The clock's reading at the stream's time zero. */
+  #epoch: Seconds | undefined;
+  #trouble: (NonNullable<SessionInfo["trouble"]> & { readonly seenAt: Seconds }) | undefined;
+
+  constructor(
+    engine: Engine,
+    clock: Clock,
+    { destination, bookedRate, padTo = 0, padSlack, silent, sink }: OutputOptions,
+  ) {
+    this.#clock = clock;
+    this.#sink = sink;
+    if (destination.protocol === "rtp") {
+      this.rtp = { ssrc: randomInt(2 ** 32), sequence: randomInt(2 ** 15), timestamp: randomInt(2 ** 31) };
+    }
+    const { packetsPerDatagram = 7 } = destination;
+    const shape = { packetsPerDatagram, padTo, padSlack, fillerStep: fillerStepAt(bookedRate), silent, rtp: this.rtp };
+    this.stream = new Stream(engine, shape);
+    this.status = this.stream.status;
+  }
+
+  get hasStarted(): boolean {
+    return this.#epoch !== undefined;
+  }
+
+  /** It has no pacer, and sends only when it is polled. */
+  get isPulled(): boolean {
+    return this.#sink !== undefined;
+  }
+
+  /** The stream's time. */
+  now(): Ticks {
+    return this.#epoch === undefined ? 0 : (this.#clock() - this.#epoch) * SECOND - this.status.slipped;
+  }
+
+  get sentBytes(): number {
+    return this.status.sentBytes - (this.rtp ? this.status.sentDatagrams * RTP_HEADER_BYTES : 0);
+  }
+
+  /** What has lately gone wrong on the way out. */
+  get trouble(): SessionInfo["trouble"] {
+    const trouble = this.#trouble;
+    return trouble && this.#clock() - trouble.seenAt < TROUBLE_LASTS
+      ? { at: trouble.at, detail: trouble.detail }
+      : undefined;
+  }
+
+  rtpTimestampAt(time: Ticks): number {
+    return ((this.rtp?.timestamp ?? 0) + Math.floor(Math.trunc(time) / STAMP)) % 2 ** 32;
+  }
+
+  start(): void {
+    this.#epoch = this.#clock();
+    if (!this.#sink) this.stream.start();
+  }
+
+  blameEdge(detail: string): void {
+    this.#trouble = { at: "edge", detail, seenAt: this.#clock() };
+  }
+
+  /** Hands a sink what is due. */
+  pull(): void {
+    if (!this.#sink || !this.hasStarted) return;
+    const { datagrams, times } = this.stream.pull(this.now() + (TICK / 2) * SECOND, MOST_PULLED);
+    if (datagrams.length > 0) this.#sink.write(datagrams, times);
+  }
+
+  poll(): StreamStatus {
+    const { slipped, errors } = this.status;
+    const status = this.stream.poll();
+    if (status.slipped > slipped) this.blameEdge("Its pacer was over 500 ms late, so its schedule slipped.");
+    if (status.errors > errors) {
+      const [name, words] = SYSTEM_ERRORS.get(-status.errno) ?? [`error ${status.errno}`, "unknown"];
+      const detail =
+        name === "EAGAIN" ? "The destination takes no datagrams, and its socket is full" : `Sending fails: ${words}`;
+      this.#trouble = { at: "network", detail: `${detail} (${name}).`, seenAt: this.#clock() };
+    }
+    return status;
+  }
+}

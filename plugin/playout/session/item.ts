@@ -1,0 +1,81 @@
+import { SlicecastError } from "../../../adapters/errors.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import type { Cursor } from "../../titles/reading.ts";
+import { type Frame, findKeyframe } from "../../titles/seek.ts";
+import type { Wait } from "../../titles/source.ts";
+import type { Title } from "../../titles/title.ts";
+import { InPoint } from "../splice/in-point.ts";
+
+/** Where a reading starts, and what of it is let in. */
+export interface Entry {
+  readonly cursor: Cursor;
+  readonly position: Seconds;
+  readonly entrance: InPoint;
+}
+
+/** One title of a session, between its cue points. */
+export class Item {
+  /** As the caller gave it. */
+  readonly name: string;
+  readonly title: Title;
+  readonly from: Seconds;
+  readonly to: Seconds | undefined;
+  /** The keyframe at `from`, kept for a loop; null if the title has none. */
+  #first: Frame | null | undefined;
+
+  constructor(title: Title, { title: name, from = 0, to }: { title: string; from?: Seconds; to?: Seconds }) {
+    this.name = name;
+    this.title = title;
+    this.from = from;
+    this.to = to;
+    this.check(from);
+  }
+
+  get duration(): Seconds {
+    return Math.max(0, Math.min(this.to ?? this.title.duration, this.title.duration) - this.from);
+  }
+
+  /** Throws if the title does not reach to a position. */
+  check(position: Seconds): void {
+    const { duration, isLive } = this.title;
+    if (position > duration + 0.001 && !isLive) {
+      const detail = `${position} s is past the end of the title, which lasts ${duration.toFixed(3)} s.`;
+      throw new SlicecastError("position-out-of-range", detail);
+    }
+  }
+
+  /** A position outside the cue points counts as the nearer one. */
+  bounded(position: Seconds): Seconds {
+    return Math.max(this.from, Math.min(position, this.to ?? this.title.duration, this.title.duration));
+  }
+
+  /** At the keyframe for a position. */
+  async entryAt(position: Seconds, wait: Wait): Promise<Entry> {
+    const frame = await findKeyframe(this.title, position, wait);
+    return position === 0 && frame.isFirst && !this.title.isLive ? this.#whole(frame) : enterAt(frame);
+  }
+
+  /** A title that starts in the middle of a GOP is played whole all the same, as it is when it comes first. */
+  async entryAtStart(wait: Wait): Promise<Entry> {
+    const { title, from } = this;
+    if (title.isLive) return this.entryAt(from, wait);
+    if (this.#first === undefined) {
+      this.#first = await findKeyframe(title, from, wait).catch((error: unknown) => {
+        if (from === 0 && error instanceof SlicecastError && error.code === "no-keyframe") return null;
+        throw error;
+      });
+    }
+    const first = this.#first;
+    return first && from > 0 ? enterAt(first) : this.#whole(first?.isFirst ? first : undefined);
+  }
+
+  #whole(keyframe: Frame | undefined): Entry {
+    return { cursor: this.title.start, position: 0, entrance: new InPoint(keyframe, "start") };
+  }
+}
+
+const enterAt = (frame: Frame): Entry => ({
+  cursor: frame,
+  position: Math.max(0, frame.position),
+  entrance: new InPoint(frame),
+});

@@ -1,0 +1,125 @@
+// What a caller asks of a session, and what it is told of one.
+import { z } from "zod";
+import type { Ticks } from "../../../adapters/mpegts/clock.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import type { Schedule } from "../../titles/file/schedule.ts";
+import { bitrateSchema } from "../../units.ts";
+
+export const MOST_ITEMS = 1000;
+const MOST_METADATA_BYTES = 4096;
+export const FASTEST_SCALE = 64;
+
+const title = z.string().min(1).max(2048);
+export const positionSchema = z.number().min(0);
+export const scaleSchema = z.number().min(-FASTEST_SCALE).max(FASTEST_SCALE);
+const rateFrom = (least: number) => bitrateSchema.pipe(z.number().min(least).max(1e9));
+/** Below this, PCRs and tables would leave the title no room. */
+export const padToSchema = rateFrom(150_000);
+
+function isSmallJson(value: unknown): boolean {
+  try {
+    return Buffer.byteLength(JSON.stringify(value)) <= MOST_METADATA_BYTES;
+  } catch {
+    return false;
+  }
+}
+
+const itemSchema = z
+  .strictObject({ title, from: positionSchema.optional(), to: positionSchema.optional() })
+  .refine(({ from = 0, to }) => to === undefined || to > from, '"to" must be after "from"');
+
+export const playRequestSchema = z
+  .strictObject({
+    title: title.optional(),
+    items: z.array(itemSchema).min(1).max(MOST_ITEMS).optional(),
+    destination: z.string().max(2048),
+    start: positionSchema.optional(),
+    loop: z.boolean().optional(),
+    bitrate: rateFrom(1000).optional(),
+    maxVariantBitrate: bitrateSchema.optional(),
+    padTo: padToSchema.optional(),
+    joins: z.enum(["restamp", "flag"]).optional(),
+    program: z.int().min(1).max(0xffff).optional(),
+    id: z
+      .string()
+      .regex(/^(?!\.+$)[\w.:@~-]{1,128}$/, "must be 1 to 128 letters, digits or _ . : @ ~ -")
+      .optional(),
+    metadata: z.unknown().refine(isSmallJson, `must be JSON of at most ${MOST_METADATA_BYTES} bytes`).optional(),
+  })
+  .refine(
+    (request) => (request.title === undefined) !== (request.items === undefined),
+    'Give either "title" or "items"',
+  );
+
+export type PlayRequest = z.input<typeof playRequestSchema>;
+export type ValidRequest = z.output<typeof playRequestSchema>;
+
+/** For RTSP, replay and restarts. The control API cannot set these. */
+export interface PlayExtras {
+  /** The title's key as it came on the wire, in place of encoding `title`. */
+  readonly key?: string;
+  /** Opens and admits, but sends nothing until `resume()`. */
+  readonly hold?: boolean;
+  /** Sends no filler. */
+  readonly silent?: boolean;
+  /** What admission books, in bits a second. */
+  readonly bandwidth?: number;
+  /** The caller has vouched for the destination. */
+  readonly anyDestination?: boolean;
+  readonly localPort?: number;
+  /** Takes the datagrams as they fall due, with their times on the stream's clock, in place of a socket. */
+  readonly sink?: { write(datagrams: Buffer[], times: Ticks[]): void };
+  /** How often to play in all. */
+  readonly repeat?: number;
+  /** Ends after this much output. */
+  readonly duration?: Seconds;
+  /** Changes no packet, and adds none. */
+  readonly exact?: boolean;
+  /** Leaves the title's own clock breaks as they are. */
+  readonly keepBreaks?: boolean;
+  /** Paces the title in place of its own clock. */
+  readonly schedule?: Schedule;
+  /** Goes on from where an earlier process was. */
+  readonly resume?: Pick<SessionInfo, "item" | "position" | "startedAt" | "playedSeconds" | "sentBytes"> & {
+    readonly paused: boolean;
+  };
+}
+
+export const SESSION_STATES = ["starting", "playing", "paused", "stalled", "ended", "failed"] as const;
+const endReasonSchema = z.enum(["finished", "stopped", "pause-timeout", "timeout", "shutdown", "failed"]);
+
+export const sessionSchema = z.object({
+  id: z.string(),
+  title: z.string().describe("The title of the current item"),
+  item: z.int().describe("The current item, from 0"),
+  destination: z.string(),
+  state: z.enum(SESSION_STATES),
+  position: z.number().describe("Seconds into the current item's title"),
+  duration: z.number().describe("Of the current item's title, in seconds"),
+  scale: z.number(),
+  bitrate: z.number().describe("What admission booked, in bits a second"),
+  sentBytes: z.int().describe("Transport stream bytes, without RTP headers"),
+  underruns: z.int(),
+  startedAt: z.iso.datetime(),
+  playedSeconds: z.number(),
+  bufferedSeconds: z.number().describe("What is queued to be sent"),
+  skippedBytes: z.int().describe("Bytes of the title that were dropped to regain sync"),
+  lostSegments: z.int().describe("Playlist segments that were gaps, or gone before their turn"),
+  metadata: z.unknown().optional(),
+  trouble: z.object({ at: z.enum(["origin", "edge", "network"]), detail: z.string() }).optional(),
+  endedAt: z.iso.datetime().optional(),
+  endReason: endReasonSchema.optional(),
+  error: z.object({ code: z.string(), detail: z.string() }).optional(),
+});
+
+export type SessionInfo = z.output<typeof sessionSchema>;
+export type SessionState = SessionInfo["state"];
+export type EndReason = z.output<typeof endReasonSchema>;
+
+export interface SessionEvent {
+  /** Unique to this event, so that a receiver can tell a repeat. */
+  readonly id: string;
+  readonly type: "started" | "progress" | "item" | "stalled" | "resumed" | "rewound" | "ended";
+  readonly at: string;
+  readonly session: SessionInfo;
+}
