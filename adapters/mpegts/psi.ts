@@ -1,9 +1,11 @@
-// The PAT and the PMT (ISO 13818-1, 2.4.4.3 and 2.4.4.8).
+// The PAT, the CAT and the PMT (ISO 13818-1, 2.4.4.3 to 2.4.4.8).
 import { u8, u16 } from "./packet.ts";
-import { crc32, sealSection } from "./sections.ts";
+import { crc32, versionOf, word, writeSection } from "./sections.ts";
 
 export const PAT_TABLE = 0x00;
 export const PMT_TABLE = 0x02;
+export const CAT_PID = 0x01;
+const CAT_TABLE = 0x01;
 
 export interface Pat {
   readonly transportStreamId: number;
@@ -34,8 +36,6 @@ function bodyOf(section: Uint8Array, table: number): Uint8Array | undefined {
   return sound && u8(section, 5) & 1 ? section.subarray(HEADER_BYTES, -4) : undefined;
 }
 
-const versionOf = (section: Uint8Array): number => (u8(section, 5) >> 1) & 31;
-
 export function parsePat(section: Uint8Array): Pat | undefined {
   const body = bodyOf(section, PAT_TABLE);
   if (!body) return undefined;
@@ -60,16 +60,10 @@ export function parsePmt(section: Uint8Array): Pmt | undefined {
   return { number: u16(section, 3), version: versionOf(section), pcrPid: u16(body, 0) & 0x1fff, descriptors, streams };
 }
 
-const word = (value: number): number[] => [value >> 8, value & 0xff];
 const descriptorLoop = (descriptors: Uint8Array): number[] => [...word(0xf000 | descriptors.length), ...descriptors];
 
-function section(table: number, id: number, version: number, body: readonly number[]): Buffer {
-  const header = [table, ...word(0xb000 | (body.length + 9)), ...word(id), 0xc1 | ((version & 31) << 1), 0, 0];
-  return sealSection(Buffer.from([...header, ...body, 0, 0, 0, 0]));
-}
-
 export const writePat = (pat: Pat): Buffer =>
-  section(
+  writeSection(
     PAT_TABLE,
     pat.transportStreamId,
     pat.version,
@@ -77,7 +71,7 @@ export const writePat = (pat: Pat): Buffer =>
   );
 
 export const writePmt = (pmt: Pmt): Buffer =>
-  section(PMT_TABLE, pmt.number, pmt.version, [
+  writeSection(PMT_TABLE, pmt.number, pmt.version, [
     ...word(0xe000 | pmt.pcrPid),
     ...descriptorLoop(pmt.descriptors),
     ...pmt.streams.flatMap(({ type, pid, descriptors }) => [
@@ -86,3 +80,5 @@ export const writePmt = (pmt: Pmt): Buffer =>
       ...descriptorLoop(descriptors),
     ]),
   ]);
+
+export const EMPTY_CAT: Buffer = writeSection(CAT_TABLE, 0xffff, 0, []);

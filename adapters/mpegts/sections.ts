@@ -20,6 +20,22 @@ export function sealSection(section: Buffer): Buffer {
   return section;
 }
 
+/** The longest section of a PAT, a PMT or one of DVB's SDT and NIT. */
+export const MOST_PSI_BYTES = 1024;
+/** From here on a table is DVB's, and sets a bit that MPEG's own tables leave clear. */
+const FIRST_DVB_TABLE = 0x40;
+
+export const word = (value: number): number[] => [value >> 8, value & 0xff];
+
+/** A table of one section, in the long form. */
+export function writeSection(table: number, id: number, version: number, body: readonly number[]): Buffer {
+  const length = (table < FIRST_DVB_TABLE ? 0xb000 : 0xf000) | (body.length + 9);
+  const header = [table, ...word(length), ...word(id), 0xc1 | ((version & 31) << 1), 0, 0];
+  return sealSection(Buffer.from([...header, ...body, 0, 0, 0, 0]));
+}
+
+export const versionOf = (section: Uint8Array): number => (u8(section, 5) >> 1) & 31;
+
 export const sectionBytes = (bytes: Uint8Array, at: number): number => 3 + (u16(bytes, at + 1) & 0xfff);
 
 /** Gathers the sections of one PID from its packets. It holds one section at most, so 4 KiB. */
