@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { z } from "zod";
 import type { OriginFunction } from "../adapters/origins/function.ts";
-import type { Sign } from "../adapters/origins/http.ts";
+import type { Sign } from "../adapters/origins/target.ts";
 import { HEAT_NAMES } from "./cache/heat/policy.ts";
 import type { Logger } from "./logger.ts";
 import { arenaBytes } from "./memory-limit.ts";
@@ -87,6 +87,11 @@ export const optionsSchema = z.strictObject({
     "where titles come from; repeat for mirrors, in order",
   ),
   originHeaders: flag(headers.optional(), "header...", '"Name: value", sent with every origin request'),
+  redirectHosts: flag(
+    list(text).default([]),
+    "host...",
+    "hosts that redirects and playlist entries may lead to; they get no credentials",
+  ),
   sign: code<Sign>().optional(),
   ca: flag(text.optional(), "pem-or-file", "a private certificate authority for HTTPS origins"),
   memory: flag(memory.optional(), "size", "the arena's size, or a share such as 80% (default: 1GiB)"),

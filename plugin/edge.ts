@@ -33,7 +33,10 @@ const WEBHOOK_FLUSH: Seconds = 5;
 function isGuarded({ origin, originHeaders = {}, sign, ignoreQuery }: Config): boolean {
   if (typeof origin === "function" || sign || ignoreQuery.length > 0) return true;
   const urls = origin.filter((base) => URL.canParse(base)).map((base) => new URL(base));
-  return Object.keys(originHeaders).length > 0 || urls.some((url) => url.username || url.password || url.search);
+  return (
+    Object.keys(originHeaders).length > 0 ||
+    urls.some((url) => url.protocol === "s3:" || url.username || url.password || url.search)
+  );
 }
 
 export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements Mountable {

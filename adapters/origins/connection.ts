@@ -145,7 +145,8 @@ function fieldsOf(raw: Buffer[]): Fields {
   for (let i = 0; i < raw.length; i += 2) {
     const name = (raw[i] as Buffer).toString("latin1").toLowerCase();
     const value = (raw[i + 1] as Buffer).toString("latin1").trim();
-    fields[name] = name in fields ? `${fields[name]}, ${value}` : value;
+    // A cookie may hold commas, so each keeps a line of its own.
+    fields[name] = name in fields ? fields[name] + (name === "set-cookie" ? "\n" : ", ") + value : value;
   }
   return fields;
 }

@@ -80,13 +80,18 @@ export function requestHeaders({ range, conditions }: OriginRequest): Record<str
 }
 
 /** Reads an HTTP answer's head; throws unless it is a sound answer to the request. */
-export function parseHead(request: OriginRequest, status: number, headers: Fields, location?: string): Head {
+export function parseHead(
+  request: OriginRequest,
+  status: number,
+  headers: Fields,
+  { location, advice }: { location?: string | undefined; advice?: string | undefined } = {},
+): Head {
   const { key, mirror, range } = request;
   const head = { headers, mirror, location, from: 0, to: 0, length: undefined };
   if ((status === 304 && request.conditions) || (status === 416 && range)) return { ...head, status };
   const size = /^\d{1,15}$/.test(headers["content-length"] ?? "") ? Number(headers["content-length"]) : undefined;
   if (status === 200) return { ...head, status, to: size ?? Number.POSITIVE_INFINITY, length: size };
-  if (status !== 206) throw statusError(key, status);
+  if (status !== 206) throw statusError(key, status, advice);
 
   const parts = /^bytes (\d{1,15})-(\d{1,15})\/(?:(\d{1,15})|\*)$/i.exec(headers["content-range"] ?? "");
   const [from, to] = [Number(parts?.[1]), Number(parts?.[2]) + 1];
@@ -98,7 +103,7 @@ export function parseHead(request: OriginRequest, status: number, headers: Field
   throw new OriginError("fault", key, `the origin was asked for the bytes from ${wanted} and sent the wrong range`);
 }
 
-function statusError(key: string, status: number): OriginError {
+function statusError(key: string, status: number, ifDenied = 'Check "originHeaders" and "sign"'): OriginError {
   if (status === 404 || status === 410) {
     return new OriginError("refusal", key, `the origin has no such title (${status})`, {
       code: "title-not-found",
@@ -106,6 +111,6 @@ function statusError(key: string, status: number): OriginError {
     });
   }
   const kind = status >= 500 || status === 408 || status === 429 ? "outage" : status >= 400 ? "refusal" : "fault";
-  const advice = status === 401 || status === 403 ? '. Check "originHeaders" and "sign"' : "";
+  const advice = status === 401 || status === 403 ? `. ${ifDenied}` : "";
   return new OriginError(kind, key, `the origin answered ${status}${advice}`, { status });
 }

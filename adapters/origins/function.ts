@@ -1,6 +1,7 @@
 import { SlicecastError } from "../errors.ts";
 import { unlessAborted } from "./abort.ts";
 import {
+  type Fields,
   nameOf,
   type Origin,
   OriginError,
@@ -9,8 +10,8 @@ import {
   requestHeaders,
   type Sink,
 } from "./exchange.ts";
-import { type HttpOptions, signed } from "./http.ts";
-import { escapeHighBytes, LOCAL_ORIGIN, resolveLocally } from "./keys.ts";
+import { escapeHighBytes, LOCAL_ORIGIN, referenceOf, resolveLocally } from "./keys.ts";
+import { type Credentials, signed } from "./target.ts";
 
 export type OriginFunction = (request: Request) => Response | Promise<Response>;
 
@@ -21,9 +22,9 @@ const PIECE_BYTES = 256 << 10;
 export class FunctionOrigin implements Origin {
   readonly mirrors = 1;
   readonly #answer: OriginFunction;
-  readonly #options: HttpOptions;
+  readonly #options: Credentials;
 
-  constructor(answer: OriginFunction, options: HttpOptions) {
+  constructor(answer: OriginFunction, options: Credentials) {
     this.#answer = answer;
     this.#options = options;
   }
@@ -32,12 +33,12 @@ export class FunctionOrigin implements Origin {
     const { sign, headers } = this.#options;
     let reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
     try {
-      const plain = { origin: LOCAL_ORIGIN, path: `/${escapeHighBytes(request.key)}` };
+      const plain = { origin: LOCAL_ORIGIN, path: `/${escapeHighBytes(referenceOf(request.key))}` };
       const { origin, path } = sign ? await signed(sign, plain, request.key, signal) : plain;
       const asked = new Request(origin + path, { headers: { ...headers, ...requestHeaders(request) }, signal });
       const response = await unlessAborted(this.#answer(asked), signal);
       reader = response.body?.getReader();
-      const head = parseHead(request, response.status, Object.fromEntries(response.headers));
+      const head = parseHead(request, response.status, fieldsOf(response));
       sink.head(head);
       while (reader && head.status < 300) {
         const { value } = await unlessAborted(reader.read(), signal);
@@ -62,4 +63,11 @@ export class FunctionOrigin implements Origin {
   }
 
   async close(): Promise<void> {}
+}
+
+/** `fetch` decodes a compressed body, but leaves the headers that describe it as it came. */
+function fieldsOf({ headers, type }: Response): Fields {
+  const fields = Object.fromEntries(headers);
+  const { "content-encoding": encoding, "content-length": _, ...decoded } = fields;
+  return encoding && type !== "default" ? decoded : fields;
 }

@@ -1,13 +1,18 @@
+// Where titles come from: base URLs, S3 buckets, a folder or a function, behind the one interface in exchange.ts.
 import { X509Certificate } from "node:crypto";
 import { readFileSync, realpathSync, statSync } from "node:fs";
 import { validateHeaderName, validateHeaderValue } from "node:http";
+import { unescape as decode } from "node:querystring";
 import { createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import { fileURLToPath } from "node:url";
 import { SlicecastError } from "../errors.ts";
 import { nameOf, type Origin } from "./exchange.ts";
 import { FolderOrigin } from "./folder.ts";
 import { FunctionOrigin, type OriginFunction } from "./function.ts";
-import { HttpOrigin, type Sign } from "./http.ts";
+import { HttpOrigin } from "./http.ts";
+import { redirectHostMatcher } from "./redirect-hosts.ts";
+import { bucketAt } from "./s3.ts";
+import type { Base, Sign } from "./target.ts";
 
 export type { Origin };
 
@@ -16,6 +21,8 @@ export interface OriginOptions {
   origin: string | readonly string[] | OriginFunction;
   originHeaders?: Record<string, string> | undefined;
   sign?: Sign | undefined;
+  /** Hosts that redirects and playlist entries may lead to. */
+  redirectHosts?: readonly string[] | undefined;
   /** A private certificate authority: PEM text, or its file. */
   ca?: string | undefined;
 }
@@ -26,22 +33,32 @@ const RESERVED =
 
 const invalid = (detail: string) => new SlicecastError("invalid-option", detail);
 
-export function createOrigin({ origin, originHeaders = {}, sign, ca }: OriginOptions): Origin {
-  const options = { headers: headersOf(originHeaders), sign, secureContext: ca ? trusting(ca) : undefined };
+export function createOrigin({ origin, originHeaders = {}, sign, ca, redirectHosts = [] }: OriginOptions): Origin {
+  const options = {
+    headers: headersOf(originHeaders),
+    sign,
+    secureContext: ca ? trusting(ca) : undefined,
+    isRedirectHost: redirectHostMatcher(redirectHosts),
+  };
   if (typeof origin === "function") return new FunctionOrigin(origin, options);
   const [first = "", ...mirrors] = [origin].flat();
-  if (mirrors.length === 0 && !/^https?:/i.test(first)) return folderAt(first);
+  if (mirrors.length === 0 && !/^(?:https?|s3):/i.test(first)) return folderAt(first);
   return new HttpOrigin([first, ...mirrors].map(baseOf), options);
 }
 
-function baseOf(text: string, index: number): URL {
+function baseOf(text: string, index: number): Base {
   const url = URL.parse(text);
+  if (url?.protocol === "s3:") return bucketAt(url, process.env);
   // The text is not quoted, as it may hold a password.
   if (url?.protocol !== "http:" && url?.protocol !== "https:") {
-    throw invalid(`origin: entry ${index + 1} is not an http:// or https:// URL. A folder must be the only origin.`);
+    throw invalid(
+      `origin: entry ${index + 1} is not an http://, https:// or s3:// URL. A folder must be the only origin.`,
+    );
   }
   if (!url.pathname.endsWith("/")) url.pathname += "/";
-  return url;
+  if (!url.username && !url.password) return { url };
+  const authorization = `Basic ${Buffer.from(decode(`${url.username}:${url.password}`)).toString("base64")}`;
+  return { url, authenticate: async (target) => ({ target, headers: { authorization } }) };
 }
 
 function folderAt(path: string): Origin {
@@ -54,7 +71,7 @@ function folderAt(path: string): Origin {
   }
   // What was meant as a URL may hold a password or a token.
   throw invalid(
-    `origin: ${/[@?]/.test(path) ? "it" : JSON.stringify(path)} is neither an http:// or https:// URL nor a folder (${cause}).`,
+    `origin: ${/[@?]/.test(path) ? "it" : JSON.stringify(path)} is neither an http://, https:// or s3:// URL nor a folder (${cause}).`,
   );
 }
 

@@ -2,7 +2,7 @@
 import { readdir, realpath, stat } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import { SlicecastError } from "../../adapters/errors.ts";
-import { titleOfKey } from "../../adapters/origins/keys.ts";
+import { keyOfEntry, titleOfKey } from "../../adapters/origins/keys.ts";
 import { isCapture } from "../../adapters/pcap/capture.ts";
 import type { PlayExtras } from "../playout/session/request.ts";
 
@@ -10,18 +10,24 @@ const STREAM_FILE = /^[^.].*\.(ts|m2t|m2ts|mts|mpegts|trp)$/is;
 
 export interface Input {
   origin: string | ((request: Request) => Promise<Response>);
+  redirectHosts?: readonly string[];
   titles: [string, ...string[]];
   isRemote?: boolean;
   extras?: PlayExtras;
 }
 
 function fromUrl(text: string): Input {
-  if (!/^https?:/i.test(text) || !URL.canParse(text))
-    throw new SlicecastError("invalid-option", "The input must be a file, a folder, or an http:// or https:// URL.");
+  if (!/^(?:https?|s3):/i.test(text) || !URL.canParse(text))
+    throw new SlicecastError(
+      "invalid-option",
+      "The input must be a file, a folder, or an http://, https:// or s3:// URL.",
+    );
   const url = new URL(text);
-  const key = url.pathname.slice(1) + url.search;
+  // An s3:// URL's query says where the bucket is.
+  const [ofOrigin, ofTitle] = url.protocol === "s3:" ? [url.search, ""] : ["", url.search];
+  const key = keyOfEntry(url.pathname.slice(1) + ofTitle);
   const title = titleOfKey(url.pathname.slice(1));
-  return { origin: new URL("/", url).href, titles: [title], isRemote: true, extras: { key } };
+  return { origin: new URL(`/${ofOrigin}`, url).href, titles: [title], isRemote: true, extras: { key } };
 }
 
 async function fromFolder(folder: string): Promise<Input> {

@@ -30,6 +30,7 @@ const replaySchema = z.object({
   program: flag(whole(1, 65_535).optional(), "number", "the programme whose clock paces a multiplex"),
   maxVariantBitrate: flag(bitrateSchema.optional(), "bps", "the cap when choosing an HLS variant"),
   flow: flag(z.string().optional(), "flow", "which stream of a capture: PORT, HOST:PORT or SOURCE:PORT>HOST:PORT"),
+  redirectHosts: optionsSchema.shape.redirectHosts,
   burstMs: optionsSchema.shape.burstMs,
   json: switchFor("print JSON in place of the summary"),
   verify: switchFor("send to the built-in analyser, and give its verdict"),
@@ -151,7 +152,7 @@ async function replay(source: string, destination: string | undefined, flags: Re
   if (!options.verify && (flags.failOn ?? flags.ignore ?? flags.junit ?? flags.html))
     throw usage("--fail-on, --ignore, --junit and --html need --verify.");
   const destinations = destination ? stepped(destination, options.streams) : [];
-  const input = await openInput(source, options.flow);
+  const input = { ...(await openInput(source, options.flow)), redirectHosts: options.redirectHosts };
   if (!options.verify && input.titles.length > MOST_ITEMS)
     throw usage(`${source} has ${input.titles.length} streams, and at most ${MOST_ITEMS} can be sent as one.`);
 

@@ -1,4 +1,5 @@
 import { setImmediate } from "node:timers/promises";
+import { withoutCookieScope } from "../../adapters/origins/keys.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Cache, Version } from "../cache/cache.ts";
 import { positionAt } from "../cache/heat/place.ts";
@@ -90,7 +91,10 @@ export class Viewers {
       if (index % 500 === 499) await setImmediate();
       // Byte ranges of one file are followed as that file.
       if (range || gap) continue;
-      const key = this.#keyOf(parseTarget(`/${cache.resolve(version, uri)}`));
+      const path = withoutCookieScope(cache.resolve(version, uri));
+      // No viewer can ask this edge for such an entry.
+      if (path.includes(" ")) continue;
+      const key = this.#keyOf(parseTarget(`/${path}`));
       if (previous) previous.next = key;
       previous = { title: version.key, start: passed + start, duration, next: undefined };
       this.#remember(key, previous);
