@@ -17,15 +17,15 @@ import {
 } from "../../adapters/mpegts/packet.ts";
 import { stampsOf, startsPes } from "../../adapters/mpegts/pes.ts";
 import type { Seconds } from "../../adapters/time.ts";
-import { Faults, Repetition } from "./faults.ts";
-import { Framer } from "./framer.ts";
-import { PCR_INTERVAL, type PcrContext, PcrTrack } from "./pcr.ts";
-import { Pid } from "./pid.ts";
+import { Faults, Repetition } from "./checks/faults.ts";
+import { PCR_INTERVAL, type PcrContext, PcrTrack } from "./checks/pcr.ts";
+import { Pid } from "./checks/pid.ts";
+import { Framer } from "./checks/sync.ts";
+import { Tables } from "./checks/tables.ts";
 import type { Report } from "./report.ts";
 import { Series } from "./series.ts";
-import { StreamTime } from "./stream-time.ts";
-import { Tables } from "./tables.ts";
-import { Timekeeper } from "./timekeeper.ts";
+import { ClockSelector } from "./time/clock-selector.ts";
+import { StreamTime } from "./time/stream-time.ts";
 
 export type { Check, Fault, Report } from "./report.ts";
 
@@ -52,7 +52,7 @@ export class Analyser {
   readonly time = new StreamTime();
   readonly faults = new Faults(this.time);
   packets = 0;
-  readonly #timekeeper = new Timekeeper(this.time);
+  readonly #clocks = new ClockSelector(this.time);
   readonly #framer = new Framer(this.faults, (bytes, at, stride, base) => this.#readRun(bytes, at, stride, base));
   readonly #tables = new Tables(this.faults, this.time, () => this.#relist());
   readonly #pids = new Array<Pid | undefined>(NULL_PID + 1).fill(undefined);
@@ -67,7 +67,7 @@ export class Analyser {
     time: this.time,
     intervalsMs: new Series(0.25, Math.max),
     accuracyNs: new Series(0.25, Math.max),
-    timekeeper: this.#timekeeper,
+    clocks: this.#clocks,
     nulls: () => this.#pids[NULL_PID]?.packets ?? 0,
     onMissing: (pid, packets, from, to) => {
       if (pid === this.#firstPcrPid) this.#carrier?.onMissing("rate", packets, from, to);
@@ -95,7 +95,7 @@ export class Analyser {
   /** Ends the stream. Call it once. */
   finish(): Report {
     this.#framer.push(new Uint8Array(0), true);
-    this.#timekeeper.end(this.bytes);
+    this.#clocks.end(this.bytes);
     for (const { pcrs } of this.#known) pcrs?.fit();
     if (this.time.isKnown) this.#checkRepetition();
     this.#checkWhatNeverCame();
@@ -174,13 +174,13 @@ export class Analyser {
     state.pesOffset = offset;
     // Scrambling hides the PTS, which is no fault of it.
     if (due) this.time.when(offset, announcesPts(bytes, at) || isScrambled(bytes, at) ? due.pts.see : due.pts.expect);
-    const isWitness = (due || state.kind === "unlisted") && !this.#timekeeper.hasPcrSince(pesOffset);
-    const stamps = isWitness ? stampsOf(bytes, at) : undefined;
+    const isClock = (due || state.kind === "unlisted") && !this.#clocks.hasPcrSince(pesOffset);
+    const stamps = isClock ? stampsOf(bytes, at) : undefined;
     if (!stamps) return;
-    const follows = state.dtsWitness.offset === pesOffset;
+    const follows = state.dtsClock.offset === pesOffset;
     const step = follows ? stepBetween(state.dts, stamps.dts) : -1;
     state.dts = stamps.dts;
-    this.#timekeeper.read(state.dtsWitness, offset, step >= 0 && step <= SECOND ? step : undefined);
+    this.#clocks.read(state.dtsClock, offset, step >= 0 && step <= SECOND ? step : undefined);
   }
 
   #add(pid: number): Pid {

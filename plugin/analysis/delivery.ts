@@ -3,9 +3,9 @@ import { PACKET_BYTES } from "../../adapters/mpegts/packet.ts";
 import { parseRtp, protocolOf } from "../../adapters/rtp.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { Analyser, type AnalyserOptions, type Carrier } from "./analyser.ts";
-import { Jitter } from "./jitter.ts";
+import { Jitter } from "./network/jitter.ts";
+import { Sequence } from "./network/sequence.ts";
 import type { DeliveryReport, Report } from "./report.ts";
-import { Sequence } from "./sequence.ts";
 import { Series, sum } from "./series.ts";
 
 interface Arrival {

@@ -71,6 +71,14 @@ export interface PcrReport {
   readonly accuracyNs: number | null;
 }
 
+/** The backlog that datagrams would meet at a switch port: 95% of them, and the worst. */
+export interface PortQueueReport {
+  /** In bits a second. */
+  readonly portSpeed: number;
+  readonly queueBytes: number;
+  readonly worstQueueBytes: number;
+}
+
 export interface DeliveryReport {
   readonly protocol: "udp" | "rtp";
   readonly datagrams: number;

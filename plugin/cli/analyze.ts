@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Command, InvalidArgumentError } from "commander";
 import { SlicecastError } from "../../adapters/errors.ts";
-import { noErrors } from "../analysis/faults.ts";
+import { noErrors } from "../analysis/checks/faults.ts";
 import { analyseFile, analyseUrl, type InputOptions } from "../analysis/inputs.ts";
 import { summary } from "../analysis/output/summary.ts";
 import type { Analysis, Check } from "../analysis/report.ts";

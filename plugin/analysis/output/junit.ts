@@ -1,8 +1,8 @@
 // The report for a CI server: a suite for each stream, and a case for each check.
 import { html } from "hono/html";
 import { CRITERIA, type Criterion, countOf, type Judged } from "../verdict.ts";
-import { faultLine, headline, nameOf } from "./outline.ts";
 import { printable } from "./summary.ts";
+import { faultLine, headline, nameOf } from "./text.ts";
 
 /** The formatter leaves a template of this name alone. */
 const xml = html;

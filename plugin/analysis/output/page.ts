@@ -4,7 +4,7 @@ import { createRequire } from "node:module";
 import { html, raw } from "hono/html";
 import type { Plot } from "../report.ts";
 import type { Judged } from "../verdict.ts";
-import { headline, overview, remarks, type Table, tablesOf } from "./outline.ts";
+import { headline, overview, remarks, type Table, tablesOf } from "./text.ts";
 
 const FAULTS_OF_EACH_CHECK = 100;
 const STATES = ["ok", "passed", "warning", "inconclusive", "FAILED"];

@@ -1,6 +1,6 @@
 // The report for a terminal.
 import type { Judged } from "../verdict.ts";
-import { headline, overview, remarks, type Table, tablesOf } from "./outline.ts";
+import { headline, overview, remarks, type Table, tablesOf } from "./text.ts";
 
 const FAULTS_OF_EACH_CHECK = 5;
 

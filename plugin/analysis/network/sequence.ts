@@ -1,5 +1,5 @@
 // Loss, reordering and duplicates, by RTP's sequence numbers.
-import type { RtpPacket } from "../../adapters/rtp.ts";
+import type { RtpPacket } from "../../../adapters/rtp.ts";
 
 const NUMBERS = 1 << 16;
 /** A datagram further behind than this means that the sender started again. */

@@ -1,8 +1,8 @@
 // The time of each byte. It is linear between two readings of the stream's clock, so it is known only once the
 // later one has come; whatever needs a time waits here until then.
-import { MILLISECOND, SECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
-import type { Seconds } from "../../adapters/time.ts";
-import { Series, sum } from "./series.ts";
+import { MILLISECOND, SECOND, type Ticks } from "../../../adapters/mpegts/clock.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import { Series, sum } from "../series.ts";
 
 /** `time` is null in a stream that has no clock. */
 export type Timed = (time: Seconds | null, offset: number) => void;

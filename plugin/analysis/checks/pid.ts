@@ -1,5 +1,5 @@
 // What is known of one PID, and the continuity rule.
-import type { Ticks } from "../../adapters/mpegts/clock.ts";
+import type { Ticks } from "../../../adapters/mpegts/clock.ts";
 import {
   counterOf,
   hasPayload,
@@ -7,12 +7,12 @@ import {
   NULL_PID,
   PACKET_BYTES,
   SYNC_BYTE,
-} from "../../adapters/mpegts/packet.ts";
-import type { Seconds } from "../../adapters/time.ts";
+} from "../../../adapters/mpegts/packet.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import type { PidReport } from "../report.ts";
+import { ClockSource } from "../time/clock-selector.ts";
 import type { Repetition } from "./faults.ts";
 import type { PcrTrack } from "./pcr.ts";
-import type { PidReport } from "./report.ts";
-import { Witness } from "./timekeeper.ts";
 
 export type Continuity = "continues" | "duplicate" | { readonly lost: number; readonly detail: string };
 
@@ -38,7 +38,7 @@ export class Pid {
   dts: Ticks = 0;
   /** While a PMT lists it as audio or video: its packets (1.6) and its PTSs (2.5) must keep coming. */
   due: { readonly packet: Repetition; readonly pts: Repetition; seen: number } | undefined;
-  readonly dtsWitness = new Witness("dts");
+  readonly dtsClock = new ClockSource("dts");
   readonly pid: number;
   #counter = -1;
   #repeats = 0;

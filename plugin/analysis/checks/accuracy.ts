@@ -1,6 +1,6 @@
 // PCR accuracy: how far each PCR lies from the time that its place in a constant-rate stream gives it.
-import { MILLISECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
-import type { Seconds } from "../../adapters/time.ts";
+import { MILLISECOND, type Ticks } from "../../../adapters/mpegts/clock.ts";
+import type { Seconds } from "../../../adapters/time.ts";
 
 /** The stretch between two PCRs. */
 export class Interval {

@@ -1,6 +1,6 @@
 // Cuts bytes, in pieces of any size, into runs of packets, and makes the two sync checks.
-import { PACKET_BYTES, SYNC_BYTE } from "../../adapters/mpegts/packet.ts";
-import { detectFraming, findSync, type Stride, SYNC_RUN } from "../../adapters/mpegts/sync.ts";
+import { PACKET_BYTES, SYNC_BYTE } from "../../../adapters/mpegts/packet.ts";
+import { detectFraming, findSync, type Stride, SYNC_RUN } from "../../../adapters/mpegts/sync.ts";
 import type { Faults } from "./faults.ts";
 
 /**

@@ -1,7 +1,7 @@
 // Jitter and the delay factor, from each datagram's transit: its arrival time less its time in the stream.
 import { createHistogram } from "node:perf_hooks";
-import type { Seconds } from "../../adapters/time.ts";
-import { Series } from "./series.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import { Series } from "../series.ts";
 
 export interface Transit {
   readonly arrival: Seconds;

@@ -1,4 +1,4 @@
-// An analysis in words and tables. The summary and the page set the same outline.
+// An analysis in words and tables, which the summary, the page and the JUnit file all use.
 import { CHECKS, type Check, type DeliveryReport, type Fault } from "../report.ts";
 import { type Criterion, countOf, type Judged } from "../verdict.ts";
 

@@ -1,5 +1,5 @@
 // Follows the tables: what the stream says it holds, and checks 1.3, 1.5, 2.2 and 2.6.
-import { codecOf } from "../../adapters/mpegts/codecs.ts";
+import { codecOf } from "../../../adapters/mpegts/codecs.ts";
 import {
   isScrambled,
   NULL_PID,
@@ -8,13 +8,13 @@ import {
   payloadAt,
   startsUnit,
   u8,
-} from "../../adapters/mpegts/packet.ts";
-import { PAT_TABLE, type Pat, PMT_TABLE, parsePat, parsePmt } from "../../adapters/mpegts/psi.ts";
-import { crc32, SectionReader, sectionBytes } from "../../adapters/mpegts/sections.ts";
-import type { Seconds } from "../../adapters/time.ts";
+} from "../../../adapters/mpegts/packet.ts";
+import { PAT_TABLE, type Pat, PMT_TABLE, parsePat, parsePmt } from "../../../adapters/mpegts/psi.ts";
+import { crc32, SectionReader, sectionBytes } from "../../../adapters/mpegts/sections.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import type { Check, ProgramReport } from "../report.ts";
+import type { StreamTime } from "../time/stream-time.ts";
 import { type Faults, Repetition } from "./faults.ts";
-import type { Check, ProgramReport } from "./report.ts";
-import type { StreamTime } from "./stream-time.ts";
 
 const TABLE_INTERVAL: Seconds = 0.5;
 const CAT_PID = 1;

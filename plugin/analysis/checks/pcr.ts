@@ -1,13 +1,13 @@
 // The PCRs of one PID: checks 2.3a, 2.3b and 2.4.
-import { MILLISECOND, SECOND, stepBetween, type Ticks } from "../../adapters/mpegts/clock.ts";
-import { LONGEST_STEP } from "../../adapters/mpegts/timeline.ts";
-import type { Seconds } from "../../adapters/time.ts";
+import { MILLISECOND, SECOND, stepBetween, type Ticks } from "../../../adapters/mpegts/clock.ts";
+import { LONGEST_STEP } from "../../../adapters/mpegts/timeline.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import type { PcrReport } from "../report.ts";
+import type { Series } from "../series.ts";
+import { type ClockSelector, ClockSource } from "../time/clock-selector.ts";
+import type { StreamTime } from "../time/stream-time.ts";
 import { fitConstantRate, Interval } from "./accuracy.ts";
 import type { Faults } from "./faults.ts";
-import type { PcrReport } from "./report.ts";
-import type { Series } from "./series.ts";
-import type { StreamTime } from "./stream-time.ts";
-import { type Timekeeper, Witness } from "./timekeeper.ts";
 
 export const PCR_INTERVAL: Ticks = 100 * MILLISECOND;
 const NANOSECOND: Ticks = SECOND / 1e9;
@@ -20,7 +20,7 @@ const HELD_BACK = 16;
 export interface PcrContext {
   readonly faults: Faults;
   readonly time: StreamTime;
-  readonly timekeeper: Timekeeper;
+  readonly clocks: ClockSelector;
   readonly intervalsMs: Series;
   readonly accuracyNs: Series;
   /** The stream's null packets so far. */
@@ -48,7 +48,7 @@ export class PcrTrack {
   #nullsBeforeWindow = 0;
   #constantIntervals = 0;
   #worstError: Ticks = 0;
-  readonly #witness = new Witness("pcr");
+  readonly #source = new ClockSource("pcr");
   readonly #pid: number;
   readonly #context: PcrContext;
 
@@ -59,11 +59,11 @@ export class PcrTrack {
 
   /** Takes a PCR, in the stream's `packet`th packet. */
   read(pcr: Ticks, offset: number, packet: number): void {
-    const { time, timekeeper, intervalsMs } = this.#context;
+    const { time, clocks, intervalsMs } = this.#context;
     if (this.#window.length >= WINDOW + HELD_BACK) this.fit(WINDOW);
     if (this.#count > 0 && this.flagged) this.#flags++;
     const step = this.#count > 0 && !this.flagged ? this.#check(pcr, offset) : undefined;
-    timekeeper.read(this.#witness, offset, step);
+    clocks.read(this.#source, offset, step);
     this.time = time.near(offset);
     if (step === undefined) this.fit();
     else {

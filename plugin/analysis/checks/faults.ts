@@ -1,7 +1,7 @@
 // The record of faults, and of the holes in the stream that explain some of them.
-import type { Seconds } from "../../adapters/time.ts";
-import { type Cause, CHECKS, type Check, type Fault } from "./report.ts";
-import type { StreamTime, Timed } from "./stream-time.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import { type Cause, CHECKS, type Check, type Fault } from "../report.ts";
+import type { StreamTime, Timed } from "../time/stream-time.ts";
 
 const MOST_LISTED = 1000;
 const MOST_HOLES = 256;
