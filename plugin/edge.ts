@@ -23,7 +23,7 @@ import { Playout } from "./playout/playout.ts";
 import type { PlayRequest, SessionEvent } from "./playout/session/request.ts";
 import type { Session } from "./playout/session/session.ts";
 import { listenRtsp } from "./rtsp/server.ts";
-import type { Keeping } from "./rtsp/sessions.ts";
+import type { SessionPersistence } from "./rtsp/session/sessions.ts";
 import { countTroubles, type EdgeStats, processStats, type RtspListener } from "./stats.ts";
 import { validate } from "./validation.ts";
 
@@ -140,11 +140,17 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     if (rtsp) {
       const rules = { backOffice, titleTemplate, authorize, ignoreQuery, guarded: isGuarded(this.#config) };
       // The keeper needs the listener, and is made before that can take a request.
-      const keeping: Keeping | undefined = state && {
+      const persistence: SessionPersistence | undefined = state && {
         keep: (stream, terms) => this.#keeper?.keep(stream, terms),
         resuming: (id) => this.#keeper?.resuming(id),
       };
-      this.#rtsp = await listenRtsp({ ...parts, ...rtsp, ...rules, keeping, sessionTimeout: this.#config.rtspTimeout });
+      this.#rtsp = await listenRtsp({
+        ...parts,
+        ...rtsp,
+        ...rules,
+        persistence,
+        sessionTimeout: this.#config.rtspTimeout,
+      });
     }
     if (!stateFile || !state) return;
     for (const event of state.events) this.#webhook?.add(event);

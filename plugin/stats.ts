@@ -3,7 +3,7 @@ import type { Seconds } from "../adapters/time.ts";
 import type { SessionStore } from "./billing/session-store.ts";
 import type { Webhook } from "./billing/webhook.ts";
 import type { CacheStats } from "./cache/cache.ts";
-import type { HttpStats } from "./http/media.ts";
+import type { HttpStats } from "./http/media/media.ts";
 import type { PlayoutStats } from "./playout/playout.ts";
 import type { Session } from "./playout/session/session.ts";
 import type { listenRtsp } from "./rtsp/server.ts";

@@ -7,8 +7,8 @@ import type { Logger } from "../logger.ts";
 import type { Playout } from "../playout/playout.ts";
 import type { SessionEvent, SessionInfo } from "../playout/session/request.ts";
 import type { Session } from "../playout/session/session.ts";
-import type { Sessions } from "../rtsp/sessions.ts";
-import type { Terms } from "../rtsp/terms.ts";
+import type { Sessions } from "../rtsp/session/sessions.ts";
+import type { SetupRecord } from "../rtsp/session/setup-record.ts";
 import { type SavedSession, writeState } from "./state-file.ts";
 import type { Webhook } from "./webhook.ts";
 
@@ -31,7 +31,7 @@ interface KeeperOptions {
 /** Keeps sessions and undelivered events in the state file, and resumes those of the process before. */
 export class SessionStore {
   readonly #options: KeeperOptions;
-  readonly #live = new Map<Session, (() => Terms) | undefined>();
+  readonly #live = new Map<Session, (() => SetupRecord) | undefined>();
   /** By RTSP id. */
   readonly #resuming = new Map<string, Promise<void>>();
   /** Those that are not playing here: not yet resumed, or frozen for the next process. */
@@ -65,7 +65,7 @@ export class SessionStore {
     return this.#resuming.get(rtspId);
   }
 
-  keep(session: Session, terms?: () => Terms): void {
+  keep(session: Session, terms?: () => SetupRecord): void {
     if (this.#live.has(session) || this.#frozen.signal.aborted) return;
     this.#resting.delete(session.id);
     this.#live.set(session, terms);

@@ -2,7 +2,7 @@ import { readFile, rename, rm, writeFile } from "node:fs/promises";
 import { z } from "zod";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { type PlayRequest, type SessionInfo, sessionSchema } from "../playout/session/request.ts";
-import { type Terms, termsSchema } from "../rtsp/terms.ts";
+import { type SetupRecord, setupRecordSchema } from "../rtsp/session/setup-record.ts";
 import type { Delivery } from "./webhook.ts";
 
 const FORMAT_VERSION = 1;
@@ -14,7 +14,7 @@ export interface SavedSession {
   /** When `session` was last true, in milliseconds since the epoch. */
   seenAt: number;
   /** For one that was set up over RTSP. */
-  rtsp?: Terms | undefined;
+  rtsp?: SetupRecord | undefined;
 }
 
 export interface State {
@@ -28,7 +28,7 @@ const fileSchema = z.object({
       request: z.custom<PlayRequest>((value) => value instanceof Object),
       session: sessionSchema,
       seenAt: z.number(),
-      rtsp: termsSchema.optional(),
+      rtsp: setupRecordSchema.optional(),
     }),
   ),
   events: z.array(z.object({ id: z.string(), type: z.string(), sessionId: z.string(), body: z.string() })),

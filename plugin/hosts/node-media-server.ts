@@ -5,7 +5,7 @@ import { SlicecastError } from "../../adapters/errors.ts";
 import { writeWebResponse } from "../http/bridge.ts";
 import { isControlPath, type Mountable } from "../http/mount.ts";
 import { problem } from "../http/problem.ts";
-import { parseTarget, withoutParameters } from "../http/target.ts";
+import { parseTarget, withoutParameters } from "../http/request-target.ts";
 
 /** What the binding needs of node-media-server 4.4, which has neither types nor a plugin loader. */
 export interface MediaServer {

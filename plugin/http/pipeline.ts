@@ -1,14 +1,15 @@
+// HTTP: the one way in from every host. Media is answered by media/, and the control API by control/.
 import type { ServerResponse } from "node:http";
 import { SlicecastError } from "../../adapters/errors.ts";
 import type { Logger } from "../logger.ts";
 import { type HostRequest, toWebRequest, writeWebResponse } from "./bridge.ts";
-import { webBody, writeBody } from "./delivery.ts";
 import { type Match, pathMatcher } from "./match.ts";
-import { type HttpStats, Media, type MediaOptions } from "./media.ts";
+import { webBody, writeBody } from "./media/delivery.ts";
+import { type HttpStats, Media, type MediaOptions } from "./media/media.ts";
+import type { Transfer } from "./media/transfer.ts";
 import { isControlPath, type Mountable } from "./mount.ts";
 import { problem } from "./problem.ts";
-import { parseTarget, type Target } from "./target.ts";
-import type { Transfer } from "./transfer.ts";
+import { parseTarget, type RequestTarget } from "./request-target.ts";
 
 /** The control API. `path`, like the request's URL, starts at `/_slicecast`. */
 export type Control = (request: Request, path: string) => Promise<Response>;
@@ -59,7 +60,7 @@ export function createPipeline(options: PipelineOptions): Pipeline {
   const others = controlOnly(options.control);
   const matches = pathMatcher(options.match);
 
-  function isMedia(method: string | undefined, { path }: Target): boolean {
+  function isMedia(method: string | undefined, { path }: RequestTarget): boolean {
     if ((method !== "GET" && method !== "HEAD") || isControlPath(path)) return false;
     try {
       return matches(path);
@@ -78,7 +79,7 @@ export function createPipeline(options: PipelineOptions): Pipeline {
     if (transfer?.abort(error)) logger.warn({ err: error }, "an HTTP response was cut short");
   }
 
-  async function serve(request: HostRequest, response: ServerResponse, target: Target): Promise<void> {
+  async function serve(request: HostRequest, response: ServerResponse, target: RequestTarget): Promise<void> {
     let transfer: Transfer | null = null;
     try {
       const { socket } = request;

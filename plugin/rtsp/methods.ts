@@ -1,23 +1,23 @@
-import type { Reply, Request } from "./connection.ts";
-import { OPTION_TAGS } from "./ngod.ts";
-import type { PlaybackControl } from "./playback-control.ts";
-import { formatRange, formatTime, parseRange, parseScale } from "./range.ts";
-import type { RtspSession } from "./session.ts";
-import type { Sessions } from "./sessions.ts";
-import { Refusal } from "./status.ts";
+import type { Reply, Request } from "./protocol/connection.ts";
+import { formatRange, formatTime, parseRange, parseScale } from "./protocol/range.ts";
+import { Refusal } from "./protocol/status.ts";
+import { OPTION_TAGS } from "./session/ngod.ts";
+import type { PlaybackControl } from "./session/playback-control.ts";
+import type { RtspSession } from "./session/session.ts";
+import type { Sessions } from "./session/sessions.ts";
 
 type Method = (request: Request, session: RtspSession | undefined, sessions: Sessions) => Reply | Promise<Reply>;
 
 const words = (text = ""): string[] => text.split(/[\s,]+/).filter(Boolean);
 
 const inSession =
-  (steer: (request: Request, session: RtspSession, steering: PlaybackControl) => Promise<Reply>): Method =>
+  (act: (request: Request, session: RtspSession, playback: PlaybackControl) => Promise<Reply>): Method =>
   (request, session) => {
     if (!session) throw new Refusal(454, `${request.method} needs the Session header that SETUP gave.`);
-    return session.inTurn(() => steer(request, session, session.options.steering));
+    return session.inTurn(() => act(request, session, session.options.playback));
   };
 
-const PARAMETERS = new Map<string, (steering: PlaybackControl) => string | number>([
+const PARAMETERS = new Map<string, (playback: PlaybackControl) => string | number>([
   ["position", ({ position }) => formatTime(position)],
   ["scale", ({ stream }) => stream.scale],
   ["presentation_state", ({ over, stream }) => (over ? "ready" : stream.state === "paused" ? "pause" : "play")],
@@ -33,26 +33,26 @@ const METHODS: Record<string, Method> = {
     return sessions.setUp(request);
   },
 
-  PLAY: inSession(async ({ headers }, { options: { track, endsByBye } }, steering) => {
-    const { start, first } = await steering.play(parseRange(headers.get("range")), parseScale(headers.get("scale")));
+  PLAY: inSession(async ({ headers }, { options: { track, endsByBye } }, playback) => {
+    const { start, first } = await playback.play(parseRange(headers.get("range")), parseScale(headers.get("scale")));
     return {
       fields: {
         // A keyframe is sent ahead of its time, so what follows a seek lasts longer than the range. GStreamer would cut it.
-        Range: formatRange(start, endsByBye ? steering.until : steering.end),
-        Scale: steering.stream.scale.toFixed(6),
+        Range: formatRange(start, endsByBye ? playback.until : playback.end),
+        Scale: playback.stream.scale.toFixed(6),
         "RTP-Info": track && first && `url=${track};seq=${first.seq};rtptime=${first.timestamp}`,
       },
     };
   }),
 
-  PAUSE: inSession(async (_request, _session, steering) => {
-    await steering.pause();
-    return { fields: { Range: formatRange(steering.position, steering.end) } };
+  PAUSE: inSession(async (_request, _session, playback) => {
+    await playback.pause();
+    return { fields: { Range: formatRange(playback.position, playback.end) } };
   }),
 
-  TEARDOWN: inSession(async ({ connection }, session, steering) => {
+  TEARDOWN: inSession(async ({ connection }, session, playback) => {
     await session.tearDown(connection);
-    return { fields: { StopPoint: `${steering.stream.item + 1} ${formatTime(steering.stream.position)}` } };
+    return { fields: { StopPoint: `${playback.stream.item + 1} ${formatTime(playback.stream.position)}` } };
   }),
 
   GET_PARAMETER({ body }, session) {
@@ -62,7 +62,7 @@ const METHODS: Record<string, Method> = {
     const lines = [...names].map((name) => {
       const read = PARAMETERS.get(name);
       if (!read) throw new Refusal(451, `The parameters are ${[...PARAMETERS.keys()].join(", ")}.`);
-      return `${name}: ${read(session.options.steering)}\r\n`;
+      return `${name}: ${read(session.options.playback)}\r\n`;
     });
     return { fields: { "Content-Type": "text/parameters" }, body: lines.join("") };
   },

@@ -1,3 +1,4 @@
+// RTSP: the listener. protocol/ has the wire format and the sockets, and session/ what a SETUP creates.
 import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
 import { Subnet } from "../../adapters/subnet.ts";
@@ -6,13 +7,13 @@ import { bind } from "../http/listen.ts";
 import type { Logger } from "../logger.ts";
 import type { Playout } from "../playout/playout.ts";
 import type { ViewingRule } from "../playout/session/authorize.ts";
-import { Connection, type ConnectionOptions } from "./connection.ts";
 import { answer } from "./methods.ts";
-import { checkTemplate } from "./ngod.ts";
-import { holdPorts, hostOf } from "./ports.ts";
-import { Quota } from "./quota.ts";
-import { type Keeping, Sessions } from "./sessions.ts";
-import { refusalOf } from "./status.ts";
+import { Connection, type ConnectionOptions } from "./protocol/connection.ts";
+import { holdPorts, hostOf } from "./protocol/ports.ts";
+import { refusalOf } from "./protocol/status.ts";
+import { ClientLimit } from "./session/client-limit.ts";
+import { checkTemplate } from "./session/ngod.ts";
+import { type SessionPersistence, Sessions } from "./session/sessions.ts";
 
 export const VIEWER_CONNECTIONS = { each: 256, all: 16_384 };
 /** Apart from the viewers', so that they cannot lock the back office out. */
@@ -31,7 +32,7 @@ export interface RtspOptions extends ViewingRule {
   readonly titleTemplate?: string | undefined;
   readonly ignoreQuery?: readonly string[];
   readonly sessionTimeout?: Seconds | undefined;
-  readonly keeping?: Keeping | undefined;
+  readonly persistence?: SessionPersistence | undefined;
   readonly logger: Logger;
   readonly clock?: Clock;
 }
@@ -55,7 +56,7 @@ export async function listenRtsp(options: RtspOptions) {
   });
   const sessions = new Sessions({ ...options, ports, isBackOffice, titleTemplate, ignoreQuery, timeout, clock });
   const connections = new Set<Connection>();
-  const quotas = { viewer: new Quota(VIEWER_CONNECTIONS), backOffice: new Quota(BACK_OFFICE_CONNECTIONS) };
+  const quotas = { viewer: new ClientLimit(VIEWER_CONNECTIONS), backOffice: new ClientLimit(BACK_OFFICE_CONNECTIONS) };
   const counts = { requests: 0, refusedRequests: 0, refusedConnections: 0, droppedViewers: 0 };
 
   const service: ConnectionOptions = {

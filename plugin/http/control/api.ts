@@ -1,3 +1,4 @@
+// The control API: each file beside this one defines a group of its calls, or a part that they share.
 import { Hono, type MiddlewareHandler } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { z } from "zod";

@@ -20,7 +20,7 @@ const MAX_CLIP_BYTES = 8 << 20;
 /** Its fills wait behind those of every stream. */
 const DUE_IN: Seconds = 10;
 /** It may reach a live title's end, where it takes what there is. */
-const PATIENCE_MS = 5000;
+const CLIP_TIMEOUT_MS = 5000;
 
 /** mux.js plays a PAT's first entry, which in broadcasts and camera files is the network table. So this PAT has only one. */
 function tablesOf({ programs: [main] }: Format): Buffer {
@@ -35,7 +35,7 @@ function tablesOf({ programs: [main] }: Format): Buffer {
 
 /** The title is opened anew, so that a preview cannot disturb the session's own reading. */
 async function clipOf(cache: Cache, session: Session, left: AbortSignal): Promise<Uint8Array<ArrayBuffer>> {
-  const timeout = AbortSignal.timeout(PATIENCE_MS);
+  const timeout = AbortSignal.timeout(CLIP_TIMEOUT_MS);
   const signal = AbortSignal.any([left, timeout]);
   const wait = { deadline: cache.now() + DUE_IN, signal };
   const clip = new Uint8Array(MAX_CLIP_BYTES);

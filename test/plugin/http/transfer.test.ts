@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
-import { SEND_TIMEOUT } from "../../../plugin/http/transfer.ts";
+import { SEND_TIMEOUT } from "../../../plugin/http/media/transfer.ts";
 import { BLOCK, gate, noise } from "../../support/cache.ts";
 import { pipelineWith, stalledClient } from "../../support/http.ts";
 

@@ -6,10 +6,10 @@ import {
   MAX_BODY_BYTES,
   MAX_HEAD_BYTES,
   MessageParser,
-} from "../../../plugin/rtsp/message.ts";
-import { parseRange, parseScale } from "../../../plugin/rtsp/range.ts";
-import { Refusal } from "../../../plugin/rtsp/status.ts";
-import { chooseTransport } from "../../../plugin/rtsp/transport.ts";
+} from "../../../plugin/rtsp/protocol/message.ts";
+import { parseRange, parseScale } from "../../../plugin/rtsp/protocol/range.ts";
+import { Refusal } from "../../../plugin/rtsp/protocol/status.ts";
+import { chooseTransport } from "../../../plugin/rtsp/protocol/transport.ts";
 
 const SEEDED = { seed: 2326, numRuns: 1500 };
 

@@ -1,14 +1,15 @@
+// Media over HTTP: what a GET or HEAD is answered with, and how its bytes get from the cache to the client.
 import type { IncomingHttpHeaders } from "node:http";
-import { SlicecastError } from "../../adapters/errors.ts";
-import { OriginError, type Range } from "../../adapters/origins/exchange.ts";
-import { keyOfPath, titleOfKey } from "../../adapters/origins/keys.ts";
-import type { Seconds } from "../../adapters/time.ts";
-import type { Cache, Version } from "../cache/cache.ts";
-import { isOpen, mayView, refusal, type ViewingRule } from "../playout/session/authorize.ts";
+import { SlicecastError } from "../../../adapters/errors.ts";
+import { OriginError, type Range } from "../../../adapters/origins/exchange.ts";
+import { keyOfPath, titleOfKey } from "../../../adapters/origins/keys.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import type { Cache, Version } from "../../cache/cache.ts";
+import { isOpen, mayView, refusal, type ViewingRule } from "../../playout/session/authorize.ts";
+import { type RequestTarget, withoutParameters } from "../request-target.ts";
 import { describe, type Fields, headersFor } from "./representation.ts";
 import { select, selectRange } from "./selection.ts";
-import { type Target, withoutParameters } from "./target.ts";
-import { PATIENCE, Transfer, Transfers, WINDOW_BYTES } from "./transfer.ts";
+import { FILL_DUE_IN, Transfer, Transfers, WINDOW_BYTES } from "./transfer.ts";
 import { Viewers } from "./viewers.ts";
 
 /** Tries at an object that is replaced before the answer's first byte has left. */
@@ -33,14 +34,14 @@ export interface HttpStats {
   active: number;
 }
 
-export interface Asked {
+export interface MediaRequest {
   readonly method: string;
-  readonly target: Target;
+  readonly target: RequestTarget;
   readonly headers: IncomingHttpHeaders;
   readonly clientAddress: string;
 }
 
-export interface Answer {
+export interface MediaResponse {
   readonly status: number;
   readonly headers: Fields;
   /** The body, with its first bytes ready. Whoever takes it must close it. */
@@ -76,18 +77,18 @@ export class Media {
   }
 
   /** It is not checked: the cache does that before it asks the origin, and so holds no bad key. */
-  keyOf({ path, query }: Target): string {
+  keyOf({ path, query }: RequestTarget): string {
     const kept = withoutParameters(query, this.#ignored);
     return kept === "" ? path.slice(1) : `${path.slice(1)}?${kept}`;
   }
 
   /** A plain hit is answered at once, without a promise. */
-  answer(asked: Asked): Answer | Promise<Answer> {
+  answer(request: MediaRequest): MediaResponse | Promise<MediaResponse> {
     this.#counts.requests++;
-    const key = this.keyOf(asked.target);
-    const version = isOpen(this.#options) && this.#options.cache.peek(key, maxAgeOf(asked.headers));
-    const answer = version ? this.#answerFrom(version, asked, undefined) : undefined;
-    return answer === undefined || answer instanceof Promise ? this.#forward(key, asked, answer) : answer;
+    const key = this.keyOf(request.target);
+    const version = isOpen(this.#options) && this.#options.cache.peek(key, maxAgeOf(request.headers));
+    const answer = version ? this.#answerFrom(version, request, undefined) : undefined;
+    return answer === undefined || answer instanceof Promise ? this.#forward(key, request, answer) : answer;
   }
 
   stats(): HttpStats {
@@ -99,9 +100,13 @@ export class Media {
     this.#transfers.close();
   }
 
-  async #forward(key: string, asked: Asked, begun: Promise<Answer> | undefined): Promise<Answer> {
+  async #forward(
+    key: string,
+    request: MediaRequest,
+    begun: Promise<MediaResponse> | undefined,
+  ): Promise<MediaResponse> {
     const options = this.#options;
-    const { method, headers, clientAddress, target } = asked;
+    const { method, headers, clientAddress, target } = request;
     if (!isOpen(options)) {
       // Checked first, so that `authorize` never sees a title such as free/../paid.ts.
       const title = titleOfKey(keyOfPath(key));
@@ -117,7 +122,7 @@ export class Media {
         const maxAge = attempt > 1 ? 0 : maxAgeOf(headers);
         const fresh = options.cache.peek(key, maxAge);
         const [version, forward] = fresh ? [fresh] : await this.#open(key, maxAge, wantOf(method, headers));
-        return await this.#answerFrom(version, asked, forward);
+        return await this.#answerFrom(version, request, forward);
       } catch (error) {
         const changed = error instanceof SlicecastError && error.code === "title-changed";
         if (!changed || attempt === ATTEMPTS) throw this.#forViewer(error);
@@ -125,15 +130,19 @@ export class Media {
     }
   }
 
-  #answerFrom(version: Version, asked: Asked, forward: string | undefined): Answer | Promise<Answer> {
+  #answerFrom(
+    version: Version,
+    request: MediaRequest,
+    forward: string | undefined,
+  ): MediaResponse | Promise<MediaResponse> {
     const { cache } = this.#options;
     const { fields } = describe(version, cache.now);
-    const selection = select(asked.method, asked.headers, fields, version.length);
+    const selection = select(request.method, request.headers, fields, version.length);
     const { status, from, to } = selection;
     let transfer: Transfer | null = null;
-    if (asked.method === "GET" && to > from) {
+    if (request.method === "GET" && to > from) {
       // Behind a proxy every viewer has the proxy's address. The header is trusted with nothing but heat.
-      const viewer = (asked.headers["x-forwarded-for"] as string | undefined)?.slice(0, 64) ?? asked.clientAddress;
+      const viewer = (request.headers["x-forwarded-for"] as string | undefined)?.slice(0, 64) ?? request.clientAddress;
       transfer = new Transfer(this.#transfers, version, from, to, this.#viewers.follow(viewer, version, to));
     }
     const fetching = transfer?.start();
@@ -153,7 +162,7 @@ export class Media {
     const askedAt = cache.now();
     // A client that asks for the origin's word would not thank us for an old answer.
     const staleIfError = maxAge === undefined && "if-allowed";
-    const version = await cache.open(key, { deadline: askedAt + PATIENCE, want, maxAge, staleIfError });
+    const version = await cache.open(key, { deadline: askedAt + FILL_DUE_IN, want, maxAge, staleIfError });
     return [version, fresh ? "request" : describe(version, cache.now).since < askedAt ? "stale" : "uri-miss"];
   }
 

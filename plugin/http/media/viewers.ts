@@ -1,17 +1,17 @@
 import { setImmediate } from "node:timers/promises";
-import { withoutCookieScope } from "../../adapters/origins/keys.ts";
-import type { Seconds } from "../../adapters/time.ts";
-import type { Cache, Version } from "../cache/cache.ts";
-import { positionAt } from "../cache/heat/place.ts";
-import { readPlaylist } from "../titles/hls/playlist.ts";
-import { parseTarget, type Target } from "./target.ts";
-import { PATIENCE } from "./transfer.ts";
+import { withoutCookieScope } from "../../../adapters/origins/keys.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import type { Cache, Version } from "../../cache/cache.ts";
+import { positionAt } from "../../cache/heat/place.ts";
+import { readPlaylist } from "../../titles/hls/playlist.ts";
+import { parseTarget, type RequestTarget } from "../request-target.ts";
+import { FILL_DUE_IN } from "./transfer.ts";
 
 /** Segments remembered from the playlists that have passed through; the oldest are forgotten first. */
 const MAX_KNOWN_SEGMENTS = 100_000;
 /** A playlist is read again after this long, in case its segments have been forgotten. */
 const RELEARN: Seconds = 600;
-const PREFETCH_PATIENCE: Seconds = 2 * PATIENCE;
+const PREFETCH_DUE_IN: Seconds = 2 * FILL_DUE_IN;
 const PLAYLIST = /\.m3u8(?:\?|$)/i;
 
 interface KnownSegment {
@@ -24,12 +24,12 @@ interface KnownSegment {
 /** Tells heat where HTTP readers are, and prefetches for those who move through a title. */
 export class Viewers {
   readonly #cache: Cache;
-  readonly #keyOf: (target: Target) => string;
+  readonly #keyOf: (target: RequestTarget) => string;
   readonly #segments = new Map<string, KnownSegment>();
   readonly #learnedAt = new WeakMap<Version, Seconds>();
 
   /** `keyOf` gives the key under which a viewer will ask for a playlist's entry. */
-  constructor(cache: Cache, keyOf: (target: Target) => string) {
+  constructor(cache: Cache, keyOf: (target: RequestTarget) => string) {
     this.#cache = cache;
     this.#keyOf = keyOf;
   }
@@ -54,7 +54,7 @@ export class Viewers {
       horizon ??= advance > 0 && advance * place.bytesPerSecond < step + to - from ? version.length : end;
       // From the middle of a slice on, that takes in the next one.
       const until = Math.min(horizon, (Math.round(to / cache.sliceSize) + 1) * cache.sliceSize);
-      if (advance > 0 && until > to) cache.prefetch(version, to, until, cache.now() + PREFETCH_PATIENCE);
+      if (advance > 0 && until > to) cache.prefetch(version, to, until, cache.now() + PREFETCH_DUE_IN);
     };
   }
 
@@ -64,7 +64,7 @@ export class Viewers {
     this.#place(version, segment);
     const advance = cache.audience.follow(client, title, start + duration, cache.now());
     if (advance === 0 || next === undefined) return;
-    const deadline = cache.now() + PREFETCH_PATIENCE;
+    const deadline = cache.now() + PREFETCH_DUE_IN;
     const following = await cache.open(next, { deadline, want: { from: 0, to: cache.sliceSize } });
     this.#place(following, this.#segments.get(next));
     if (following.shared) cache.prefetch(following, 0, cache.sliceSize, deadline);
@@ -81,7 +81,7 @@ export class Viewers {
     const learnedAt = this.#learnedAt.get(version) ?? Number.NEGATIVE_INFINITY;
     if (cache.now() - learnedAt < RELEARN) return;
     this.#learnedAt.set(version, cache.now());
-    const playlist = await readPlaylist(cache, version, cache.now() + PREFETCH_PATIENCE);
+    const playlist = await readPlaylist(cache, version, cache.now() + PREFETCH_DUE_IN);
     if (playlist.kind !== "media") return;
 
     // A live playlist's window slides, so its own start is no fixed point.

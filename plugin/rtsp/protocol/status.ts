@@ -1,4 +1,4 @@
-import { type ErrorCode, SlicecastError } from "../../adapters/errors.ts";
+import { type ErrorCode, SlicecastError } from "../../../adapters/errors.ts";
 
 /** RFC 2326, 7.1.1. */
 export const PHRASES = {

@@ -1,5 +1,5 @@
-import type { Seconds } from "../../adapters/time.ts";
-import { FASTEST_SCALE } from "../playout/session/request.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import { FASTEST_SCALE } from "../../playout/session/request.ts";
 import { Refusal } from "./status.ts";
 
 /** A side that is undefined means "from where it is" or "to the end". */

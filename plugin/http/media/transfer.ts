@@ -1,14 +1,14 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { SlicecastError } from "../../adapters/errors.ts";
-import type { Seconds } from "../../adapters/time.ts";
-import type { Block, Cache, Pin, Version } from "../cache/cache.ts";
+import { SlicecastError } from "../../../adapters/errors.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import type { Block, Cache, Pin, Version } from "../../cache/cache.ts";
 
 /** Pinned at once, so that a miss is one request to the origin and a hit one turn of the event loop. */
 export const WINDOW_BYTES = 2 << 20;
 /** The most that a client holds outside the arena. Larger copies are slower, too. */
 const COPY_BYTES = 64 << 10;
 /** HTTP has no play-out time. This puts its fills behind those of any stream that is running low. */
-export const PATIENCE: Seconds = 2;
+export const FILL_DUE_IN: Seconds = 2;
 export const SEND_TIMEOUT: Seconds = 60;
 const MAX_TRANSFERS = 8192;
 /** Near the limit, clients that have stopped reading make way sooner. */
@@ -235,7 +235,7 @@ export class Transfer {
     this.#borrowed = Math.min(wanted, this.#all.credit);
     this.#all.credit -= this.#borrowed;
     const end = Math.min(this.#to, start + Math.max(1, this.#borrowed) * cache.blockBytes);
-    const deadline = cache.now() + PATIENCE;
+    const deadline = cache.now() + FILL_DUE_IN;
     for (let offset = start; offset < end; offset += cache.blockBytes) {
       this.#pins.push(cache.spare.pin(this.#version, Math.max(offset, from), deadline, end < this.#to));
     }

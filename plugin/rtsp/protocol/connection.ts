@@ -1,6 +1,7 @@
+// RTSP on the wire: one client's connection here, and beside it the messages, their headers, SDP and RTCP.
 import type { Socket } from "node:net";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Clock, Seconds } from "../../adapters/time.ts";
+import type { Clock, Seconds } from "../../../adapters/time.ts";
 import { type Fields, formatFrames, formatMessage, type Message, MessageParser } from "./message.ts";
 import { hostOf } from "./ports.ts";
 import { PHRASES, Refusal, refusalOf, type Status } from "./status.ts";
@@ -36,7 +37,7 @@ export interface ConnectionOptions {
   onDropped(connection: Connection): void;
 }
 
-/** What a connection knows of the sessions that were set up or steered over it. */
+/** What a connection knows of the sessions that were set up or controlled over it. */
 export interface Attached {
   detach(connection: Connection): void;
 }

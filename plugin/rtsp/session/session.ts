@@ -1,13 +1,13 @@
-import type { Clock, Seconds } from "../../adapters/time.ts";
-import { authority } from "../http/listen.ts";
-import type { EndReason, SessionEvent } from "../playout/session/request.ts";
-import type { Attached, Connection } from "./connection.ts";
-import type { Fields } from "./message.ts";
+import type { Clock, Seconds } from "../../../adapters/time.ts";
+import { authority } from "../../http/listen.ts";
+import type { EndReason, SessionEvent } from "../../playout/session/request.ts";
+import type { Attached, Connection } from "../protocol/connection.ts";
+import type { Fields } from "../protocol/message.ts";
+import { formatTime } from "../protocol/range.ts";
+import { senderReport } from "../protocol/rtcp.ts";
+import type { MediaPath } from "./media-path.ts";
 import { noticeOf } from "./ngod.ts";
 import type { PlaybackControl } from "./playback-control.ts";
-import { formatTime } from "./range.ts";
-import type { Route } from "./route.ts";
-import { senderReport } from "./rtcp.ts";
 
 /** RFC 3550, 6.2. */
 const REPORT_INTERVAL: Seconds = 5;
@@ -17,9 +17,9 @@ const BYE_DELAY: Seconds = 0.25;
 export interface RtspSessionOptions {
   readonly id: string;
   /** It is in the state file, so the next process takes it over. */
-  readonly isKept: boolean;
-  readonly steering: PlaybackControl;
-  readonly route: Route;
+  readonly isSaved: boolean;
+  readonly playback: PlaybackControl;
+  readonly mediaPath: MediaPath;
   readonly track: string | undefined;
   readonly announces: boolean;
   /** The client needs no other word of the end than RTCP's. */
@@ -45,7 +45,7 @@ export class RtspSession implements Attached {
     this.id = options.id;
     this.options = options;
     this.#heardAt = options.clock();
-    options.steering.on("event", (event) => this.#tell(event));
+    options.playback.on("event", (event) => this.#tell(event));
   }
 
   /** For every message about this session. */
@@ -55,8 +55,8 @@ export class RtspSession implements Attached {
 
   /** Its stream is in the state file as it was, so nothing here may change it or say that it has ended. */
   get isHandedOver(): boolean {
-    const { isKept, steering } = this.options;
-    return isKept && steering.over && steering.stream.endReason === "shutdown";
+    const { isSaved, playback } = this.options;
+    return isSaved && playback.over && playback.stream.endReason === "shutdown";
   }
 
   controlUrl({ local }: Connection): string {
@@ -75,7 +75,7 @@ export class RtspSession implements Attached {
 
   detach(connection: Connection): void {
     this.#connections.delete(connection);
-    if (connection === this.options.route.carrier) void this.close("stopped");
+    if (connection === this.options.mediaPath.interleaved) void this.close("stopped");
   }
 
   /** Whoever tears a session down needs no notice of it. */
@@ -86,32 +86,32 @@ export class RtspSession implements Attached {
   }
 
   /** The box and the back office may ask at once. Each connection has one request waiting at most. */
-  inTurn<T>(steer: () => Promise<T>): Promise<T> {
-    const done = this.#turn.then(steer);
+  inTurn<T>(act: () => Promise<T>): Promise<T> {
+    const done = this.#turn.then(act);
     this.#turn = done.catch(() => {});
     return done;
   }
 
   tick(now: Seconds): void {
-    const { steering, route, timeout } = this.options;
-    if (route.carrier) this.heard();
-    if (steering.pastRange) this.inTurn(() => steering.pause()).catch(() => {});
+    const { playback, mediaPath, timeout } = this.options;
+    if (mediaPath.interleaved) this.heard();
+    if (playback.pastRange) this.inTurn(() => playback.pause()).catch(() => {});
     if (now - this.#heardAt > timeout) void this.close("timeout");
-    else if (now >= this.#reportAt && (this.#byeDue || steering.stream.state === "playing")) this.#report(now);
+    else if (now >= this.#reportAt && (this.#byeDue || playback.stream.state === "playing")) this.#report(now);
   }
 
   async close(reason: EndReason): Promise<void> {
     if (this.#closed) return;
     this.#closed = true;
     this.options.onClosed(reason);
-    await this.options.steering.stop(reason);
+    await this.options.playback.stop(reason);
     if (this.#byeDue) this.#report(this.options.clock());
     for (const connection of this.#connections) connection.sessions.delete(this);
   }
 
   #report(now: Seconds): void {
-    const { steering, route } = this.options;
-    route.sendRtcp(senderReport(steering.sender, Date.now(), this.#byeDue && steering.over));
+    const { playback, mediaPath } = this.options;
+    mediaPath.sendRtcp(senderReport(playback.sender, Date.now(), this.#byeDue && playback.over));
     this.#reportAt = now + REPORT_INTERVAL;
     this.#byeDue = false;
   }
@@ -125,7 +125,7 @@ export class RtspSession implements Attached {
     const notice = this.options.announces && noticeOf(event);
     if (!notice) return;
     const date = event.at.replace(/[-:]/g, "");
-    const Notice = `${notice} event-date=${date} npt=${formatTime(this.options.steering.position)}`;
+    const Notice = `${notice} event-date=${date} npt=${formatTime(this.options.playback.position)}`;
     for (const connection of this.#connections)
       connection.sendRequest("ANNOUNCE", this.controlUrl(connection), { ...this.fields, Notice });
   }

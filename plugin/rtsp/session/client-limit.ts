@@ -1,5 +1,5 @@
 /** Counts what each client holds, against a limit for one and a limit for all. */
-export class Quota {
+export class ClientLimit {
   readonly #held = new Map<string, number>();
   readonly #each: number;
   readonly #all: number;

@@ -1,7 +1,7 @@
 import { lookup } from "mime-types";
-import { pathOfKey } from "../../adapters/origins/keys.ts";
-import type { Clock, Seconds } from "../../adapters/time.ts";
-import type { Version } from "../cache/cache.ts";
+import { pathOfKey } from "../../../adapters/origins/keys.ts";
+import type { Clock, Seconds } from "../../../adapters/time.ts";
+import type { Version } from "../../cache/cache.ts";
 import type { Selection } from "./selection.ts";
 
 export type Fields = Record<string, string>;

@@ -1,8 +1,8 @@
 import { z } from "zod";
 
 /** What a SETUP agreed on, beside what is played. With it, the next process can take a session over. */
-export const termsSchema = z.object({
-  /** Whoever knows it may steer the stream, so it is not the id that the control API and the logs show. */
+export const setupRecordSchema = z.object({
+  /** Whoever knows it may control the stream, so it is not the id that the control API and the logs show. */
   id: z.string(),
   /** Who set it up, and the edge's address that they called. */
   client: z.string(),
@@ -18,4 +18,4 @@ export const termsSchema = z.object({
   until: z.number().optional(),
 });
 
-export type Terms = z.output<typeof termsSchema>;
+export type SetupRecord = z.output<typeof setupRecordSchema>;

@@ -1,7 +1,7 @@
 import { unescape as decode } from "node:querystring";
 
 /** A request's target, as the bytes it was. */
-export interface Target {
+export interface RequestTarget {
   /** With its leading slash. */
   readonly path: string;
   /** Without the `?`. */
@@ -11,7 +11,7 @@ export interface Target {
 const AUTHORITY = /^[a-z][a-z\d+.-]*:\/\/[^/?]*\/?/i;
 
 /** Takes a whole URL too. `new URL` would not do: it resolves dot segments and encodes anew. */
-export function parseTarget(url: string): Target {
+export function parseTarget(url: string): RequestTarget {
   const target = url.startsWith("/") ? url : url.replace(AUTHORITY, "/");
   const mark = target.indexOf("?");
   return mark < 0 ? { path: target, query: "" } : { path: target.slice(0, mark), query: target.slice(mark + 1) };

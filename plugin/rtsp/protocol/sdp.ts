@@ -1,6 +1,6 @@
 import { isIPv6 } from "node:net";
 import { type SessionDescription, write } from "sdp-transform";
-import type { Playout } from "../playout/playout.ts";
+import type { Playout } from "../../playout/playout.ts";
 import { formatRange } from "./range.ts";
 
 export const TRACK = "track1";

@@ -1,8 +1,8 @@
 import { createSocket, type Socket } from "node:dgram";
 import { once } from "node:events";
 import { isIPv4, isIPv6 } from "node:net";
-import { canonicalAddress } from "../../adapters/destination.ts";
-import { SlicecastError } from "../../adapters/errors.ts";
+import { canonicalAddress } from "../../../adapters/destination.ts";
+import { SlicecastError } from "../../../adapters/errors.ts";
 import { isRtcp } from "./rtcp.ts";
 
 const ATTEMPTS = 64;

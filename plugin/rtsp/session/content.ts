@@ -1,10 +1,10 @@
-import { keyOfPath, titleOfKey } from "../../adapters/origins/keys.ts";
-import { parseTarget, withoutParameters } from "../http/target.ts";
-import type { PlayRequest } from "../playout/session/request.ts";
-import { TRACK } from "./sdp.ts";
+import { keyOfPath, titleOfKey } from "../../../adapters/origins/keys.ts";
+import { parseTarget, withoutParameters } from "../../http/request-target.ts";
+import type { PlayRequest } from "../../playout/session/request.ts";
+import { TRACK } from "../protocol/sdp.ts";
 
 /** What a SETUP asks to have played. */
-export interface Order {
+export interface RequestedContent {
   readonly content: Pick<PlayRequest, "title" | "items" | "metadata">;
   /** What `authorize` is asked about. */
   readonly titles: readonly string[];
@@ -19,7 +19,7 @@ export interface Order {
 const CONTROL_SUFFIX = new RegExp(`/(?:${TRACK})?$`);
 
 /** The title that an ordinary client names by its URL. */
-export function titleOrder(url: string, ignoreQuery: readonly string[]): Order & { key: string } {
+export function contentOfUrl(url: string, ignoreQuery: readonly string[]): RequestedContent & { key: string } {
   // ffmpeg sends a space as the user typed it.
   const { path, query } = parseTarget(url.replaceAll(" ", "%20").replace(CONTROL_SUFFIX, ""));
   const name = (query ? path.replace(CONTROL_SUFFIX, "") : path).slice(1);

@@ -1,11 +1,11 @@
-// The cable dialect, as public captures show it. On R2 the back office sets a stream up; on C1 the box steers it.
+// The cable dialect, as public captures show it. On R2 the back office sets a stream up; on C1 the box controls it.
 import { parse } from "sdp-transform";
-import { SlicecastError } from "../../adapters/errors.ts";
-import type { SessionEvent } from "../playout/session/request.ts";
-import type { Request } from "./connection.ts";
-import type { Order } from "./order.ts";
-import { parseRange } from "./range.ts";
-import { Refusal } from "./status.ts";
+import { SlicecastError } from "../../../adapters/errors.ts";
+import type { SessionEvent } from "../../playout/session/request.ts";
+import type { Request } from "../protocol/connection.ts";
+import { parseRange } from "../protocol/range.ts";
+import { Refusal } from "../protocol/status.ts";
+import type { RequestedContent } from "./content.ts";
 
 const R2 = "com.comcast.ngod.r2";
 export const OPTION_TAGS = [R2, "com.comcast.ngod.c1"];
@@ -33,7 +33,7 @@ function parseItem(text: string, template: string) {
 }
 
 /** The playlist in an R2 SETUP; undefined for any other SETUP. */
-export function playlistOrder({ headers, body }: Request, template: string): Order | undefined {
+export function contentOfPlaylist({ headers, body }: Request, template: string): RequestedContent | undefined {
   const sdp = parse(body);
   const items = [sdp, ...sdp.media]
     .flatMap((section) => section.invalid ?? [])

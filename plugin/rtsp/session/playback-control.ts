@@ -1,11 +1,11 @@
 import { EventEmitter } from "node:events";
-import { SlicecastError } from "../../adapters/errors.ts";
-import type { Seconds } from "../../adapters/time.ts";
-import type { EndReason, SessionEvent } from "../playout/session/request.ts";
-import type { Session } from "../playout/session/session.ts";
-import type { Range } from "./range.ts";
-import type { SenderState } from "./rtcp.ts";
-import { Refusal } from "./status.ts";
+import { SlicecastError } from "../../../adapters/errors.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import type { EndReason, SessionEvent } from "../../playout/session/request.ts";
+import type { Session } from "../../playout/session/session.ts";
+import type { Range } from "../protocol/range.ts";
+import type { SenderState } from "../protocol/rtcp.ts";
+import { Refusal } from "../protocol/status.ts";
 
 /** Times go out with three decimals, and come back so. */
 const ROUNDING: Seconds = 0.002;
@@ -17,7 +17,7 @@ function ignoreCannotWind(error: unknown): void {
   if (!(error instanceof SlicecastError && error.code === "cannot-wind")) throw error;
 }
 
-/** Steers a stream in normal play time, which runs from 0 through all the items of a playlist. */
+/** Controls a stream in normal play time, which runs from 0 through all the items of a playlist. */
 export class PlaybackControl extends EventEmitter<{ event: [SessionEvent] }> {
   stream: Session;
   /** Where the latest PLAY is to pause. */
