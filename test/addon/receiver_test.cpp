@@ -1,6 +1,6 @@
-#include "receiver.h"
+#include "receiving/receiver.h"
 
-#include "address.h"
+#include "system/address.h"
 
 #include <gtest/gtest.h>
 

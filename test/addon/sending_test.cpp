@@ -1,4 +1,4 @@
-#include "engine.h"
+#include "sending/engine.h"
 
 #include <gtest/gtest.h>
 #include <poll.h>
@@ -189,9 +189,9 @@ TEST(Sender, AClosedPortIsHeardOfInTheMiddleOfABatch) {
   Address closed = Listener().address;
   const Bytes bytes = numbered(1);
   const auto batch = std::make_unique<Batch>();
-  Trail trail;
+  HeaderTemplate headerTemplate;
   for (Address* to : {&closed, &open.address, &open.address}) {
-    batch->open(nullptr, *to, trail, bytes.size()).datagrams = 1;
+    batch->open(nullptr, *to, headerTemplate, bytes.size()).datagrams = 1;
     batch->refer(bytes);
   }
   Sender sender({});

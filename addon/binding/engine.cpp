@@ -1,0 +1,256 @@
+#include "sending/engine.h"
+#include "binding/module.h"
+#include "sending/ceiling.h"
+
+#include <net/if.h>
+
+namespace slicecast {
+namespace {
+
+/// Below this, PCRs and tables would leave padding no slot for the source.
+constexpr double kLeastPadTo = 100'000;
+
+Address addressOf(const Napi::Object& object, const char* host, const char* port) {
+  return {textOf(object[host]), numberIn<std::uint16_t>(object[port], 0, UINT16_MAX)};
+}
+
+Route routeOf(const Napi::Object& options) {
+  Route route{.family = addressOf(options, "host", "port").family(),
+              .local = {},
+              .interface = if_nametoindex(textOf(options["interface"]).c_str()),
+              .ttl = numberIn<int>(options["ttl"], 0, UINT8_MAX),
+              .dscp = numberIn<int>(options["dscp"], 0, 63),
+              .segments = flagOf(options["gso"]),
+              .zeroCopy = flagOf(options["zeroCopy"])};
+  if (!textOf(options["localHost"]).empty()) {
+    route.local = addressOf(options, "localHost", "localPort");
+  }
+  return route;
+}
+
+/// A getter on an argument may close the engine or free a stream, so each method reads its arguments first.
+class EngineBinding : public Napi::ObjectWrap<EngineBinding> {
+public:
+  explicit EngineBinding(Info info) : ObjectWrap(info) {
+    const auto cpus = arrayOf<std::int32_t>(info[2], napi_int32_array);
+    if (cpus.size() > CPU_SETSIZE || std::ranges::any_of(cpus, [](int cpu) { return cpu >= CPU_SETSIZE; })) {
+      throw std::out_of_range("there is no such core");
+    }
+    std::vector<Pace> paces;
+    for (const int cpu : cpus) {
+      paces.push_back({.burst = Ticks{numberIn<std::int64_t>(info[1], 0, Ticks::period::den)},
+                       .index = static_cast<int>(paces.size()),
+                       .count = static_cast<int>(cpus.size()),
+                       .cpu = cpu,
+                       .fastPath = flagOf(info[3])});
+    }
+    engine_ = std::make_unique<Engine>(arenaOf(info[0]), paces);
+  }
+
+  static Napi::Function define(Napi::Env env) {
+    using Self = EngineBinding;
+    return DefineClass(env, "Engine",
+                       {InstanceMethod<&Self::open>("open"), InstanceMethod<&Self::connect>("connect"),
+                        InstanceMethod<&Self::start>("start"), InstanceMethod<&Self::free>("free"),
+                        InstanceMethod<&Self::patch>("patch"), InstanceMethod<&Self::push>("push"),
+                        InstanceMethod<&Self::written>("written"), InstanceMethod<&Self::hold>("hold"),
+                        InstanceMethod<&Self::cut>("cut"), InstanceMethod<&Self::letGo>("letGo"),
+                        InstanceMethod<&Self::status>("status"), InstanceMethod<&Self::pull>("pull"),
+                        InstanceMethod<&Self::move>("move"), InstanceMethod<&Self::stats>("stats"),
+                        InstanceMethod<&Self::close>("close")});
+  }
+
+private:
+  Engine& engine() {
+    if (!engine_) {
+      throw std::logic_error("the engine is closed");
+    }
+    return *engine_;
+  }
+
+  Napi::Value open(Info info) {
+    const Napi::Object options = objectOf(info[0]);
+    const Shape shape{.packetsPerDatagram = numberIn<std::size_t>(options["packetsPerDatagram"], 1, 7),
+                      .padTo = numberIn<double>(options["padTo"], 0, 1e10),
+                      .padSlack = ticksOf(options["padSlack"]),
+                      .fillerStep = Ticks{numberIn<std::int64_t>(options["fillerStep"], 1000, Ticks::period::den)},
+                      .isSilent = flagOf(options["silent"])};
+    if (shape.padTo > 0 && shape.padTo < kLeastPadTo) {
+      throw std::out_of_range("padTo is too low");
+    }
+    std::optional<Rtp> rtp;
+    if (const Napi::Value value = options["rtp"]; !value.IsUndefined()) {
+      const Napi::Object first = objectOf(value);
+      rtp = {idOf(first["ssrc"]), numberIn<std::uint16_t>(first["sequence"], 0, UINT16_MAX), idOf(first["timestamp"])};
+    }
+    return Napi::Number::New(info.Env(), engine().open(shape, rtp));
+  }
+
+  Napi::Value connect(Info info) {
+    const Napi::Object options = objectOf(info[3]);
+    const Route route = routeOf(options);
+    const Address to = addressOf(options, "host", "port");
+    return Napi::Number::New(info.Env(), engine().connect(idOf(info[0]), sizeOf(info[1]), textOf(info[2]), route, to));
+  }
+
+  void move(Info info) {
+    engine().move(arrayOf<Engine::Id>(info[0], napi_uint32_array), sizeOf(info[1]), sizeOf(info[2]));
+  }
+
+  void start(Info info) { engine().start(idOf(info[0])); }
+  Napi::Value free(Info info) { return Napi::Boolean::New(info.Env(), engine().free(idOf(info[0]))); }
+
+  /// Sets the patch of the runs that are pushed from now on.
+  void patch(Info info) {
+    const Napi::Object options = objectOf(info[1]);
+    Patch patch{.rewrites = flagOf(options["rewrites"]),
+                .offset = ticksOf(options["offset"]),
+                .clock = ticksOf(options["clock"]),
+                .pcrPid = pidIn(options["pcrPid"]),
+                .hasOtherClocks = flagOf(options["hasOtherClocks"]),
+                .pids = {},
+                .dropsUnlisted = isSet(options["dropsUnlisted"]),
+                .tables = packetsOf(options["tables"])};
+    const auto pids = arrayOf<std::uint16_t>(options["pids"], napi_uint16_array);
+    for (std::size_t at = 0; at + 1 < pids.size(); at += 2) {
+      patch.pids.emplace_back(pids[at] & kNullPid, pids[at + 1] & kNullPid);
+    }
+    engine().entry(idOf(info[0])).patch = std::make_shared<const Patch>(std::move(patch));
+  }
+
+  /// (stream, start, end, flags, packets), or (stream, start, end, flags, address, count, stride).
+  Napi::Value push(Info info) {
+    Engine::Entry& entry = engine().entry(idOf(info[0]));
+    const Ticks start = ticksOf(info[1]);
+    const Ticks end = std::max(start, endOf(info[2]));
+    const auto flags = numberIn<unsigned>(info[3], 0, 2 * kLast - 1);
+    const bool isWritten = !info[4].IsNumber();
+    std::vector<std::uint8_t> written = isWritten ? packetsOf(info[4]) : std::vector<std::uint8_t>{};
+    const auto count = isWritten ? written.size() / kPacketBytes : numberIn<std::size_t>(info[5], 1, UINT32_MAX);
+    const auto stride = isWritten ? kPacketBytes : numberIn<std::size_t>(info[6], kPacketBytes, UINT8_MAX);
+    const auto extent = isWritten ? std::span<const std::uint8_t>{}
+                                  : engine().extent(sizeOf(info[4]), (count - 1) * stride + kPacketBytes);
+    RunQueue& queue = entry.stream.queue;
+    queue.reclaim(entry.stream.status.firstRunInUse.get());
+    if (queue.isFull()) {
+      throw std::length_error("the stream's queue is full");
+    }
+    const RunId id = queue.push([&](Run& run) {
+      run.written = std::move(written);
+      run.place(isWritten ? run.written : extent, count, start, end);
+      run.stride = stride;
+      run.flags = flags;
+      run.patch = entry.patch;
+    });
+    return Napi::Number::New(info.Env(), static_cast<double>(id));
+  }
+
+  Napi::Value written(Info info) {
+    const Run& run = engine().entry(idOf(info[0])).stream.queue.at(numberIn<RunId>(info[1], 0, kLargest));
+    return {info.Env(), Napi::Buffer<std::uint8_t>::Copy(info.Env(), run.written.data(), run.written.size())};
+  }
+
+  /// Keeps the pacer off a stream until `letGo`, and returns where its shaper stands.
+  Napi::Value hold(Info info) {
+    Engine::Entry& entry = engine().entry(idOf(info[0]));
+    entry.hold.lock();
+    Shaper& shaper = entry.stream.shaper;
+    std::vector<double> numbers{static_cast<double>(shaper.run().id), static_cast<double>(shaper.index()),
+                                toNumber(shaper.time()), static_cast<double>(shaper.state()),
+                                static_cast<double>(entry.stream.rtpSequence())};
+    shaper.pids().forEach([&](PidState& state) {
+      if (state.stamps != 0) {
+        const PidStamps& stamps = shaper.pids().stampsOf(state);
+        numbers.insert(numbers.end(), {static_cast<double>(state.pid), toNumber(stamps.dts), toNumber(stamps.latestPts),
+                                       toNumber(stamps.step)});
+      }
+    });
+    return toArray(info.Env(), numbers);
+  }
+
+  /// (stream, run, packets to keep, end): drops what is queued after that. A filler run gets the new end.
+  void cut(Info info) {
+    Engine::Entry& entry = engine().entry(idOf(info[0]));
+    const auto id = numberIn<RunId>(info[1], 0, kLargest);
+    const std::size_t keep = sizeOf(info[2]);
+    const Ticks end = endOf(info[3]);
+    Shaper& shaper = entry.stream.shaper;
+    if (!entry.hold.owns_lock() || id < shaper.run().id || (id == shaper.run().id && keep < shaper.index())) {
+      throw std::logic_error("a cut needs a hold, and a point that has not been sent");
+    }
+    Run& last = entry.stream.queue.dropAfter(id);
+    last.count = std::min(last.count, keep);
+    last.end = end;
+    last.flags &= ~kLast;
+    shaper.rejoin();
+  }
+
+  void letGo(Info info) { engine().entry(idOf(info[0])).hold.unlock(); }
+
+  void status(Info info) {
+    const Stream::Status& status = engine().entry(idOf(info[0])).stream.status;
+    const std::array numbers{
+        toNumber(status.state),     toNumber(status.firstRunInUse), toNumber(status.ticks),
+        toNumber(status.sentBytes), toNumber(status.sentDatagrams), toNumber(status.droppedDatagrams),
+        toNumber(status.errors),    toNumber(status.error),         toNumber(status.slippedTicks)};
+    const auto into = arrayOf<double>(info[1], napi_float64_array);
+    std::copy_n(numbers.begin(), std::min(numbers.size(), into.size()), into.begin());
+  }
+
+  /// (stream, horizon, most datagrams): their bytes, and the time and length of each.
+  Napi::Value pull(Info info) {
+    std::vector<std::uint8_t> bytes;
+    std::vector<double> index;
+    const auto most = numberIn<std::size_t>(info[2], 0, UINT16_MAX);
+    engine().pull(idOf(info[0]), ticksOf(info[1]), most, [&](const Message& message, Ticks time) {
+      bytes.resize(bytes.size() + message.bytes);
+      gather(message, std::span(bytes).last(message.bytes));
+      index.insert(index.end(), {toNumber(time), static_cast<double>(message.bytes)});
+    });
+    Napi::Object result = Napi::Object::New(info.Env());
+    result["bytes"] = Napi::Buffer<std::uint8_t>::Copy(info.Env(), bytes.data(), bytes.size());
+    result["index"] = toArray(info.Env(), index);
+    return result;
+  }
+
+  /// The streams that cannot segment, and then a row of numbers for each pacer.
+  Napi::Value stats(Info info) {
+    std::vector<double> numbers{static_cast<double>(engine().unsegmentedStreams())};
+    for (const std::unique_ptr<Pacer>& pacer : engine().pacers()) {
+      const Pacer::Counters& counters = pacer->counters();
+      numbers.insert(numbers.end(),
+                     {pacer->isRealtime() ? 1.0 : 0.0, pacer->cpuTime().count(), toNumber(counters.bytes),
+                      toNumber(counters.datagrams), toNumber(counters.messages), toNumber(counters.zeroCopyMessages),
+                      toNumber(counters.droppedDatagrams), toNumber(counters.slips), toNumber(counters.latenessTicks),
+                      toNumber(counters.sendingTicks), toNumber(counters.fastPathMessages)});
+      for (const auto& bucket : counters.lateness) {
+        numbers.push_back(toNumber(bucket));
+      }
+    }
+    return toArray(info.Env(), numbers);
+  }
+
+  void close(Info /*info*/) { engine_.reset(); }
+
+  std::unique_ptr<Engine> engine_;
+};
+
+Napi::Value ceiling(Info info) {
+  const Napi::Object options = objectOf(info[0]);
+  const Ceiling measured = measureCeiling(routeOf(options), addressOf(options, "host", "port"), flagOf(info[3]),
+                                          numberIn<std::size_t>(info[1], 1, Batch::kBurstDatagrams),
+                                          std::chrono::duration<double>{numberIn<double>(info[2], 0, 60)});
+  return toArray(info.Env(), std::array{static_cast<double>(measured.bytes), measured.cpuTime.count()});
+}
+
+} // namespace
+
+void defineEngine(Napi::Object exports) {
+  const Napi::Env env = exports.Env();
+  exports["Engine"] = EngineBinding::define(env);
+  exports["measureCeiling"] = Napi::Function::New<ceiling>(env);
+  const std::vector<double> bounds(Pacer::kLatenessMicroseconds.begin(), Pacer::kLatenessMicroseconds.end());
+  exports["latenessMicroseconds"] = toArray(env, bounds);
+}
+
+} // namespace slicecast

@@ -1,0 +1,14 @@
+#include "binding/module.h"
+
+namespace {
+
+Napi::Object define(Napi::Env /*env*/, Napi::Object exports) {
+  slicecast::defineArena(exports);
+  slicecast::defineEngine(exports);
+  slicecast::defineReceiver(exports);
+  return exports;
+}
+
+} // namespace
+
+NODE_API_MODULE(slicecast, define)

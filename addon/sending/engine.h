@@ -1,0 +1,89 @@
+// Sending: outputs, the pacer threads that serve them, and their sockets.
+#pragma once
+
+#include "sending/pacer.h"
+#include "storing/arena.h"
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+namespace slicecast {
+
+/// Owns pacers, streams and sockets for the JavaScript thread, which names them by number. Every number is checked:
+/// a wrong one throws std::out_of_range or std::logic_error.
+class Engine {
+public:
+  using Id = std::uint32_t;
+
+  Engine(std::shared_ptr<Arena> arena, std::span<const Pace> paces);
+
+  struct Socket {
+    Socket(Id number, std::string name, Pacer& owner, const Route& route)
+        : id(number), group(std::move(name)), pacer(&owner), sender(route) {}
+    Id id;
+    std::string group;
+    Pacer* pacer;
+    Sender sender;
+  };
+
+  struct Entry {
+    Entry(const Shape& shape, std::optional<Rtp> rtp) : stream(shape, rtp) {}
+    Stream stream;
+    std::shared_ptr<const Patch> patch = std::make_shared<const Patch>();
+    std::shared_ptr<Socket> socket;
+    bool isStarted = false;
+    std::unique_lock<std::mutex> hold{stream.hold, std::defer_lock};
+  };
+
+  Id open(const Shape& shape, std::optional<Rtp> rtp);
+  /// Gives a stream a pacer and a socket, and returns the socket's number. Streams of one `group` on one pacer share
+  /// sockets.
+  Id connect(Id id, std::size_t pacer, const std::string& group, const Route& route, const Address& to);
+  /// Gives sockets, with all their streams, from one pacer to another. A stream keeps its schedule and its source port.
+  void move(std::span<const Id> sockets, std::size_t from, std::size_t to);
+  void start(Id id);
+  /// Frees a stream, unless its pacer must let go of it first: then it is stopped, and the result is false.
+  bool free(Id id);
+
+  Entry& entry(Id id) { return *entries_.at(id); }
+  /// Bytes of the arena, for a run.
+  [[nodiscard]] std::span<const std::uint8_t> extent(std::size_t address, std::size_t bytes) const {
+    return arena_->part(address, bytes);
+  }
+  [[nodiscard]] std::span<const std::unique_ptr<Pacer>> pacers() const { return pacers_; }
+  /// Streams on a socket that cannot segment.
+  [[nodiscard]] std::size_t unsegmentedStreams() const;
+
+  /// Shapes what is due by `horizon` on a stream that has no pacer, and hands over each datagram with its time.
+  template <typename Take> void pull(Id id, Ticks horizon, std::size_t mostDatagrams, Take take) {
+    Entry& pulled = entry(id);
+    if (pulled.socket) {
+      throw std::logic_error("a paced stream cannot be pulled");
+    }
+    Stream& stream = pulled.stream;
+    for (Ticks due = stream.shaper.due(); due <= horizon && due < kNever && mostDatagrams > 0; batch_.clear()) {
+      const Ticks time = std::exchange(due, stream.shapeBurst(batch_, due, due, false));
+      for (Message& message : batch_.messages()) {
+        message.noteSent(Message::Way::copied);
+        stream.count(message);
+        take(message, time);
+        mostDatagrams -= mostDatagrams > 0 ? 1 : 0;
+      }
+    }
+    stream.mark();
+    stream.publish();
+  }
+
+private:
+  std::shared_ptr<Arena> arena_;
+  Id nextId_ = 1;
+  Id nextSocketId_ = 1;
+  Batch batch_;
+  std::unordered_map<std::string, std::vector<std::weak_ptr<Socket>>> groups_;
+  std::unordered_map<Id, std::unique_ptr<Entry>> entries_;
+  /// Last, so that the threads end before anything that they use.
+  std::vector<std::unique_ptr<Pacer>> pacers_;
+};
+
+} // namespace slicecast

@@ -1,0 +1,383 @@
+#include "shaping/shaper.h"
+
+#include "system/prefetch.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace slicecast {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Ticks kPcrInterval = 40ms;
+constexpr Ticks kTableInterval = 100ms;
+/// Keeps an added packet inside its interval, whatever is rounded or sent in between.
+constexpr Ticks kPcrMargin = 1ms;
+constexpr Ticks kTableMargin = 5ms;
+/// A timestamp further than this from the clock is damaged, or belongs to another programme.
+constexpr Ticks kFurthestStamp = 20s;
+/// How far padding may hold back a packet whose decode time it cannot read.
+constexpr Ticks kBlindSlack = 500ms;
+constexpr double kTickBitsPerPacket = kPacketBytes * 8.0 * Ticks::period::den;
+
+/// A packet without payload does not advance the counter (ISO 13818-1, 2.4.3.3).
+unsigned counterAfter(const PidState& state, PacketView packet) { return state.counter + (hasPayload(packet) ? 1 : 0); }
+
+void renumber(Packet packet, PidState& state) {
+  setCounter(packet, counterAfter(state, packet));
+  state.noteCounter(packet);
+  state.rebases = true;
+}
+
+void renumberAsSource(Packet packet, PidState& state) {
+  if (state.rebases) {
+    state.shift = (counterAfter(state, packet) - counterOf(packet)) & 0x0fU;
+    state.rebases = false;
+  }
+  setCounter(packet, counterOf(packet) + state.shift);
+  state.noteCounter(packet);
+}
+
+} // namespace
+
+Ticks Shaper::slotTime(std::int64_t slot) const {
+  return Ticks{static_cast<std::int64_t>(static_cast<double>(slot) * kTickBitsPerPacket / shape_.padTo)};
+}
+
+Ticks Shaper::nextSlot() const { return isPadded() ? slotTime(slot_) : time_ + shape_.fillerStep; }
+
+Pid Shaper::outputPid(PacketView packet) const {
+  const Pid pid = pidOf(packet);
+  for (const auto& [from, to] : run_->patch->pids) {
+    if (from == pid) {
+      return to;
+    }
+  }
+  return run_->patch->dropsUnlisted ? kNullPid : pid;
+}
+
+bool Shaper::isLeftOut(PacketView packet) const {
+  const Patch& patch = *run_->patch;
+  if (!patch.rewrites || pidOf(packet) != kNullPid) {
+    return patch.rewrites && outputPid(packet) == kNullPid;
+  }
+  const auto isNull = [](const std::pair<Pid, Pid>& mapping) { return mapping.first == kNullPid; };
+  return isPadded() || (patch.dropsUnlisted && std::ranges::none_of(patch.pids, isNull));
+}
+
+bool Shaper::hasClock(PacketView packet) const { return hasPcr(packet) && outputPid(packet) == run_->patch->pcrPid; }
+
+bool Shaper::hasDatagram() const {
+  std::size_t packets = run_->count - index_;
+  for (const Run* run = run_; packets < shape_.packetsPerDatagram && !run->has(kLast);) {
+    if (run->has(kFiller)) {
+      return true;
+    }
+    run = run->next.load(std::memory_order_acquire);
+    if (run == nullptr) {
+      return false;
+    }
+    packets += run->count;
+  }
+  return true;
+}
+
+/// Padding and filler send in even slots. A PCR or a table takes the last slot that is soon enough for it.
+Shaper::Next Shaper::inSlot(Kind otherwise) const {
+  const Patch& patch = *run_->patch;
+  const Ticks time = nextSlot();
+  const Ticks following = isPadded() ? slotTime(slot_ + 1) : time + shape_.fillerStep;
+  const bool tablesAreDue = owesTables_ || following + (following - time) - lastTables_ > kTableInterval;
+  if (patch.pcrPid != kNullPid && (following - lastPcr_ > kPcrInterval || (owesPcr_ && !owesTables_))) {
+    return {Kind::pcr, time};
+  }
+  return {tableBytes_ > 0 || (tablesAreDue && !patch.tables.empty()) ? Kind::table : otherwise, time};
+}
+
+/// The next PCR or table that the run asks to have added among its packets.
+Shaper::Next Shaper::nextAddition() const {
+  const bool addsPcrs = run_->has(kAddPcrs) && run_->patch->pcrPid != kNullPid;
+  const bool addsTables = run_->has(kRepeatTables) && !run_->patch->tables.empty();
+  const Ticks pcr = addsPcrs ? lastPcr_ + kPcrInterval - kPcrMargin : kNever;
+  const Ticks tables = addsTables ? lastTables_ + kTableInterval - kTableMargin : kNever;
+  return {pcr <= tables ? Kind::pcr : Kind::table, std::max(time_, std::min(pcr, tables))};
+}
+
+Shaper::Next Shaper::amidSource() const {
+  const Ticks due = std::max(run_->timeOf(index_), time_);
+  if (isPadded()) {
+    return inSlot(run_->timeOf(index_) <= nextSlot() ? Kind::source : Kind::null);
+  }
+  if (owesTables_ || (owesPcr_ && !hasClock(run_->packet(index_)))) {
+    return {owesTables_ ? Kind::table : Kind::pcr, due};
+  }
+  const Next addition = nextAddition();
+  return addition.time < due ? addition : Next{Kind::source, due};
+}
+
+Shaper::Next Shaper::filler(bool midDatagram) const {
+  if (!isQuiet()) {
+    return inSlot(Kind::null);
+  }
+  return midDatagram ? Next{Kind::null, time_} : Next{Kind::none, kNever};
+}
+
+Shaper::Next Shaper::peek(bool midDatagram) {
+  if (tableBytes_ > 0) {
+    return isPadded() ? inSlot(Kind::table) : Next{Kind::table, time_};
+  }
+  while (state_ == State::flowing) {
+    if (index_ < run_->count) {
+      if (!isLeftOut(run_->packet(index_))) {
+        return amidSource();
+      }
+      ++index_;
+    } else if (run_->has(kFiller) && (isQuiet() ? run_->end >= kNever : nextSlot() < run_->end)) {
+      return filler(midDatagram);
+    } else if (run_->has(kLast)) {
+      state_ = State::finished;
+    } else if (const Run* next = run_->next.load(std::memory_order_acquire)) {
+      enter(*next);
+    } else {
+      state_ = State::starved;
+    }
+  }
+  if (state_ == State::starved || (midDatagram && isPadded())) {
+    return filler(midDatagram);
+  }
+  return {Kind::none, kNever};
+}
+
+void Shaper::enter(const Run& run) {
+  run_ = &run;
+  isPlainRun_ =
+      !isPadded() && run.patch->pids.empty() && !run.patch->dropsUnlisted && !run.has(kAddPcrs | kRepeatTables);
+  index_ = 0;
+  if (run.has(kNewClock)) {
+    pids_[run.patch->pcrPid].owesDiscontinuity = true;
+  }
+  if (run.has(kRebase | kNewClock)) {
+    pids_.forEach([&](PidState& state) {
+      state.rebases = true;
+      state.owesDiscontinuity = state.owesDiscontinuity || run.has(kNewClock);
+    });
+  }
+  owesTables_ = (owesTables_ || run.has(kAnnounce)) && !run.patch->tables.empty();
+  owesPcr_ = (owesPcr_ || run.has(kAnnounce)) && run.patch->pcrPid != kNullPid;
+}
+
+Ticks Shaper::due() {
+  if (isPlain() && run_->count - index_ >= shape_.packetsPerDatagram) {
+    return std::max(run_->timeOf(index_), time_);
+  }
+  // Starving between two datagrams, not inside one, leaves nothing to pad out.
+  if (state_ == State::flowing && !hasDatagram()) {
+    state_ = State::starved;
+  }
+  return peek(false).time;
+}
+
+void Shaper::prefetchRun() const {
+  prefetchBytes(run_, sizeof(Run));
+  prefetchLine(busiestPid_);
+}
+
+void Shaper::prefetchPackets(Ticks burst) const {
+  constexpr double kMostPackets = 48;
+  const Run& run = *run_;
+  const double inBurst = std::min(static_cast<double>(burst.count()) / (run.ticksPerPacket + 1), kMostPackets);
+  const std::size_t packets =
+      (static_cast<std::size_t>(inBurst) / shape_.packetsPerDatagram + 1) * shape_.packetsPerDatagram;
+  const auto rest = run.bytes.subspan(std::min(run.bytes.size(), index_ * run.stride));
+  prefetchBytes(rest.data(), std::min(rest.size(), packets * run.stride));
+  prefetchLine(run.patch.get());
+  prefetchLine(pids_.stampsAddress(*busiestPid_));
+}
+
+void Shaper::rejoin() {
+  if (state_ == State::starved) {
+    state_ = State::flowing;
+  }
+}
+
+void Shaper::shape(Batch& batch) {
+  for (std::size_t packets = 0; packets < shape_.packetsPerDatagram;) {
+    const Next next = isPlain() ? Next{Kind::source, time_} : peek(packets > 0);
+    if (next.kind == Kind::none) {
+      return;
+    }
+    if (isPadded() || next.kind != Kind::source) {
+      time_ = next.time;
+      ++slot_;
+    }
+    if (next.kind != Kind::source) {
+      write(batch.stage<kPacketBytes>(), next.kind);
+      ++packets;
+      continue;
+    }
+    const std::size_t count = unbrokenPackets(shape_.packetsPerDatagram - packets);
+    if (run_->patch->rewrites || isPadded()) {
+      passRewritten(batch, count);
+    } else {
+      passUntouched(batch, count);
+    }
+    index_ += count;
+    time_ = std::max(time_, run_->timeOf(index_ - 1));
+    packets += count;
+  }
+}
+
+/// How many source packets can go next with nothing put between them and none left out. The first can.
+std::size_t Shaper::unbrokenPackets(std::size_t most) const {
+  const std::size_t available = std::min(most, run_->count - index_);
+  if (isPlain()) {
+    return available;
+  }
+  const Ticks until = nextAddition().time;
+  std::size_t count = 1;
+  while (!isPadded() && !owesPcr_ && count < available && run_->timeOf(index_ + count) <= until &&
+         !isLeftOut(run_->packet(index_ + count))) {
+    ++count;
+  }
+  return count;
+}
+
+/// Sends packets from where they lie. Their headers are read all the same, since a join must carry on from them.
+void Shaper::passUntouched(Batch& batch, std::size_t count) {
+  const Run& run = *run_;
+  for (std::size_t index = index_; index < index_ + count; ++index) {
+    const PacketView packet = run.packet(index);
+    PidState& state = pids_[pidOf(packet)];
+    state.noteCounter(packet);
+    if (startsUnit(packet)) {
+      noteStamps(packet, findStamps(packet), state, run.timeOf(index));
+    }
+    if (run.stride != kPacketBytes) {
+      batch.refer(packet);
+    }
+  }
+  if (run.stride == kPacketBytes) {
+    batch.refer(run.bytes.subspan(index_ * kPacketBytes, count * kPacketBytes));
+  }
+}
+
+void Shaper::passRewritten(Batch& batch, std::size_t count) {
+  const Run& run = *run_;
+  const std::span<std::uint8_t> copy = batch.stage(count * kPacketBytes);
+  const std::size_t together = run.stride == kPacketBytes ? count : 1;
+  for (std::size_t n = 0; n < count; n += together) {
+    std::memcpy(&copy[n * kPacketBytes], run.packet(index_ + n).data(), together * kPacketBytes);
+  }
+  const bool isMapped = !run.patch->pids.empty();
+  for (std::size_t n = 0; n < count; ++n) {
+    const Packet packet = copy.subspan(n * kPacketBytes).first<kPacketBytes>();
+    if (isMapped) {
+      setPid(packet, outputPid(packet));
+    }
+    const Pid pid = pidOf(packet);
+    if (pid == kNullPid) {
+      continue;
+    }
+    PidState& state = pids_[pid];
+    if (run.has(kRenumber)) {
+      renumber(packet, state);
+    } else {
+      renumberAsSource(packet, state);
+    }
+    if (hasAdaptation(packet) || startsUnit(packet) || isPadded()) {
+      restamp(packet, state, run.timeOf(index_ + n));
+    }
+  }
+}
+
+/// Writes a packet that the source does not have.
+void Shaper::write(Packet packet, Kind kind) {
+  const Patch& patch = *run_->patch;
+  if (kind == Kind::table) {
+    std::copy_n(&patch.tables[tableBytes_], kPacketBytes, packet.begin());
+    renumber(packet, pids_[pidOf(packet)]);
+    lastTables_ = tableBytes_ == 0 ? time_ : lastTables_;
+    tableBytes_ = (tableBytes_ + kPacketBytes) % patch.tables.size();
+    owesTables_ = owesTables_ && tableBytes_ > 0;
+  } else if (kind == Kind::pcr) {
+    PidState& state = pids_[patch.pcrPid];
+    writeEmpty(packet, patch.pcrPid);
+    setCounter(packet, state.counter);
+    setPcr(packet, time_ + patch.clock);
+    setDiscontinuity(packet, state.owesDiscontinuity);
+    state.owesDiscontinuity = false;
+    state.rebases = state.rebases || !state.isNumbered;
+    lastPcr_ = time_;
+    owesPcr_ = false;
+  } else {
+    writeEmpty(packet, kNullPid);
+  }
+}
+
+void Shaper::restamp(Packet packet, PidState& state, Ticks due) {
+  const Patch& patch = *run_->patch;
+  time_ = std::max(time_, due);
+  // Where the shaper keeps the clock going, the source's flag would announce a jump that is gone.
+  if (state.pid == patch.pcrPid && run_->has(kAddPcrs)) {
+    setDiscontinuity(packet, false);
+  }
+  if (hasPcr(packet)) {
+    restampPcr(packet, state, due);
+  }
+  if (startsUnit(packet)) {
+    const StampPlaces places = findStamps(packet);
+    if (places.pts != 0) {
+      shiftStamp(packet, places.pts, patch.offset);
+    }
+    if (places.dts != places.pts) {
+      shiftStamp(packet, places.dts, patch.offset);
+    }
+    noteStamps(packet, places, state, time_);
+  }
+  if (isPadded() && hasPayload(packet) &&
+      time_ > std::max(due + shape_.padSlack, state.isStamped ? pids_.stampsOf(state).dts : due + kBlindSlack)) {
+    state_ = State::overrun;
+  }
+}
+
+void Shaper::restampPcr(Packet packet, PidState& state, Ticks due) {
+  const Patch& patch = *run_->patch;
+  if (state.owesDiscontinuity) {
+    state.owesDiscontinuity = false;
+    setDiscontinuity(packet, true);
+  }
+  if (state.pid != patch.pcrPid && !patch.hasOtherClocks) {
+    removePcr(packet);
+    return;
+  }
+  if (state.pid != patch.pcrPid) {
+    setPcr(packet, pcrOf(packet) + patch.offset + (time_ - due));
+    return;
+  }
+  const Ticks stated = time_ + stepBetween(time_ + patch.clock, pcrOf(packet) + patch.offset);
+  // An added PCR can overtake the source's next, where the source repeats values.
+  lastPcr_ = isPadded() || run_->has(kRetime) || stated < lastPcr_ ? std::max(time_, lastPcr_) : stated;
+  setPcr(packet, lastPcr_ + patch.clock);
+  owesPcr_ = false;
+}
+
+void Shaper::noteStamps(PacketView packet, StampPlaces places, PidState& state, Ticks time) {
+  state.isStamped = false;
+  if (places.pts == 0) {
+    return;
+  }
+  const auto leadOf = [&](std::size_t at) { return stepBetween(time + run_->patch->clock, stampAt(packet, at)); };
+  const Ticks ptsLead = leadOf(places.pts);
+  const Ticks dtsLead = leadOf(places.dts);
+  if (std::chrono::abs(ptsLead) < kFurthestStamp && std::chrono::abs(dtsLead) < kFurthestStamp) {
+    state.isStamped = true;
+    busiestPid_ = &state;
+    PidStamps& stamps = pids_.stampsOf(state);
+    stamps.step = stamps.dts == -kNever ? Ticks::zero() : time + dtsLead - stamps.dts;
+    stamps.dts = time + dtsLead;
+    stamps.latestPts = std::max(stamps.latestPts, time + ptsLead);
+  }
+}
+
+} // namespace slicecast

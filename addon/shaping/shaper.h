@@ -1,0 +1,110 @@
+// Shaping: from runs of stored packets to the timed packets of one programme. It knows no socket and no wall clock.
+#pragma once
+
+#include "sending/batch.h"
+#include "shaping/pid_table.h"
+#include "shaping/run.h"
+
+namespace slicecast {
+
+struct Shape {
+  std::size_t packetsPerDatagram = 7;
+  /// Bits a second to pad to; zero for none.
+  double padTo = 0;
+  /// How far padding may hold back a packet that is past its decode time already.
+  Ticks padSlack{};
+  /// Between two packets of filler.
+  Ticks fillerStep = std::chrono::milliseconds{5};
+  /// Nothing is sent in place of filler.
+  bool isSilent = false;
+};
+
+/// Turns runs into datagrams and their times. It owns the continuity counters, and knows no clock but the stream's.
+class Shaper {
+public:
+  enum class State : std::uint8_t {
+    flowing,
+    /// It ran out of runs. It sends filler, and takes no run until `rejoin`, since their times have passed.
+    starved,
+    finished,
+    /// Padding would have made a frame late.
+    overrun,
+  };
+
+  Shaper(const Shape& shape, const Run& first) : shape_(shape), run_(&first) {}
+
+  /// When the next datagram is due; `kNever` while there is none.
+  Ticks due();
+  /// Adds the datagram that is due to the batch's open message.
+  void shape(Batch& batch);
+  /// These start loading what the next burst reads. They read nothing that a cut writes, so they need no hold.
+  void prefetchRun() const;
+  void prefetchPackets(Ticks burst) const;
+  /// The fields before the PID table.
+  static constexpr std::size_t kHotBytes = 128;
+  /// Takes runs again after the queue was cut at or after the current packet.
+  void rejoin();
+
+  [[nodiscard]] State state() const { return state_; }
+  [[nodiscard]] const Run& run() const { return *run_; }
+  /// The packets of the current run that have been shaped.
+  [[nodiscard]] std::size_t index() const { return index_; }
+  /// The time of the last packet that was shaped.
+  [[nodiscard]] Ticks time() const { return time_; }
+  [[nodiscard]] PidTable& pids() { return pids_; }
+
+private:
+  static constexpr PidState kNoPid{};
+  enum class Kind : std::uint8_t { source, table, pcr, null, none };
+  struct Next {
+    Kind kind;
+    Ticks time;
+  };
+
+  [[nodiscard]] bool isPadded() const { return shape_.padTo > 0; }
+  [[nodiscard]] bool isQuiet() const { return shape_.isSilent && !isPadded(); }
+  /// The next packet is the source's, and nothing needs to be looked at to know it.
+  [[nodiscard]] bool isPlain() const {
+    return isPlainRun_ && index_ < run_->count && state_ == State::flowing && !owesPcr_ && !owesTables_ &&
+           tableBytes_ == 0;
+  }
+  [[nodiscard]] Ticks slotTime(std::int64_t slot) const;
+  [[nodiscard]] Ticks nextSlot() const;
+  [[nodiscard]] Pid outputPid(PacketView packet) const;
+  [[nodiscard]] bool isLeftOut(PacketView packet) const;
+  [[nodiscard]] bool hasClock(PacketView packet) const;
+  [[nodiscard]] bool hasDatagram() const;
+  [[nodiscard]] Next inSlot(Kind otherwise) const;
+  [[nodiscard]] Next nextAddition() const;
+  [[nodiscard]] Next amidSource() const;
+  [[nodiscard]] Next filler(bool midDatagram) const;
+  Next peek(bool midDatagram);
+  void enter(const Run& run);
+
+  [[nodiscard]] std::size_t unbrokenPackets(std::size_t most) const;
+  void passUntouched(Batch& batch, std::size_t count);
+  void passRewritten(Batch& batch, std::size_t count);
+  void write(Packet packet, Kind kind);
+  void restamp(Packet packet, PidState& state, Ticks due);
+  void restampPcr(Packet packet, PidState& state, Ticks due);
+  void noteStamps(PacketView packet, StampPlaces places, PidState& state, Ticks time);
+
+  Shape shape_;
+  const Run* run_;
+  std::size_t index_ = 0;
+  State state_ = State::flowing;
+  bool isPlainRun_ = false;
+  bool owesPcr_ = false;
+  bool owesTables_ = false;
+  /// Bytes of the tables that are out, while they are only partly so.
+  std::size_t tableBytes_ = 0;
+  std::int64_t slot_ = 0;
+  Ticks time_{};
+  Ticks lastPcr_{};
+  Ticks lastTables_{};
+  /// The last to have had a timestamp.
+  const PidState* busiestPid_ = &kNoPid;
+  PidTable pids_;
+};
+
+} // namespace slicecast
