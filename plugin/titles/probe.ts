@@ -2,7 +2,7 @@
 import { SlicecastError } from "../../adapters/errors.ts";
 import type { Format } from "../../adapters/mpegts/format.ts";
 import { framePackets } from "../../adapters/mpegts/framing.ts";
-import { type Point, pointsIn, type Survey, type SurveyOptions, survey } from "../../adapters/mpegts/survey.ts";
+import { type Point, pointsIn, type Survey, type SurveyOptions, survey } from "../../adapters/mpegts/timing/survey.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Cache } from "../cache/cache.ts";
 import type { Extent } from "./source.ts";

@@ -1,7 +1,7 @@
 // A window that slides through a title: it pins blocks ahead, has them timed as they arrive, and lets them go.
 import { SECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
 import type { Format } from "../../adapters/mpegts/format.ts";
-import { LONGEST_STEP } from "../../adapters/mpegts/timeline.ts";
+import { LONGEST_STEP } from "../../adapters/mpegts/timing/timeline.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Block, Pin, Reserve } from "../cache/cache.ts";
 import { reschedule } from "./file/schedule.ts";

@@ -5,7 +5,7 @@ import type { Format } from "../../adapters/mpegts/format.ts";
 import { type Picture, PictureReader } from "../../adapters/mpegts/keyframes.ts";
 import { pidOf, startsUnit } from "../../adapters/mpegts/packet.ts";
 import { stampsOf } from "../../adapters/mpegts/pes.ts";
-import { LONGEST_STEP } from "../../adapters/mpegts/timeline.ts";
+import { LONGEST_STEP } from "../../adapters/mpegts/timing/timeline.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { jumpsUpTo } from "./file/breaks.ts";
 import type { FileRuler } from "./file/file-title.ts";

@@ -2,7 +2,7 @@
 import { SlicecastError } from "../../adapters/errors.ts";
 import { SECOND, unwrapNear } from "../../adapters/mpegts/clock.ts";
 import type { Format } from "../../adapters/mpegts/format.ts";
-import type { SurveyOptions } from "../../adapters/mpegts/survey.ts";
+import type { SurveyOptions } from "../../adapters/mpegts/timing/survey.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Cache, Version } from "../cache/cache.ts";
 import { type FileOpening, type FileRuler, FileTitle, wholeOf } from "./file/file-title.ts";

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { PACKET_BYTES, pidOf } from "../../adapters/mpegts/packet.ts";
 import { stampsOf } from "../../adapters/mpegts/pes.ts";
-import { type SyntheticOptions, SyntheticTitle, tagOf } from "../../adapters/mpegts/synthetic.ts";
+import { type SyntheticOptions, SyntheticTitle, tagOf } from "../../adapters/mpegts/synthetic/synthetic.ts";
 
 export { type SyntheticOptions, SyntheticTitle };
 

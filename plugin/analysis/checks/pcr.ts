@@ -1,6 +1,6 @@
 // The PCRs of one PID: checks 2.3a, 2.3b and 2.4.
 import { MILLISECOND, SECOND, stepBetween, type Ticks } from "../../../adapters/mpegts/clock.ts";
-import { LONGEST_STEP } from "../../../adapters/mpegts/timeline.ts";
+import { LONGEST_STEP } from "../../../adapters/mpegts/timing/timeline.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { PcrReport } from "../report.ts";
 import type { Series } from "../series.ts";

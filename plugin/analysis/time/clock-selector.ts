@@ -1,6 +1,6 @@
 // Chooses what drives the stream's time: the first PID with PCRs, another if that falls silent, else decode times.
 import { SECOND, type Ticks } from "../../../adapters/mpegts/clock.ts";
-import { LONGEST_STEP } from "../../../adapters/mpegts/timeline.ts";
+import { LONGEST_STEP } from "../../../adapters/mpegts/timing/timeline.ts";
 import type { StreamTime } from "./stream-time.ts";
 
 /** A series of readings: the PCRs of one PID, or its decode times. */

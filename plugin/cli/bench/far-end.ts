@@ -6,7 +6,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { extname } from "node:path";
 import { z } from "zod";
 import { SlicecastError } from "../../../adapters/errors.ts";
-import { SyntheticTitle } from "../../../adapters/mpegts/synthetic.ts";
+import { SyntheticTitle } from "../../../adapters/mpegts/synthetic/synthetic.ts";
 import { numeric } from "../../config.ts";
 import { listen } from "../../http/listen.ts";
 import { validate } from "../../validation.ts";

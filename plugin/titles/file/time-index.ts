@@ -1,8 +1,8 @@
 // How time runs through a file, judged from a few samples of its clock.
 import { SECOND, stepBetween, type Ticks, wrapped } from "../../../adapters/mpegts/clock.ts";
 import type { Format } from "../../../adapters/mpegts/format.ts";
-import { type Point, progressOver } from "../../../adapters/mpegts/survey.ts";
-import { isClockBreak } from "../../../adapters/mpegts/timeline.ts";
+import { type Point, progressOver } from "../../../adapters/mpegts/timing/survey.ts";
+import { isClockBreak } from "../../../adapters/mpegts/timing/timeline.ts";
 
 /** A byte offset and its unwrapped time. */
 export interface IndexPoint {

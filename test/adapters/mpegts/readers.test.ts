@@ -5,9 +5,9 @@ import { codecOf } from "../../../adapters/mpegts/codecs.ts";
 import { PictureReader } from "../../../adapters/mpegts/keyframes.ts";
 import { PACKET_BYTES, pidOf } from "../../../adapters/mpegts/packet.ts";
 import { parsePat, parsePmt, writePmt } from "../../../adapters/mpegts/psi.ts";
-import { scanPackets } from "../../../adapters/mpegts/scan.ts";
 import { SectionReader, sealSection, sectionPackets } from "../../../adapters/mpegts/sections.ts";
-import { survey } from "../../../adapters/mpegts/survey.ts";
+import { scanPackets } from "../../../adapters/mpegts/timing/scan.ts";
+import { survey } from "../../../adapters/mpegts/timing/survey.ts";
 import { packetsIn } from "../../support/soundness.ts";
 import { fixture } from "../../support/synthetic.ts";
 

@@ -1,9 +1,9 @@
 // Learns a stream's format from its first bytes.
-import { SlicecastError } from "../errors.ts";
-import { MILLISECOND, SECOND, STAMP, stepBetween, type Ticks } from "./clock.ts";
-import { codecOf } from "./codecs.ts";
-import { type Clocking, type Format, type Lead, type Program, pidsOfKind } from "./format.ts";
-import { type Frames, forEachPacket, framePackets } from "./framing.ts";
+import { SlicecastError } from "../../errors.ts";
+import { MILLISECOND, SECOND, STAMP, stepBetween, type Ticks } from "../clock.ts";
+import { codecOf } from "../codecs.ts";
+import { type Clocking, type Format, type Lead, type Program, pidsOfKind } from "../format.ts";
+import { type Frames, forEachPacket, framePackets } from "../framing.ts";
 import {
   hasPcr,
   hasTransportError,
@@ -17,12 +17,12 @@ import {
   pidOf,
   startsUnit,
   u8,
-} from "./packet.ts";
-import { type Stamps, stampsOf } from "./pes.ts";
-import { type Pat, parsePat, parsePmt } from "./psi.ts";
+} from "../packet.ts";
+import { type Stamps, stampsOf } from "../pes.ts";
+import { type Pat, parsePat, parsePmt } from "../psi.ts";
+import { SectionReader } from "../sections.ts";
+import { detectFraming, looksLike, type Stride } from "../sync.ts";
 import { readingAt } from "./scan.ts";
-import { SectionReader } from "./sections.ts";
-import { detectFraming, looksLike, type Stride } from "./sync.ts";
 import { isClockBreak } from "./timeline.ts";
 
 /** A reading of the clock, and the index of the packet that gives it. */

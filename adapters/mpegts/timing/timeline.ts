@@ -1,6 +1,6 @@
 // Turns readings of a stream's clock into unwrapped times for its packets.
-import { MILLISECOND, SECOND, stepBetween, type Ticks } from "./clock.ts";
-import type { Clocking } from "./format.ts";
+import { MILLISECOND, SECOND, stepBetween, type Ticks } from "../clock.ts";
+import type { Clocking } from "../format.ts";
 
 /** A longer step is a break in the clock; a shorter one is just time. */
 export const LONGEST_STEP: Ticks = 10 * SECOND;

@@ -1,10 +1,10 @@
 // The one pass that every relayed byte gets: whole packets, clock readings, and the few packets that need more.
-import { MILLISECOND, SECOND, type Ticks, wrapped } from "./clock.ts";
-import { type Clocking, DECODE_LEAD, type Format } from "./format.ts";
-import { type Bytes, type Frames, forEachPacket, framePackets } from "./framing.ts";
-import { hasPcr, hasTransportError, isDiscontinuity, payloadAt, pcrOf, pidOf, startsUnit, u8, u16 } from "./packet.ts";
-import { stampsOf } from "./pes.ts";
-import { PMT_TABLE } from "./psi.ts";
+import { MILLISECOND, SECOND, type Ticks, wrapped } from "../clock.ts";
+import { type Clocking, DECODE_LEAD, type Format } from "../format.ts";
+import { type Bytes, type Frames, forEachPacket, framePackets } from "../framing.ts";
+import { hasPcr, hasTransportError, isDiscontinuity, payloadAt, pcrOf, pidOf, startsUnit, u8, u16 } from "../packet.ts";
+import { stampsOf } from "../pes.ts";
+import { PMT_TABLE } from "../psi.ts";
 import { SHORTEST_INTERVAL } from "./timeline.ts";
 
 export interface Scan extends Frames {

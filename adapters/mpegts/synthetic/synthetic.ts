@@ -1,13 +1,13 @@
 // A generated title for benchmarks and tests: a valid transport stream whose pictures are only headers and filler.
 // Each group of pictures follows from its number alone, so any byte range costs only its own length.
-import { SlicecastError } from "../errors.ts";
-import { lastAtOrBefore } from "../search.ts";
-import type { Seconds } from "../time.ts";
-import { MILLISECOND, SECOND, type Ticks } from "./clock.ts";
-import { PACKET_BITS, PACKET_BYTES, PAT_PID, payloadOf, payloadPacket, pcrPacket } from "./packet.ts";
-import { startsPes, writeStamp } from "./pes.ts";
-import { writePat, writePmt } from "./psi.ts";
-import { sectionPackets } from "./sections.ts";
+import { SlicecastError } from "../../errors.ts";
+import { lastAtOrBefore } from "../../search.ts";
+import type { Seconds } from "../../time.ts";
+import { MILLISECOND, SECOND, type Ticks } from "../clock.ts";
+import { PACKET_BITS, PACKET_BYTES, PAT_PID, payloadOf, payloadPacket, pcrPacket } from "../packet.ts";
+import { startsPes, writeStamp } from "../pes.ts";
+import { writePat, writePmt } from "../psi.ts";
+import { sectionPackets } from "../sections.ts";
 import { groupOfPictures, type Picture, VIDEO, type VideoCodec } from "./synthetic-video.ts";
 
 export interface SyntheticOptions {
