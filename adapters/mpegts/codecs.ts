@@ -1,5 +1,5 @@
 // What a PMT entry carries, from its stream type and, where that is private, its descriptors.
-import { u8 } from "./packet.ts";
+import { descriptorsIn } from "./descriptors.ts";
 import type { ElementaryStream, Pmt } from "./psi.ts";
 
 export type StreamKind = "video" | "audio" | "subtitles" | "cues" | "data";
@@ -27,6 +27,8 @@ const BY_TYPE: Readonly<Record<number, Codec>> = {
   0x24: codec("video", "hevc"),
   0x33: codec("video", "vvc"),
   0x42: codec("video", "avs"),
+  // DigiCipher II's number, still in use on North American cable.
+  0x80: codec("video", "mpeg2"),
   0x81: codec("audio", "ac3"),
   0x86: codec("cues", "scte35"),
   0x87: codec("audio", "eac3"),
@@ -65,12 +67,6 @@ const REGISTRATION_TAG = 0x05;
 const EXTENSION_TAG = 0x7f;
 const AC4_EXTENSION = 0x15;
 const PRIVATE_PES = 0x06;
-
-function* descriptorsIn(loop: Uint8Array): Generator<{ tag: number; data: Uint8Array }> {
-  for (let at = 0; at + 2 <= loop.length; at += 2 + u8(loop, at + 1)) {
-    yield { tag: u8(loop, at), data: loop.subarray(at + 2, at + 2 + u8(loop, at + 1)) };
-  }
-}
 
 const registrationsIn = (loop: Uint8Array): string[] =>
   [...descriptorsIn(loop)]

@@ -1,6 +1,7 @@
 // What must be known of a stream to time it, seek in it and join it to another.
 import { MILLISECOND, type Ticks } from "./clock.ts";
-import { codecOf } from "./codecs.ts";
+import { codecOf, type StreamKind } from "./codecs.ts";
+import { languagesIn } from "./descriptors.ts";
 import type { Pat, Pmt } from "./psi.ts";
 import type { Stride } from "./sync.ts";
 
@@ -48,6 +49,21 @@ export const DECODE_LEAD: Ticks = 700 * MILLISECOND;
 
 export const pidsOfKind = (pmt: Pmt, ...kinds: string[]): number[] =>
   pmt.streams.filter((stream) => kinds.includes(codecOf(stream, pmt).kind)).map(({ pid }) => pid);
+
+export interface Track {
+  readonly pid: number;
+  readonly kind: StreamKind;
+  readonly codec: string;
+  /** ISO 639-2 codes. */
+  readonly languages: readonly string[];
+}
+
+/** Of the programme that is played for. */
+export const tracksOf = ({ programs: [main] }: Format): Track[] =>
+  main?.pmt.streams.map((stream) => {
+    const { kind, name } = codecOf(stream, main.pmt);
+    return { pid: stream.pid, kind, codec: name, languages: languagesIn(stream.descriptors) };
+  }) ?? [];
 
 /** The format of the same stream once its programme has a new PMT. */
 export function withPmt(format: Format, pmt: Pmt): Format {

@@ -1,24 +1,17 @@
 // A window that slides through a title: it pins blocks ahead, has them timed as they arrive, and lets them go.
-import { SECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
+import { SECOND } from "../../adapters/mpegts/clock.ts";
 import type { Format } from "../../adapters/mpegts/format.ts";
 import { LONGEST_STEP } from "../../adapters/mpegts/timing/timeline.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Block, Pin, Reserve } from "../cache/cache.ts";
 import { reschedule } from "./file/schedule.ts";
 import { CALLED_OFF, patiently } from "./patience.ts";
-import type { Extent } from "./source.ts";
+import type { Cursor, Extent, Source } from "./source.ts";
 import type { Span } from "./span.ts";
 import { Timing } from "./timing.ts";
 import type { Title } from "./title.ts";
 
-/** A place to read from. */
-export interface Cursor {
-  readonly extent: Extent;
-  readonly offset: number;
-  readonly format: Format;
-  /** Set where the place is known to start a packet, which has this time. */
-  readonly time?: Ticks;
-}
+export type { Cursor };
 
 export interface ReadingOptions {
   readonly reserve: Reserve;
@@ -26,6 +19,12 @@ export interface ReadingOptions {
   readonly isStream: boolean;
   /** A join may follow the title's end. */
   readonly isJoined?: boolean;
+}
+
+export interface ScanOptions {
+  /** About this much is fetched together. */
+  readonly ahead: Seconds;
+  readonly signal: AbortSignal;
 }
 
 /** With this little to play, a stream cannot wait for memory to bring its next PCR. */
@@ -49,8 +48,8 @@ interface Pending {
 /** Numbers rise with every pin in the process, so they also order the blocks of one session's readings. */
 let blockNumber = 0;
 
-export class Reading {
-  readonly title: Title;
+export class Reading<T extends Source = Title> {
+  readonly title: T;
   /** Every span has been made. */
   isComplete = false;
   error: unknown;
@@ -71,7 +70,7 @@ export class Reading {
   /** Why there is no next extent. It becomes `error` once what came before has been timed. */
   #failure: unknown;
 
-  constructor(title: Title, cursor: Cursor, options: ReadingOptions) {
+  constructor(title: T, cursor: Cursor, options: ReadingOptions) {
     this.title = title;
     this.#options = options;
     this.#timing = new Timing(cursor.format, cursor.time, (met) => title.noteBreak?.(met));
@@ -233,11 +232,11 @@ export class Reading {
   }
 }
 
-/** Hands spans to `visit` until it returns true or the title ends, with about `ahead` seconds fetched together. */
+/** Hands spans to `visit` until it returns true or the title ends. */
 export async function readSpans(
-  title: Title,
+  title: Source,
   cursor: Cursor,
-  { ahead, signal }: { ahead: Seconds; signal: AbortSignal },
+  { ahead, signal }: ScanOptions,
   visit: (span: Span) => boolean,
 ): Promise<void> {
   const reading = new Reading(title, cursor, { reserve: title.cache.spare, isStream: false });

@@ -10,8 +10,7 @@ import { SYNC_RUN } from "../../adapters/mpegts/sync.ts";
 import { compacted, pmtVersionAt, type Scan, STRAIGHT, scanPackets } from "../../adapters/mpegts/timing/scan.ts";
 import { Timeline } from "../../adapters/mpegts/timing/timeline.ts";
 import type { Block } from "../cache/cache.ts";
-import type { Break } from "./file/time-index.ts";
-import type { Extent } from "./source.ts";
+import type { Break, Extent } from "./source.ts";
 import { type Link, Span, Stretch, type Whence } from "./span.ts";
 
 /** A block's scan, kept for every viewer of that block. */
@@ -80,7 +79,8 @@ export class Timing {
     const toIndex = block.at - block.offset;
     const end = to + toIndex;
     let at = this.#carried > 0 ? this.#stitch(block.chunk, from + toIndex, end) : from + toIndex + this.#owed;
-    if (from === extent.from && extent.duration !== undefined && this.#link === "whole") this.#link = "gap";
+    if (from === extent.from && extent.duration !== undefined && !extent.isSeamless && this.#link === "whole")
+      this.#link = "gap";
     if (this.#carried === 0) {
       const input = { bytes: block.chunk, from: at, to: end, synced: this.#synced };
       const whence = { extent, offset: at - toIndex, block: number, address: block.address + at - block.at };

@@ -10,9 +10,7 @@ import type { Seconds } from "../../../adapters/time.ts";
 import type { Cache } from "../../cache/cache.ts";
 import type { Playout } from "../../playout/playout.ts";
 import type { Session } from "../../playout/session/session.ts";
-import { readSpans } from "../../titles/reading.ts";
-import { findKeyframe } from "../../titles/seek.ts";
-import { openTitle } from "../../titles/title.ts";
+import { openTitle } from "../../titles/open.ts";
 import { type Operation, operation } from "./operation.ts";
 
 const CLIP_SECONDS: Seconds = 6;
@@ -42,13 +40,11 @@ async function clipOf(cache: Cache, session: Session, left: AbortSignal): Promis
   let [length, ticks] = [0, 0];
   try {
     const title = await openTitle(cache, keyOfTitle(session.title), session.request, wait);
-    // Each opening of a live playlist counts positions from its own first segment.
-    const atLiveEdge = title.isLive && title.ruler.kind === "playlist";
-    const from = atLiveEdge ? title.start : await findKeyframe(title, session.position, wait);
+    const from = title.hasFixedPositions ? await title.keyframeAt(session.position, wait) : title.start;
     const tables = tablesOf(from.format);
     clip.set(tables);
     length = tables.length;
-    await readSpans(title, from, { ahead: 1, signal }, (span) => {
+    await title.scan(from, { ahead: 1, signal }, (span) => {
       for (let n = 0; n < span.count; n++) {
         if (length + PACKET_BYTES > clip.length || ticks >= CLIP_SECONDS * SECOND) return true;
         ticks += (span.end - span.start) / span.count;

@@ -5,9 +5,7 @@ import { readsPictures } from "../../../adapters/mpegts/keyframes.ts";
 import { hasPayload, PACKET_BITS, pidOf } from "../../../adapters/mpegts/packet.ts";
 import { stampsOf } from "../../../adapters/mpegts/pes.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import { readSpans } from "../../titles/reading.ts";
-import { type Frame, findKeyframe, readFrames } from "../../titles/seek.ts";
-import type { Wait } from "../../titles/source.ts";
+import type { Frame, Wait } from "../../titles/source.ts";
 import { Span } from "../../titles/span.ts";
 import type { Title } from "../../titles/title.ts";
 import { InPoint } from "./in-point.ts";
@@ -21,9 +19,6 @@ const OVERHEAD = 80_000;
 const MOST_KEYFRAME_PACKETS = 40_000;
 /** Up to this scale hardly a keyframe is passed over, so going back by guesses would save nothing. */
 const SEES_EVERY_KEYFRAME = 4;
-const LONGEST_GOP: Seconds = 60;
-/** A guess that is further off than this, and than a second of winding, has been misled by the rate or by a break. */
-const FAR_OFF: Seconds = 10;
 
 export function checkWindable({ start: { format } }: Title): void {
   const reasons: [boolean, string][] = [
@@ -38,11 +33,6 @@ export function checkWindable({ start: { format } }: Title): void {
   ];
   const reason = reasons.find(([applies]) => applies)?.[1];
   if (reason) throw new SlicecastError("cannot-wind", `The title ${reason}, so it cannot be wound.`);
-}
-
-/** Winding passes over a stretch that has no keyframe. */
-function unlessNoKeyframe(error: unknown): undefined {
-  if (!(error instanceof SlicecastError && error.code === "no-keyframe")) throw error;
 }
 
 /** A keyframe's packets, timed to arrive just before it is decoded. */
@@ -82,16 +72,16 @@ export class TrickPlay {
   /** The keyframe to show once `elapsed` more has been sent; nothing past either end. */
   async next(elapsed: Seconds, wait: Wait): Promise<TrickFrame | undefined> {
     const last = this.#still;
-    if (!last) return this.#show(await findKeyframe(this.#title, this.#position, wait), wait);
+    if (!last) return this.#show(await this.#title.keyframeAt(this.#position, wait), wait);
     this.#position += this.#scale * elapsed;
     const end = this.#bounds.to ?? this.#title.duration;
     if (this.#position <= this.#bounds.from && this.#scale < 0) return undefined;
     if (this.#position >= end && this.#scale > 0) return undefined;
     const isBeyond = (position: Seconds, other: Seconds): boolean => (position - other) * this.#scale > 0;
     if (!this.#upcoming && isBeyond(this.#position, last.frame.position)) {
-      const { ruler, duration } = this.#title;
+      const { revision, duration } = this.#title;
       const frame = await this.#keyframeNear(last.frame, wait);
-      if (this.#scale < 0 && this.#title.ruler !== ruler) {
+      if (this.#scale < 0 && this.#title.revision !== revision) {
         // A break has been met on the way back, which moves every position after it.
         this.#position = Math.max(this.#bounds.from, this.#position + this.#title.duration - duration);
         this.#still = undefined;
@@ -114,34 +104,11 @@ export class TrickPlay {
     return still;
   }
 
-  /** The first keyframe after a guess at the position's place. The next guess makes up for this one's error. */
-  async #keyframeNear(last: Frame, wait: Wait): Promise<Frame | undefined> {
-    const title = this.#title;
-    if (this.#scale < 0 && this.#scale >= -SEES_EVERY_KEYFRAME) return findKeyframe(title, this.#position, wait);
-    const cursor = await title.cursorAt(this.#position, wait);
-    const { extent } = cursor;
-    const mean = title.bytesPerSecondOf(extent);
-    const guess =
-      extent.duration === undefined
-        ? last.offset + (this.#position - last.position) * Math.min(this.#bytesPerSecond, 8 * mean)
-        : extent.from;
-    const offset = Math.floor(Math.min(Math.max(guess, extent.from), extent.to));
-    let found: Frame | undefined;
-    await readFrames(title, { ...cursor, offset }, { ahead: 0, signal: wait.signal }, (frame) => {
-      const isInSegment = extent.duration !== undefined;
-      // A segment is read from its start, which is where its positions count from.
-      if (isInSegment && found && frame.position > this.#position) return true;
-      if (frame.picture !== "dependent") found = frame;
-      const isPast = frame.position > this.#position + LONGEST_GOP;
-      return (
-        isPast ||
-        (found !== undefined && (!isInSegment || Math.abs(this.#scale) * STILL_TIME >= (extent.duration ?? 0) * SECOND))
-      );
-    });
-    const isNear = found && Math.abs(found.position - this.#position) <= Math.max(FAR_OFF, Math.abs(this.#scale));
-    return isNear || title.ruler.kind !== "variable"
-      ? found
-      : findKeyframe(title, this.#position, wait).catch(unlessNoKeyframe);
+  #keyframeNear(last: Frame, wait: Wait): Promise<Frame | undefined> {
+    const scale = this.#scale;
+    if (scale < 0 && scale >= -SEES_EVERY_KEYFRAME) return this.#title.keyframeAt(this.#position, wait);
+    const hint = { last, scale, bytesPerSecond: this.#bytesPerSecond, stillSeconds: STILL_TIME / SECOND };
+    return this.#title.keyframeNear(this.#position, hint, wait);
   }
 
   async #show(frame: Frame, { signal }: Wait): Promise<TrickFrame> {
@@ -154,7 +121,7 @@ export class TrickPlay {
     const entrance = new InPoint(frame, "still");
     const packets: Buffer[] = [];
     let [first, dts] = [undefined as Span | undefined, undefined as Ticks | undefined];
-    await readSpans(this.#title, frame, { ahead: 0, signal }, (whole) => {
+    await this.#title.scan(frame, { ahead: 0, signal }, (whole) => {
       for (const span of entrance.pass(whole)) {
         const { bytes } = span.stretch;
         first ??= span;

@@ -1,13 +1,14 @@
-// Breaks in a file's clock that its samples did not show, and its outline once they have been met.
+// Breaks in a file's clock that its samples did not show, and its time index once they have been met.
 import { SECOND, stepBetween, type Ticks, wrapped } from "../../../adapters/mpegts/clock.ts";
-import type { Break, IndexPoint, Outline } from "./time-index.ts";
+import type { Break } from "../source.ts";
+import type { IndexPoint, TimeIndex } from "./time-index.ts";
 
 const MOST_BREAKS = 256;
 /** Two readers may place one break differently, by less than these. */
 const SAME_PLACE = 64 << 10;
 const SAME_JUMP: Ticks = SECOND;
 /**
- * Breaks that would put the rate between two landmarks this many times further from that of the rest are undone by one
+ * Breaks that would put the rate between two points this many times further from that of the rest are undone by one
  * that has not been met yet: an insert with a clock of its own has begun.
  */
 const IMPLAUSIBLE = 1.5;
@@ -21,14 +22,14 @@ export function addBreak(breaks: Break[], met: Break): boolean {
   return true;
 }
 
-/** What to take off a reading at `offset` to have a time between the landmarks. */
+/** What to take off a reading at `offset` to have a time between the points. */
 export const jumpsUpTo = (breaks: readonly Break[], offset: number): Ticks =>
   breaks.reduce((sum, one) => (one.offset <= offset ? sum + one.jump : sum), 0);
 
-/** An outline as its samples gave it, with the jumps of `met` taken out of its times. */
-export function mended({ kind, duration, landmarks: sampled }: Outline, met: readonly Break[]): Outline {
+/** An index as its samples gave it, with the jumps of `met` taken out of its times. */
+export function mended({ kind, duration, points: sampled }: TimeIndex, met: readonly Break[]): TimeIndex {
   const [first, last] = [sampled[0], sampled.at(-1)] as [IndexPoint, IndexPoint];
-  const [landmarks, breaks] = [[first], [...met]];
+  const [points, breaks] = [[first], [...met]];
   let time = first.time;
   sampled.slice(1).forEach((high, n) => {
     const low = sampled[n] as IndexPoint;
@@ -39,7 +40,7 @@ export function mended({ kind, duration, landmarks: sampled }: Outline, met: rea
     const isPlausible = misfit(wrapped(ticks - jump)) <= IMPLAUSIBLE * misfit(ticks);
     if (!isPlausible) breaks.push({ offset: high.offset, jump: -jump });
     time += isPlausible ? wrapped(ticks - jump) : ticks;
-    landmarks.push({ offset: high.offset, time });
+    points.push({ offset: high.offset, time });
   });
-  return { kind, duration: time - first.time, landmarks, breaks };
+  return { kind, duration: time - first.time, points, breaks };
 }

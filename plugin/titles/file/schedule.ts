@@ -1,16 +1,10 @@
 import { SECOND, type Ticks } from "../../../adapters/mpegts/clock.ts";
 import { PACKET_BITS, PACKET_BYTES } from "../../../adapters/mpegts/packet.ts";
 import { lastAtOrBefore } from "../../../adapters/search.ts";
-import type { Seconds } from "../../../adapters/time.ts";
+import type { Schedule } from "../source.ts";
 import { Span } from "../span.ts";
 
-/** When a title's packets are sent, where something else than its clock says so: a capture's times. */
-export interface Schedule {
-  /** Rising numbers of packets in the title. */
-  readonly packets: ArrayLike<number>;
-  /** The time of each. */
-  readonly seconds: ArrayLike<Seconds>;
-}
+export type { Schedule };
 
 export function meanRateOf({ packets, seconds }: Schedule): number {
   const last = packets.length - 1;

@@ -3,6 +3,7 @@ import { SECOND, stepBetween, type Ticks, wrapped } from "../../../adapters/mpeg
 import type { Format } from "../../../adapters/mpegts/format.ts";
 import { type Point, progressOver } from "../../../adapters/mpegts/timing/survey.ts";
 import { isClockBreak } from "../../../adapters/mpegts/timing/timeline.ts";
+import type { Break } from "../source.ts";
 
 /** A byte offset and its unwrapped time. */
 export interface IndexPoint {
@@ -10,19 +11,13 @@ export interface IndexPoint {
   readonly time: Ticks;
 }
 
-/** From this byte on, the clock reads this much more than if it had run on. */
-export interface Break {
-  readonly offset: number;
-  readonly jump: Ticks;
-}
-
-export interface Outline {
+export interface TimeIndex {
   /** `constant`: time is in proportion to bytes. `broken`: the clock does not tell a position. */
   readonly kind: "constant" | "variable" | "broken";
   readonly duration: Ticks;
   /** In order, from the file's first byte to its last. */
-  readonly landmarks: readonly IndexPoint[];
-  /** Those that have been taken out of the landmarks' times. */
+  readonly points: readonly IndexPoint[];
+  /** Those that have been taken out of the points' times. */
   readonly breaks: readonly Break[];
 }
 
@@ -46,11 +41,11 @@ export function steadyPace(points: readonly Point[]): number | undefined {
 }
 
 /** `samples` are in order, and the first is the file's head. */
-export function outlineOf(
+export function indexFrom(
   samples: readonly (readonly Point[])[],
   { clock, stride, ticksPerPacket }: Format,
   length: number,
-): Outline {
+): TimeIndex {
   const steps: { readonly point: Point; readonly bytes: number; readonly ticks: Ticks; readonly isFar: boolean }[] = [];
   const first = samples[0]?.[0];
   let last = first;
@@ -83,21 +78,21 @@ export function outlineOf(
   const soundBytes = sound.reduce((sum, { bytes }) => sum + bytes, 0);
   const pace = soundBytes > 0 ? sound.reduce((sum, { ticks }) => sum + ticks, 0) / soundBytes : ticksPerPacket / stride;
   const isBroken = !first || sound.length < steps.length;
-  if (isBroken) return { kind: "broken", duration: length * (steady ?? pace), landmarks: [], breaks: [] };
+  if (isBroken) return { kind: "broken", duration: length * (steady ?? pace), points: [], breaks: [] };
 
-  const landmarks: IndexPoint[] = [{ offset: 0, time: first.reading - (first.at * ticksPerPacket) / stride }];
+  const points: IndexPoint[] = [{ offset: 0, time: first.reading - (first.at * ticksPerPacket) / stride }];
   let time = first.reading;
   for (const { point, ticks, isFar } of steps) {
     time += ticks;
-    if (isFar) landmarks.push({ offset: point.at, time });
+    if (isFar) points.push({ offset: point.at, time });
   }
   const end = time + (length - (last?.at ?? 0)) * pace;
-  const duration = end - (landmarks[0] as IndexPoint).time;
+  const duration = end - (points[0] as IndexPoint).time;
   const isConstant = steady !== undefined && Math.abs(duration - length * steady) < CONSTANT_WITHIN;
   return {
     kind: isConstant ? "constant" : "variable",
     duration,
-    landmarks: [...landmarks, { offset: length, time: end }],
+    points: [...points, { offset: length, time: end }],
     breaks: [],
   };
 }

@@ -13,9 +13,8 @@ import { unlessAborted } from "../../../adapters/origins/abort.ts";
 import { lastAtOrBefore } from "../../../adapters/search.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Cache, Version } from "../../cache/cache.ts";
-import type { Extent, Source, Wait } from "../source.ts";
-
-export { isPlaylist } from "../../../adapters/hls/playlist.ts";
+import type { SegmentList } from "../segmented/segment-list.ts";
+import type { Extent, Wait } from "../source.ts";
 
 /** RFC 8216, 6.3.3: a client starts no nearer to a live playlist's end. */
 const LIVE_START_SEGMENTS = 3;
@@ -91,7 +90,7 @@ const endOf = (playlist: MediaPlaylist): number => playlist.sequence + playlist.
 const liveStartOf = (playlist: MediaPlaylist): number => Math.max(0, playlist.segments.length - LIVE_START_SEGMENTS);
 
 /** One session's view of a media playlist. Numbers and positions count from the first segment that it saw. */
-export class PlaylistSource implements Source {
+export class PlaylistSource implements SegmentList {
   readonly bitrate?: number;
   readonly firstIndex: number;
   /** Segments that play passed over: gaps, and live ones that were gone before their turn. */

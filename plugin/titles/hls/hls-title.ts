@@ -1,0 +1,12 @@
+// Titles that are HLS playlists.
+import type { Cache, Version } from "../../cache/cache.ts";
+import { SegmentedTitle } from "../segmented/segmented-title.ts";
+import type { Wait } from "../source.ts";
+import type { Title, TitleOptions } from "../title.ts";
+import { openPlaylist } from "./playlist.ts";
+
+export { isPlaylist } from "../../../adapters/hls/playlist.ts";
+
+export async function openHls(cache: Cache, version: Version, options: TitleOptions, wait: Wait): Promise<Title> {
+  return SegmentedTitle.open(cache, version.key, await openPlaylist(cache, version, options, wait), options, wait);
+}

@@ -1,0 +1,167 @@
+// What the kinds of title share that come in segments: a list gives each one's place, and its own clock the rest.
+import { SlicecastError } from "../../../adapters/errors.ts";
+import { SECOND, type Ticks, unwrapNear } from "../../../adapters/mpegts/clock.ts";
+import type { Format } from "../../../adapters/mpegts/format.ts";
+import type { SurveyOptions } from "../../../adapters/mpegts/timing/survey.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import type { Cache } from "../../cache/cache.ts";
+import { CachedTitle } from "../cached-title.ts";
+import { Findings } from "../findings.ts";
+import { probeHead } from "../probe.ts";
+import { LONGEST_GOP, LOOK_BACK, ROUNDING, readFrames, searchKeyframe } from "../seek.ts";
+import type { Approach, Cursor, Extent, Frame, Location, NextExtent, Positioner, Wait } from "../source.ts";
+import type { Title, TrickHint } from "../title.ts";
+import type { SegmentList } from "./segment-list.ts";
+
+const formats = new Findings<Format>();
+
+const rateOf = ({ from, to, duration }: Extent): number => (to - from) / Math.max(duration ?? 0, 0.01);
+
+/** A list's extents, placed in the cache's heat and probed for their formats. */
+class Segments {
+  readonly #cache: Cache;
+  readonly #key: string;
+  readonly list: SegmentList;
+  readonly #options: SurveyOptions;
+
+  constructor(cache: Cache, key: string, list: SegmentList, options: SurveyOptions) {
+    this.#cache = cache;
+    this.#key = key;
+    this.list = list;
+    this.#options = options;
+  }
+
+  async extent(index: number, wait: Wait): Promise<Extent | undefined> {
+    const extent = await this.list.extent(index, wait);
+    if (extent) {
+      const { version, start, from } = extent;
+      this.#cache.place(version, { title: this.#key, start, from, bytesPerSecond: rateOf(extent) });
+    }
+    return extent;
+  }
+
+  async formatOf(extent: Extent, { deadline }: Wait): Promise<Format> {
+    return (
+      this.list.format ??
+      formats.of(extent.version, [extent.from, this.#options.program], async () => {
+        const options = { ...this.#options, bitrate: rateOf(extent) * 8 };
+        return (await probeHead(this.#cache, extent, options, deadline)).format;
+      })
+    );
+  }
+
+  async cursor(index: number, wait: Wait): Promise<Cursor> {
+    const extent = await this.extent(index, wait);
+    if (!extent) throw new SlicecastError("invalid-playlist", "The playlist has no segment to play there.");
+    return { extent, offset: extent.from, format: await this.formatOf(extent, wait) };
+  }
+}
+
+export class SegmentedTitle extends CachedTitle implements Title {
+  readonly bitrate: number;
+  readonly hasSparseTables = true;
+  readonly revision = 0;
+  readonly rateDoubt = 1;
+  readonly ruler = { kind: "playlist" };
+  readonly hasNulls = false;
+  readonly #segments: Segments;
+  readonly #list: SegmentList;
+
+  static async open(cache: Cache, key: string, list: SegmentList, options: SurveyOptions, wait: Wait): Promise<Title> {
+    const segments = new Segments(cache, key, list, options);
+    return new SegmentedTitle(cache, key, segments, await segments.cursor(list.firstIndex, wait));
+  }
+
+  private constructor(cache: Cache, key: string, segments: Segments, start: Cursor) {
+    const { list } = segments;
+    super(cache, key, start, { bitrate: list.peakBitrate ?? 0 });
+    this.#segments = segments;
+    this.#list = list;
+    this.bitrate = list.bitrate ?? rateOf(start.extent) * 8;
+  }
+
+  get duration(): Seconds {
+    return this.#list.duration;
+  }
+
+  get bytes(): number {
+    return this.#list.bytes ?? Number.POSITIVE_INFINITY;
+  }
+
+  get isLive(): boolean {
+    return this.#list.live;
+  }
+
+  /** Each opening of a live list counts positions from its own first segment. */
+  get hasFixedPositions(): boolean {
+    return !this.isLive;
+  }
+
+  get lostSegments(): number {
+    return this.#list.lostSegments;
+  }
+
+  get notes(): readonly string[] {
+    return this.#list.notes ?? [];
+  }
+
+  payloadBitrate(): undefined {}
+
+  bytesPerSecondOf(extent: Extent): number {
+    return rateOf(extent);
+  }
+
+  heatPositionOf({ extent, offset }: Location): Seconds {
+    return extent.start + (offset - extent.from) / rateOf(extent);
+  }
+
+  async after({ index }: Extent, wait: Wait): Promise<NextExtent | undefined> {
+    const extent = await this.#segments.extent(index + 1, wait);
+    return extent && { extent, format: extent.discontinuous ? await this.#segments.formatOf(extent, wait) : undefined };
+  }
+
+  #cursorAt(position: Seconds, wait: Wait): Promise<Cursor> {
+    return this.#segments.cursor(this.#list.indexAt(Math.max(0, position)), wait);
+  }
+
+  async approach(position: Seconds, wait: Wait): Promise<Approach> {
+    const from = await this.#cursorAt(position, wait);
+    return { from, early: position - from.extent.start };
+  }
+
+  /** Unless the list has a `zero`, a segment's first frame has the position that the list gives it. */
+  positioner(from: Cursor): Positioner {
+    let base: { index: number; pts: Ticks; position: Seconds } | undefined;
+    return (frame, { pts, dts }) => {
+      const { index, start } = frame.extent;
+      if (base?.index !== index) {
+        const isFromStart = index !== from.extent.index || from.offset === from.extent.from;
+        base = { index, pts, position: isFromStart ? start : this.heatPositionOf(frame) };
+      }
+      const { zero } = this.#list;
+      const position =
+        zero === undefined
+          ? base.position + (pts - base.pts) / SECOND
+          : (unwrapNear(pts, zero + start * SECOND) - zero) / SECOND;
+      return { position, decodePosition: position - (pts - dts) / SECOND };
+    };
+  }
+
+  /** A segment nearly always starts with a keyframe, so the first try looks no further back. */
+  async keyframeAt(position: Seconds, wait: Wait): Promise<Frame> {
+    return (await searchKeyframe(this, position, [-ROUNDING, ...LOOK_BACK], wait)).frame;
+  }
+
+  async keyframeNear(position: Seconds, { scale, stillSeconds }: TrickHint, wait: Wait): Promise<Frame | undefined> {
+    // A segment is read from its start, which is where its positions count from.
+    const from = await this.#cursorAt(position, wait);
+    const takesFirst = Math.abs(scale) * stillSeconds >= (from.extent.duration ?? 0);
+    let found: Frame | undefined;
+    await readFrames(this, from, { ahead: 0, signal: wait.signal }, (frame) => {
+      if (found && frame.position > position) return true;
+      if (frame.picture !== "dependent") found = frame;
+      return frame.position > position + LONGEST_GOP || (found !== undefined && takesFirst);
+    });
+    return found;
+  }
+}
