@@ -1,3 +1,4 @@
+import { getOptions, parse, setOptions } from "hls-parser";
 import { SlicecastError } from "../errors.ts";
 
 export const MAX_PLAYLIST_BYTES = 16 << 20;
@@ -47,3 +48,22 @@ export function* piecesOf(bytes: Uint8Array): Generator<string[]> {
     yield lines.flatMap((line) => tidy(line) ?? []);
   }
 }
+
+/** hls-parser keeps its options in a module that the host may share, so they change only for the call. */
+export function parseLines(lines: readonly string[]): ReturnType<typeof parse> {
+  const { strictMode, silent } = getOptions();
+  setOptions({ strictMode: false, silent: true });
+  try {
+    return parse(lines.join("\n"));
+  } catch {
+    throw invalid("a tag in the playlist lacks a value that it must have");
+  } finally {
+    setOptions({ strictMode, silent } as Parameters<typeof setOptions>[0]);
+  }
+}
+
+export const isUri = (line: string): boolean => !line.startsWith("#");
+export const isCount = (value: number): boolean => Number.isSafeInteger(value) && value >= 0;
+
+/** A query may hold a signature, which must not reach a message. */
+export const withoutQuery = (uri: string): string => uri.replace(/\?.*/s, "").slice(0, 200);

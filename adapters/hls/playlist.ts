@@ -1,7 +1,21 @@
+// Reads HLS playlists (RFC 8216), and the segments that are not transport streams as they come.
 import { setImmediate } from "node:timers/promises";
-import { getOptions, parse, setOptions, type types } from "hls-parser";
+import { promisify } from "node:util";
+import { constants, gunzip, gunzipSync } from "node:zlib";
+import type { types } from "hls-parser";
 import type { Seconds } from "../time.ts";
-import { checkPlaylistSize, invalid, piecesOf } from "./lines.ts";
+import {
+  checkPlaylistSize,
+  invalid,
+  isCount,
+  isUri,
+  MAX_PLAYLIST_BYTES,
+  parseLines,
+  piecesOf,
+  withoutQuery,
+} from "./lines.ts";
+import { type MasterPlaylist, masterOf } from "./master.ts";
+import { type Encryption, type InitSection, type Resource, rangeOf, SegmentTags } from "./segment-tags.ts";
 
 export { checkPlaylistSize, MAX_PLAYLIST_BYTES } from "./lines.ts";
 export const MAX_SEGMENTS = 200_000;
@@ -9,13 +23,12 @@ const MAX_SEGMENT_SECONDS = 86_400;
 const MAX_MASTER_LINES = 512;
 const MAX_TAGS_PER_SEGMENT = 256;
 
-export interface Segment {
-  /** As the playlist spells it. */
-  readonly uri: string;
+export interface Segment extends Resource {
   /** From the start of the playlist's first segment. */
   readonly start: Seconds;
   readonly duration: Seconds;
-  readonly range: { readonly from: number; readonly to: number } | undefined;
+  readonly encryption: Encryption | undefined;
+  readonly init: InitSection | undefined;
   readonly discontinuous: boolean;
   readonly gap: boolean;
 }
@@ -29,78 +42,39 @@ export interface MediaPlaylist {
   readonly targetDuration: Seconds;
   /** No segment will be added. */
   readonly ended: boolean;
-  /** Why its segments, put end to end, are not a transport stream that can be played. */
+  /** Why it cannot be played, and what to do. */
   readonly unsupported: string | undefined;
-}
-
-export interface Variant {
-  readonly uri: string;
-  /** The peak, in bits a second. */
-  readonly bandwidth: number;
-  readonly averageBandwidth: number | undefined;
-  readonly audioOnly: boolean;
-  /** All its sound is in other playlists. */
-  readonly separateAudio: boolean;
-}
-
-export interface MasterPlaylist {
-  readonly kind: "master";
-  readonly variants: readonly Variant[];
 }
 
 export type Playlist = MediaPlaylist | MasterPlaylist;
 
+/** Everything that must be fetched to play a segment. */
+export const resourcesOf = ({ uri, encryption, init }: Segment): string[] =>
+  [init?.encryption?.uri, init?.uri, encryption?.uri, uri].filter((listed) => listed !== undefined);
+
+const HEAD_BYTES = 4096;
+
+/** Object stores keep a playlist as it was uploaded, and send it compressed whether asked or not. */
+const isGzip = (bytes: Uint8Array): boolean => bytes[0] === 0x1f && bytes[1] === 0x8b;
+
+function plainHead(head: Uint8Array): Uint8Array {
+  try {
+    return isGzip(head) ? gunzipSync(head.subarray(0, 1024), { finishFlush: constants.Z_SYNC_FLUSH }) : head;
+  } catch {
+    return head;
+  }
+}
+
 /** True also of a playlist in UTF-16, so that the parser can say what is wrong with it. */
 export function isPlaylist(head: Uint8Array): boolean {
-  const text = Buffer.from(head.subarray(0, 4096)).toString("latin1").replaceAll("\0", "");
+  const text = Buffer.from(plainHead(head).subarray(0, HEAD_BYTES)).toString("latin1").replaceAll("\0", "");
   return /^[^#\w]*#/.test(text) && /#EXTM3U/i.test(text);
 }
 
-/** hls-parser keeps its options in a module that the host may share, so they change only for the call. */
-function parseLines(lines: readonly string[]): ReturnType<typeof parse> {
-  const { strictMode, silent } = getOptions();
-  setOptions({ strictMode: false, silent: true });
-  try {
-    return parse(lines.join("\n"));
-  } catch {
-    throw invalid("a tag in the playlist lacks a value that it must have");
-  } finally {
-    setOptions({ strictMode, silent } as Parameters<typeof setOptions>[0]);
-  }
-}
-
-const isUri = (line: string): boolean => !line.startsWith("#");
-const isCount = (value: number): boolean => Number.isSafeInteger(value) && value >= 0;
-const AUDIO_CODEC = /^\s*(mp4a|ac-[34]|ec-3|opus|flac|alac|mp3|dts)/i;
-
-function masterOf(lines: readonly string[]): MasterPlaylist {
-  const parsed = parseLines(lines);
-  if (!parsed.isMasterPlaylist || lines.some((line) => line.startsWith("#EXTINF"))) {
-    throw invalid("the playlist has both variants and segments");
-  }
-  const variants = parsed.variants.map(({ uri, bandwidth, averageBandwidth, codecs, audio }): Variant => {
-    if (typeof uri !== "string") throw invalid("an EXT-X-STREAM-INF has no URI after it");
-    if (!isCount(Math.round(bandwidth))) throw invalid(`the variant ${withoutQuery(uri)} has no BANDWIDTH`);
-    return {
-      uri,
-      bandwidth,
-      averageBandwidth: averageBandwidth && isCount(averageBandwidth) ? averageBandwidth : undefined,
-      audioOnly: codecs?.split(",").every((codec) => AUDIO_CODEC.test(codec)) ?? false,
-      separateAudio: audio.length > 0 && audio.every((rendition) => rendition.uri && rendition.uri !== uri),
-    };
+const decompress = (bytes: Uint8Array): Promise<Uint8Array> =>
+  promisify(gunzip)(bytes, { maxOutputLength: MAX_PLAYLIST_BYTES }).catch(() => {
+    throw invalid(`the playlist's gzip data is damaged, or holds more than the limit of ${MAX_PLAYLIST_BYTES} bytes`);
   });
-  if (variants.length === 0) throw invalid("the master playlist lists no variant");
-  return { kind: "master", variants };
-}
-
-function whyUnsupported({ key, map, uri }: types.Segment): string | undefined {
-  const reasons = [
-    key && key.method !== "NONE" && `encrypted (EXT-X-KEY with METHOD=${key.method})`,
-    map && "fMP4, or otherwise need an initialization section (EXT-X-MAP)",
-    uri.includes("{$") && "named through variables (EXT-X-DEFINE)",
-  ].filter(Boolean);
-  return reasons.length > 0 ? `its segments are ${reasons.join(" and ")}` : undefined;
-}
 
 /** A media playlist, put together from pieces that each end with a whole segment. */
 class MediaBuilder {
@@ -113,6 +87,8 @@ class MediaBuilder {
     ended: false,
     unsupported: undefined as string | undefined,
   };
+
+  readonly #tags = new SegmentTags();
 
   add(lines: readonly string[]): void {
     const { playlist } = this;
@@ -129,8 +105,14 @@ class MediaBuilder {
     }
     if (parsed.targetDuration < MAX_SEGMENT_SECONDS) playlist.targetDuration = Math.max(0, parsed.targetDuration);
     playlist.ended ||= parsed.endlist || parsed.playlistType === "VOD";
-    if (parsed.isIFrame) playlist.unsupported ??= "it lists only keyframes (EXT-X-I-FRAMES-ONLY)";
-    for (const segment of parsed.segments.slice(last?.range ? 1 : 0)) if (segment.uri) this.#append(segment);
+    if (parsed.isIFrame)
+      playlist.unsupported ??= "it lists only keyframes (EXT-X-I-FRAMES-ONLY). Play its master playlist";
+    const segments = parsed.segments.slice(last?.range ? 1 : 0).values();
+    for (const line of lines) {
+      this.#tags.read(line);
+      const segment = isUri(line) && segments.next().value;
+      if (segment) this.#append(segment);
+    }
     if (playlist.segments.length > MAX_SEGMENTS) throw invalid(`the playlist has more than ${MAX_SEGMENTS} segments`);
   }
 
@@ -149,19 +131,25 @@ class MediaBuilder {
   #append(segment: types.Segment): void {
     const { playlist } = this;
     const { uri, duration, byterange } = segment;
-    const range = byterange && { from: byterange.offset, to: byterange.offset + byterange.length };
-    if (range && !(isCount(range.from) && isCount(range.to) && range.to > range.from)) {
-      throw invalid(`the EXT-X-BYTERANGE of ${withoutQuery(uri)} is empty, or has no offset and follows no other`);
-    }
-    playlist.unsupported ??= whyUnsupported(segment);
+    const { encryption, init, unsupported } = this.#tags;
+    playlist.unsupported ??= unsupported;
+    if (encryption) playlist.unsupported ??= "its segments are encrypted (EXT-X-KEY with METHOD=AES-128)";
+    if (init) playlist.unsupported ??= "its segments are fMP4, or otherwise need an initialization section (EXT-X-MAP)";
+    if (uri.includes("{$"))
+      playlist.unsupported ??= "its segments are named through variables (EXT-X-DEFINE). Write their URIs out";
     const flags = { discontinuous: Boolean(segment.discontinuity), gap: Boolean(segment.gap) };
-    playlist.segments.push({ uri, start: playlist.duration, duration, range, ...flags });
+    playlist.segments.push({
+      uri,
+      start: playlist.duration,
+      duration,
+      range: rangeOf(uri, byterange),
+      encryption,
+      init,
+      ...flags,
+    });
     playlist.duration += duration;
   }
 }
-
-/** A query may hold a signature, which must not reach a message. */
-export const withoutQuery = (uri: string): string => uri.replace(/\?.*/s, "").slice(0, 200);
 
 /** Parses a piece at a time, and lets the event loop run between pieces. Rejects with invalid-playlist. */
 export async function parsePlaylist(bytes: Uint8Array): Promise<Playlist> {
@@ -171,7 +159,7 @@ export async function parsePlaylist(bytes: Uint8Array): Promise<Playlist> {
   let started = false;
   let master = false;
   let pieces = 0;
-  for (const lines of piecesOf(bytes)) {
+  for (const lines of piecesOf(isGzip(bytes) ? await decompress(bytes) : bytes)) {
     if (pieces++ > 0) await setImmediate();
     if (!started && lines.length > 0 && lines[0] !== "#EXTM3U") break;
     started ||= lines.length > 0;

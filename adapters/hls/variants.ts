@@ -1,11 +1,14 @@
 import { SlicecastError } from "../errors.ts";
-import type { MasterPlaylist, Variant } from "./playlist.ts";
+import type { MasterPlaylist, Variant } from "./master.ts";
 
 /** The variants that carry the whole programme within `maxBitrate`, best first. Throws if there is none. */
 export function rankVariants({ variants }: MasterPlaylist, maxBitrate = Number.POSITIVE_INFINITY): Variant[] {
   const radio = variants.every((variant) => variant.audioOnly);
   const whole = variants
-    .filter((variant) => !variant.separateAudio && (radio || !variant.audioOnly))
+    .filter(
+      (variant) =>
+        !(variant.audio.length > 0 && variant.audio.every(({ uri }) => uri)) && (radio || !variant.audioOnly),
+    )
     .sort((a, b) => b.bandwidth - a.bandwidth);
   const lowest = whole.at(-1);
   if (!lowest) {

@@ -1,14 +1,13 @@
 import { createHash } from "node:crypto";
 import { CookieJar } from "tough-cookie";
 import type { Fields } from "./exchange.ts";
-import { cookieScopeOf, withCookieScope } from "./keys.ts";
+import { cookieScopeOf, isPlaylistName, withCookieScope } from "./keys.ts";
 import { hrefOf, type Target } from "./target.ts";
 
 /** Playlists whose cookies are kept. The one that has gone longest unused is forgotten first. */
 const MAX_SCOPES = 10_000;
 /** For one playlist and host. Servers refuse a much longer header. */
 const MAX_COOKIE_BYTES = 8 << 10;
-const PLAYLIST_NAME = /^[^?]*\.m3u8?(?:\?|$)/i;
 
 /** A jar for each scheme, host and port, so that not even a `Domain` attribute takes a cookie elsewhere. */
 type Jars = Map<string, CookieJar>;
@@ -52,7 +51,7 @@ export class PlaylistCookies {
           store(jars, target, lines.split("\n"));
         }
         if (!jars) return;
-        const isPlaylist = PLAYLIST_NAME.test(key) || PLAYLIST_NAME.test(target.path) || /mpegurl/i.test(type);
+        const isPlaylist = isPlaylistName(key) || isPlaylistName(target.path) || /mpegurl/i.test(type);
         if (isPlaylist) this.#keep(scopeOf(key), jars);
       },
     };

@@ -18,6 +18,8 @@ export const cookieScopeOf = (key: string): string | undefined => COOKIE_SCOPE.e
 export const withCookieScope = (key: string, scope: string): string => `cookies:${scope} ${key}`;
 export const withoutCookieScope = (key: string): string => key.replace(COOKIE_SCOPE, "");
 
+export const isViewable = (key: string): boolean => !key.includes(" ");
+
 /** What a key asks the origin for: a path and query under the base, or `WHOLE_URL` and a URL. */
 export function referenceOf(key: string): string {
   const unscoped = withoutCookieScope(key);
@@ -32,6 +34,8 @@ const DOTS = /(?:^|[/\\])\.\.?\s*(?:[;/\\]|$)/;
 
 /** Where a key or a title is quoted, its query is not: that may be a signature. */
 export const pathOfKey = (key: string): string => referenceOf(key).split("?", 1)[0] as string;
+
+export const isPlaylistName = (key: string): boolean => /^[^?]*\.m3u8?(?:\?|$)/i.test(key);
 
 /** Paths and headers arrive as one character a byte, which `URL` would take for text and encode twice. */
 export const escapeHighBytes = (wire: string): string =>

@@ -118,6 +118,11 @@ export class Cache {
     return version?.isFresh(this.now(), maxAge) ? version : undefined;
   }
 
+  /** What is cached under a key, fresh or not, and under any query unless the key has one. */
+  versionsOf(key: string): Version[] {
+    return this.#store.catalogue.variantsOf(key);
+  }
+
   /** The current version. A fresh one costs no request; otherwise one request also brings the wanted bytes. */
   open(key: string, options: OpenOptions): Promise<Version> {
     return this.#opener.open(key, options);

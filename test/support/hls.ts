@@ -25,7 +25,7 @@ export function packager(files: Record<string, string | Uint8Array | number | un
   async function origin(request: Request): Promise<Response> {
     const { pathname, search } = new URL(request.url);
     asked.push(pathname.slice(1) + search);
-    const file = files[pathname.slice(1)] ?? 404;
+    const file = (await files[pathname.slice(1)]) ?? 404;
     if (typeof file === "number") return new Response(null, { status: file });
     const body = Buffer.from(file);
     const etag = `"${createHash("sha1").update(body).digest("hex")}"`;

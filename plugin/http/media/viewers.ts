@@ -1,9 +1,9 @@
 import { setImmediate } from "node:timers/promises";
-import { withoutCookieScope } from "../../../adapters/origins/keys.ts";
+import { isViewable, withoutCookieScope } from "../../../adapters/origins/keys.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Cache, Version } from "../../cache/cache.ts";
 import { positionAt } from "../../cache/heat/place.ts";
-import { readPlaylist } from "../../titles/hls/playlist.ts";
+import { readPlaylist } from "../../titles/hls/snapshot.ts";
 import { parseTarget, type RequestTarget } from "../request-target.ts";
 import { FILL_DUE_IN } from "./transfer.ts";
 
@@ -93,7 +93,7 @@ export class Viewers {
       if (range || gap) continue;
       const path = withoutCookieScope(cache.resolve(version, uri));
       // No viewer can ask this edge for such an entry.
-      if (path.includes(" ")) continue;
+      if (!isViewable(path)) continue;
       const key = this.#keyOf(parseTarget(`/${path}`));
       if (previous) previous.next = key;
       previous = { title: version.key, start: passed + start, duration, next: undefined };

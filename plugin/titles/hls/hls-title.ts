@@ -1,4 +1,4 @@
-// Titles that are HLS playlists.
+// Titles that are HLS playlists: which playlist a session follows, and the transport stream that each segment gives.
 import type { Cache, Version } from "../../cache/cache.ts";
 import { SegmentedTitle } from "../segmented/segmented-title.ts";
 import type { Wait } from "../source.ts";

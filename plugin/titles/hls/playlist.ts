@@ -1,252 +1,228 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type ErrorCode, SlicecastError } from "../../../adapters/errors.ts";
-import {
-  checkPlaylistSize,
-  type MediaPlaylist,
-  type Playlist,
-  parsePlaylist,
-  type Segment,
-  withoutQuery,
-} from "../../../adapters/hls/playlist.ts";
-import { rankVariants } from "../../../adapters/hls/variants.ts";
-import { unlessAborted } from "../../../adapters/origins/abort.ts";
-import { lastAtOrBefore } from "../../../adapters/search.ts";
+import { SlicecastError } from "../../../adapters/errors.ts";
+import { OriginError } from "../../../adapters/origins/exchange.ts";
+import { pathOfKey } from "../../../adapters/origins/keys.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Cache, Version } from "../../cache/cache.ts";
 import type { SegmentList } from "../segmented/segment-list.ts";
 import type { Extent, Wait } from "../source.ts";
+import { type Bytes, openSegment } from "./segment.ts";
+import { hasCode, reload, reloadInterval, type Snapshot } from "./snapshot.ts";
+import { type Choice, isFailureOfOrigin, Variants } from "./variants.ts";
+import { Window } from "./window.ts";
 
-/** RFC 8216, 6.3.3: a client starts no nearer to a live playlist's end. */
-const LIVE_START_SEGMENTS = 3;
-/** How many target durations a playlist must stay behind, and keep moving, to be taken for a restarted encoder. */
-const RESTART_TARGETS = 3;
-const SHORTEST_RELOAD: Seconds = 0.1;
-const LONGEST_RELOAD: Seconds = 5;
 export const MAX_LIVE_SILENCE: Seconds = 600;
-/** A live playlist may be missing or half written for a moment, and its origin may come back. */
-const PASSING: readonly ErrorCode[] = ["origin-failed", "title-not-found", "title-changed", "invalid-playlist"];
+/** A live playlist that gains nothing in so many target durations is left for a backup. */
+const STALLED_TARGETS = 2;
+/** A failing segment is given up this long before it is due, which leaves time to fetch another. */
+const SKIP_MARGIN: Seconds = 2;
+const RETRY_MS = 250;
+/** A live segment that gets no answer is waited for at least this long. */
+const SHORTEST_WAIT: Seconds = 1;
+/** So many live segments in a row may fail before it counts as an outage. */
+const MOST_LIVE_FAILURES = 3;
+/** On demand, a stream stalls this long for a segment that the origin has but fails to serve. */
+const LONGEST_STALL: Seconds = 10;
 
-const hasCode = (error: unknown, codes: readonly ErrorCode[]): error is SlicecastError =>
-  error instanceof SlicecastError && codes.includes(error.code);
+const isRefusal = (error: unknown): boolean => error instanceof OriginError && error.kind === "refusal";
 
-const parses = new WeakMap<Version, Promise<Playlist>>();
-
-/** Each version is read and parsed once, for all who ask. So no one caller's signal may cancel it. */
-export function readPlaylist(cache: Cache, version: Version, deadline: Seconds): Promise<Playlist> {
-  let parsed = parses.get(version);
-  if (!parsed) {
-    parsed = (async () => {
-      checkPlaylistSize(version.length);
-      return parsePlaylist(await cache.read(version, 0, version.length, { deadline }));
-    })();
-    parses.set(version, parsed);
-    parsed.catch((error) => hasCode(error, ["invalid-playlist"]) || parses.delete(version));
-  }
-  return parsed;
-}
-
-/** A media playlist as it was at one moment. */
-interface Snapshot {
-  readonly version: Version;
-  readonly playlist: MediaPlaylist;
-}
-
-async function readSnapshot(cache: Cache, version: Version, deadline: Seconds): Promise<Snapshot> {
-  const playlist = await readPlaylist(cache, version, deadline);
-  const name = withoutQuery(version.key);
-  if (playlist.kind === "master") {
-    throw new SlicecastError("invalid-playlist", `${name} is a master playlist where a media playlist should be`);
-  }
-  if (playlist.unsupported) {
-    throw new SlicecastError("unsupported-playlist", `${name} cannot be relayed: ${playlist.unsupported}`);
-  }
-  if (playlist.ended ? playlist.segments.every((segment) => segment.gap) : playlist.segments.length === 0) {
-    throw new SlicecastError("invalid-playlist", `${name} lists no segment to play`);
-  }
-  return { version, playlist };
-}
-
-const reloadInterval = ({ targetDuration }: MediaPlaylist): Seconds =>
-  Math.min(Math.max(targetDuration / 2, SHORTEST_RELOAD), LONGEST_RELOAD);
-
-const reloads = new WeakMap<Cache, Map<string, Promise<Snapshot>>>();
-
-/** One request in each interval serves every session, even where the origin's headers would have each ask for itself. */
-function reload(cache: Cache, { version: { key }, playlist }: Snapshot, { deadline, signal }: Wait): Promise<Snapshot> {
-  const recent = reloads.get(cache) ?? new Map<string, Promise<Snapshot>>();
-  reloads.set(cache, recent);
-  let latest = recent.get(key);
-  if (!latest) {
-    const opened = cache.open(key, { deadline, maxAge: SHORTEST_RELOAD });
-    latest = opened.then((version) => readSnapshot(cache, version, deadline));
-    recent.set(key, latest);
-    const expire = () => setTimeout(() => recent.delete(key), reloadInterval(playlist) * 1000).unref();
-    latest.then(expire, expire);
-  }
-  return unlessAborted(latest, signal);
-}
-
-const endOf = (playlist: MediaPlaylist): number => playlist.sequence + playlist.segments.length;
-const liveStartOf = (playlist: MediaPlaylist): number => Math.max(0, playlist.segments.length - LIVE_START_SEGMENTS);
-
-/** One session's view of a media playlist. Numbers and positions count from the first segment that it saw. */
+/** One session's way through a media playlist, past the segments and the playlists that fail. */
 export class PlaylistSource implements SegmentList {
-  readonly bitrate?: number;
+  readonly bitrate: number | undefined;
+  readonly peakBitrate: number | undefined;
   readonly firstIndex: number;
-  /** Segments that play passed over: gaps, and live ones that were gone before their turn. */
+  /** Segments that play passed over: gaps, and those that were gone or failed when their turn came. */
   lostSegments = 0;
   readonly #cache: Cache;
-  #snapshot: Snapshot;
-  /** The number and the position of the snapshot's first segment. */
-  #base = { index: 0, start: 0 };
-  /** Set while reloads end before the snapshot does. */
-  #behind: { readonly since: Seconds; readonly end: number } | undefined;
-  #restartIndex = -1;
+  readonly #variants: Variants;
+  #choice: Choice;
+  #window: Window;
+  /** The first segment that came from the backup now in use. */
+  #backupIndex = -1;
   #nextIndex: number;
   #hasPlayed = false;
 
-  constructor(cache: Cache, snapshot: Snapshot, bitrate?: number) {
+  constructor(cache: Cache, variants: Variants, { choice, snapshot }: { choice: Choice; snapshot: Snapshot }) {
     this.#cache = cache;
-    this.#snapshot = snapshot;
-    this.bitrate = bitrate;
-    this.firstIndex = this.#nextIndex = this.live ? liveStartOf(snapshot.playlist) : 0;
+    this.#variants = variants;
+    this.#choice = choice;
+    this.#window = new Window(snapshot);
+    this.bitrate = choice.averageBandwidth ?? choice.bandwidth;
+    this.peakBitrate = choice.bandwidth;
+    this.firstIndex = this.#nextIndex = this.#window.entry;
   }
 
   get live(): boolean {
-    return !this.#snapshot.playlist.ended;
+    return !this.#window.playlist.ended;
   }
 
   get duration(): Seconds {
-    return this.#base.start + this.#snapshot.playlist.duration;
+    return this.#window.duration;
   }
 
   indexAt(position: Seconds): number {
-    const { segments } = this.#snapshot.playlist;
-    const index = lastAtOrBefore(segments.length, (n) => this.#base.start + (segments[n]?.start ?? 0), position);
-    const lastPlayable = segments.findLastIndex((segment) => !segment.gap);
-    return this.#base.index + Math.min(index, Math.max(0, lastPlayable));
+    return this.#window.indexAt(position);
   }
 
   async extent(wanted: number, wait: Wait): Promise<Extent | undefined> {
     // A session that is far from the live edge still needs the playlist's present length and URIs.
     if (this.live) void this.#reload(wait);
     const since = this.#cache.now();
+    let failed = 0;
     for (let index = wanted; ; index++) {
       await this.#listed(index, since, wait);
-      index = Math.max(index, this.#base.index);
-      const segment = this.#snapshot.playlist.segments[index - this.#base.index];
+      const window = this.#window;
+      index = Math.max(index, window.index);
+      const segment = window.playlist.segments[index - window.index];
+      if (!segment && wanted === this.#nextIndex) this.lostSegments += failed;
       if (!segment) return undefined;
-      const start = this.#base.start + segment.start;
-      const version = segment.gap ? undefined : await this.#open(segment, wait);
-      if (!version) continue;
+      if (segment.gap) continue;
+      const bytes = await this.#openOrSkip(window, index, wait);
+      if (!bytes) failed++;
+      if (!bytes || bytes.to === bytes.from) continue;
       if (wanted === this.#nextIndex) this.lostSegments += index - wanted;
       this.#nextIndex = index + 1;
       this.#hasPlayed = true;
-      const discontinuous = segment.discontinuous || index > wanted || index === this.#restartIndex;
-      const range = segment.range ?? { from: 0, to: version.length };
-      return { index, version, ...range, start, duration: segment.duration, discontinuous };
+      const discontinuous =
+        segment.discontinuous || index > wanted || index === window.restartIndex || index === this.#backupIndex;
+      return { index, ...bytes, start: window.start + segment.start, duration: segment.duration, discontinuous };
     }
   }
 
   /** Waits until the playlist reaches `index`, or ends. */
   async #listed(index: number, since: Seconds, wait: Wait): Promise<void> {
-    const isAhead = () => this.live && index >= this.#base.index + this.#snapshot.playlist.segments.length;
+    const isAhead = () => this.live && index >= this.#window.end;
     while (isAhead()) {
       if (!this.#hasPlayed)
         throw new SlicecastError("title-not-found", "the origin has none of the live playlist's last segments");
       const failure = await this.#reload(wait);
       wait.signal.throwIfAborted();
       if (!isAhead()) return;
-      if (failure instanceof SlicecastError && !PASSING.includes(failure.code)) throw failure;
-      if (this.#cache.now() - since > MAX_LIVE_SILENCE) {
+      // A live playlist may be missing or half written for a moment, and its origin may come back.
+      if (failure instanceof SlicecastError && !isFailureOfOrigin(failure) && !hasCode(failure, ["invalid-playlist"])) {
+        throw failure;
+      }
+      const silence = this.#cache.now() - since;
+      const isStalled = failure !== undefined || silence > STALLED_TARGETS * this.#window.playlist.targetDuration;
+      if (isStalled && (await this.#fromBackup(index, failure, wait))) return;
+      if (silence > MAX_LIVE_SILENCE) {
         const why = failure instanceof Error ? ` (${failure.message})` : "";
         throw new SlicecastError("origin-failed", `the live playlist gained no segment in ${MAX_LIVE_SILENCE} s${why}`);
       }
-      await sleep(reloadInterval(this.#snapshot.playlist) * 500, undefined, { signal: wait.signal });
+      await sleep(reloadInterval(this.#window.playlist) * 500, undefined, { signal: wait.signal });
     }
   }
 
   /** Resolves to the failure, if there is one. */
-  #reload(wait: Wait): Promise<unknown> {
-    return reload(this.#cache, this.#snapshot, wait).then(
-      (snapshot) => this.#adopt(snapshot),
-      (error: unknown) => error,
-    );
-  }
-
-  #adopt(snapshot: Snapshot): void {
-    const [old, next] = [this.#snapshot.playlist, snapshot.playlist];
-    const base = this.#base;
-    if (endOf(next) >= endOf(old)) {
-      if (next.sequence < old.sequence) {
-        const earlier = old.sequence - next.sequence;
-        this.#base = { index: base.index - earlier, start: base.start - (next.segments[earlier]?.start ?? 0) };
-      } else {
-        const left = next.sequence - old.sequence;
-        const unseen = left - old.segments.length;
-        const elapsed = old.segments[left]?.start ?? old.duration + unseen * old.targetDuration;
-        this.#base = { index: base.index + left, start: base.start + elapsed };
-      }
-    } else {
-      // A stale copy stands still or catches up. An encoder that has restarted stays behind and keeps moving.
-      const now = this.#cache.now();
-      this.#behind ??= { since: now, end: endOf(next) };
-      const waited = now - this.#behind.since >= RESTART_TARGETS * old.targetDuration;
-      if (!waited || (endOf(next) <= this.#behind.end && !next.ended)) return;
-      const entry = liveStartOf(next);
-      this.#restartIndex = base.index + old.segments.length;
-      this.#base = { index: this.#restartIndex - entry, start: this.duration - (next.segments[entry]?.start ?? 0) };
-    }
-    this.#behind = undefined;
-    this.#snapshot = snapshot;
-  }
-
-  /** Nothing, if a live segment has gone from the origin. */
-  async #open({ uri, range }: Segment, wait: Wait): Promise<Version | undefined> {
-    const cache = this.#cache;
-    const key = cache.resolve(this.#snapshot.version, uri);
-    // A live encoder may use a name again once it has left the playlist.
-    const maxAge = this.live ? this.#snapshot.playlist.duration : undefined;
-    const want = range && { from: range.from, to: Math.min(range.to, range.from + cache.blockBytes) };
+  async #reload(wait: Wait): Promise<unknown> {
+    const choice = this.#choice;
     try {
-      let version = await cache.open(key, { ...wait, want, maxAge, staleIfError: true });
-      if (!range || range.to <= version.length) return version.length > 0 ? version : undefined;
-      if (version.growing) await cache.grow(version, wait);
-      else version = await cache.open(key, { ...wait, want, maxAge: 0 });
-      if (range.to <= version.length) return version;
-      const detail = `${withoutQuery(key)} has ${version.length} bytes, but an EXT-X-BYTERANGE ends at ${range.to}`;
-      throw new SlicecastError("invalid-playlist", detail);
+      const snapshot = await reload(this.#cache, this.#window.snapshot, wait);
+      if (choice === this.#choice) this.#window = this.#window.reloaded(snapshot, this.#cache.now());
+      return undefined;
     } catch (error) {
-      if (maxAge !== undefined && hasCode(error, ["title-not-found"])) return undefined;
-      throw error;
+      return error;
     }
+  }
+
+  #open({ snapshot, index: first }: Window, index: number, wait: Wait): Promise<Bytes> {
+    return openSegment(this.#cache, snapshot, index - first, wait);
+  }
+
+  /** Nothing, if play does better to go on without the segment. An outage rejects, and the caller tries again. */
+  async #openOrSkip(window: Window, index: number, wait: Wait): Promise<Bytes | undefined> {
+    const { now } = this.#cache;
+    const { live } = this;
+    // It may be listed a moment before it can be fetched.
+    const retryUntil = wait.patient ? Math.min(wait.deadline - SKIP_MARGIN, now() + window.playlist.targetDuration) : 0;
+    const attempt = this.#retrying(() => this.#open(window, index, wait), retryUntil, wait);
+    const isLate =
+      live &&
+      wait.patient &&
+      !(await settlesWithin(attempt, Math.max(wait.deadline - SKIP_MARGIN - now(), SHORTEST_WAIT)));
+    let failure: unknown;
+    if (!isLate) {
+      try {
+        return await attempt;
+      } catch (error) {
+        if (!isFailureOfOrigin(error)) throw error;
+        failure = error;
+      }
+    }
+    const backup = await this.#fromBackup(index, failure, wait);
+    if (backup) return backup;
+    if (live && hasCode(failure, ["title-not-found"])) return undefined;
+    const mayGoWithout = live || isRefusal(failure) || now() > wait.deadline + LONGEST_STALL;
+    if (!mayGoWithout || !(await this.#isIsolated(index, failure, wait))) {
+      // A live segment with no answer yet is waited for again, as the playlist may have gained another by then.
+      throw failure ?? new SlicecastError("origin-failed", "the origin does not answer for the live segments");
+    }
+    // An origin that is merely slow has answered for this one too by now.
+    return (await settlesWithin(attempt, 0)) ? attempt.catch(() => undefined) : undefined;
+  }
+
+  async #retrying(open: () => Promise<Bytes>, until: Seconds, { signal }: Wait): Promise<Bytes> {
+    for (; ; await sleep(RETRY_MS, undefined, { signal })) {
+      try {
+        return await open();
+      } catch (error) {
+        if (!isFailureOfOrigin(error) || this.#cache.now() >= until) throw error;
+      }
+    }
+  }
+
+  /** Whether the origin serves what comes after a failed segment. */
+  async #isIsolated(index: number, failure: unknown, wait: Wait): Promise<boolean> {
+    const window = this.#window;
+    let tries = this.live ? MOST_LIVE_FAILURES : 1;
+    for (let next = Math.max(index + 1, window.index); next < window.end; next++) {
+      if (window.playlist.segments[next - window.index]?.gap) continue;
+      try {
+        await this.#open(window, next, wait);
+        return true;
+      } catch (error) {
+        if (!isFailureOfOrigin(error) || (!this.live && !isRefusal(error))) throw error;
+        if (--tries === 0) return false;
+      }
+    }
+    return !this.live && this.#hasPlayed && isRefusal(failure);
+  }
+
+  /** Goes over to a backup that has the segment, or for a live title a later one. */
+  async #fromBackup(index: number, failure: unknown, wait: Wait): Promise<Bytes | undefined> {
+    for await (const { choice, snapshot } of this.#variants.backupsOf(this.#choice, failure, wait)) {
+      const window = this.#window.movedTo(snapshot);
+      if (!window || index >= window.end) continue;
+      const first = Math.max(index, window.index);
+      const bytes = await this.#open(window, first, wait).catch(() => undefined);
+      if (!bytes) continue;
+      // A signature alone makes it no other recording.
+      if (pathOfKey(choice.key) !== pathOfKey(this.#choice.key)) this.#backupIndex = first;
+      [this.#choice, this.#window] = [choice, window];
+      return bytes;
+    }
+    wait.signal.throwIfAborted();
+    return undefined;
   }
 }
 
-async function openMedia(cache: Cache, version: Version, wait: Wait, bitrate?: number): Promise<PlaylistSource> {
-  const cached = await readSnapshot(cache, version, wait.deadline);
-  // The origin may let a live playlist stay fresh for longer than its segments last.
-  return new PlaylistSource(cache, cached.playlist.ended ? cached : await reload(cache, cached, wait), bitrate);
+async function settlesWithin(work: Promise<unknown>, seconds: Seconds): Promise<boolean> {
+  let timer: NodeJS.Timeout | undefined;
+  const settled = await new Promise<boolean>((resolve) => {
+    timer = setTimeout(resolve, seconds * 1000, false);
+    work.catch(() => {}).then(() => resolve(true));
+  });
+  clearTimeout(timer);
+  return settled;
 }
 
-/** Opens a media playlist, or the best variant of a master playlist that can be relayed whole. */
+/** Opens a media playlist, or the best variant of a master playlist. */
 export async function openPlaylist(
   cache: Cache,
   version: Version,
   options: { maxVariantBitrate?: number },
   wait: Wait,
 ): Promise<PlaylistSource> {
-  const playlist = await readPlaylist(cache, version, wait.deadline);
-  if (playlist.kind === "media") return openMedia(cache, version, wait);
-  let refusal: unknown;
-  for (const { uri, bandwidth, averageBandwidth } of rankVariants(playlist, options.maxVariantBitrate)) {
-    try {
-      const variant = await cache.open(cache.resolve(version, uri), { ...wait, staleIfError: true });
-      return await openMedia(cache, variant, wait, averageBandwidth ?? bandwidth);
-    } catch (error) {
-      if (!hasCode(error, ["unsupported-playlist"])) throw error;
-      refusal ??= error;
-    }
-  }
-  throw refusal;
+  const variants = new Variants(cache, version, options.maxVariantBitrate);
+  return new PlaylistSource(cache, variants, await variants.best(wait));
 }

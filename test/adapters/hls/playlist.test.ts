@@ -1,3 +1,4 @@
+import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { getOptions, setOptions } from "hls-parser";
 import { afterEach, expect, test, vi } from "vitest";
@@ -69,6 +70,7 @@ test.each([
   ["blanks round a colon", (text) => text.replace(/^(#[\w-]+):/gm, "$1 : ")],
   ["durations with no comma", (text) => text.replaceAll(",\n", "\n")],
   ["segment titles in Chinese", (text) => text.replaceAll(",\n", ",第一集 100%\n")],
+  ["gzip", (text) => gzipSync(text)],
   ["no last newline", (text) => text.trimEnd()],
   ["tags that it has no use for", (text) => text.replace("\n", "\n#EXT-X-DATERANGE\n#EXT-X-CUE-IN\n#EXT-NEW:1\n")],
 ])("a playlist saved with %s reads the same", async (_, save) => {
@@ -96,6 +98,8 @@ test.each([
   ["a variant with no rate", '#EXTM3U\n#EXT-X-STREAM-INF:CODECS="a"\na.m3u8', /no BANDWIDTH/],
   ["a sequence number too large to count from", "#EXTM3U\n#EXT-X-MEDIA-SEQUENCE:1e18", /out of range/],
   ["too many bytes", Buffer.alloc(MAX_PLAYLIST_BYTES + 1), /the limit is/],
+  ["gzip of too many bytes", gzipSync(Buffer.alloc(MAX_PLAYLIST_BYTES + 1)), /gzip.*limit/],
+  ["gzip that is cut short", gzipSync(MEDIA).subarray(0, 60), /gzip data is damaged/],
   ["too long a line", `#EXTM3U\n#${"x".repeat(100_000)}`, /a line of more than/],
   ["too many segments", `#EXTM3U\n${"#EXTINF:1\na\n".repeat(MAX_SEGMENTS + 1)}`, /more than 200000 segments/],
   ["too many variants", `#EXTM3U\n${"#EXT-X-STREAM-INF:BANDWIDTH=1\na\n".repeat(300)}`, /more than 512 lines/],

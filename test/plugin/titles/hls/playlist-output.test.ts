@@ -1,12 +1,12 @@
 // What reaches the wire when a session plays a playlist, with the oddities of real packagers.
 import { describe, test } from "vitest";
-import { SECOND } from "../../../adapters/mpegts/clock.ts";
-import { hasPcr, PACKET_BYTES, PAT_PID, pidOf } from "../../../adapters/mpegts/packet.ts";
-import { analyse } from "../../../plugin/analysis/analyser.ts";
-import { startEdge } from "../../support/edge.ts";
-import { masterPlaylist, mediaPlaylist, packager } from "../../support/hls.ts";
-import { startReceiver } from "../../support/receiver.ts";
-import { framesIn, synthetic } from "../../support/synthetic.ts";
+import { SECOND } from "../../../../adapters/mpegts/clock.ts";
+import { hasPcr, PACKET_BYTES, PAT_PID, pidOf } from "../../../../adapters/mpegts/packet.ts";
+import { analyse } from "../../../../plugin/analysis/analyser.ts";
+import { startEdge } from "../../../support/edge.ts";
+import { masterPlaylist, mediaPlaylist, packager } from "../../../support/hls.ts";
+import { startReceiver } from "../../../support/receiver.ts";
+import { framesIn, synthetic } from "../../../support/synthetic.ts";
 
 const SEGMENT_SECONDS = 0.96;
 const recording = (options = {}) => synthetic({ duration: 3 * SEGMENT_SECONDS - 0.01, bitrate: 400_000, ...options });

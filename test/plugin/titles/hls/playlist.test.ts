@@ -1,11 +1,13 @@
 import { once, setMaxListeners } from "node:events";
 import { createServer } from "node:http";
+import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { createOrigin } from "../../../adapters/origins/origin.ts";
-import { monotonic } from "../../../adapters/time.ts";
-import { Cache } from "../../../plugin/cache/cache.ts";
-import { MAX_LIVE_SILENCE, openPlaylist, readPlaylist } from "../../../plugin/titles/hls/playlist.ts";
-import { liveWindow, masterPlaylist, mediaPlaylist, packager } from "../../support/hls.ts";
+import { createOrigin } from "../../../../adapters/origins/origin.ts";
+import { monotonic } from "../../../../adapters/time.ts";
+import { Cache } from "../../../../plugin/cache/cache.ts";
+import { MAX_LIVE_SILENCE, openPlaylist } from "../../../../plugin/titles/hls/playlist.ts";
+import { readPlaylist } from "../../../../plugin/titles/hls/snapshot.ts";
+import { liveWindow, masterPlaylist, mediaPlaylist, packager } from "../../../support/hls.ts";
 
 const SEGMENTS = Object.fromEntries(
   ["", "new"].flatMap((prefix) => Array.from({ length: 120 }, (_, n) => [`${prefix}${n}.ts`, Buffer.alloc(1000, n)])),
@@ -74,9 +76,131 @@ test("a byte range is read from its object, and one past the end is an error", a
   await expect(read(source, 2)).rejects.toThrow(/0\.ts has 1000 bytes, but an EXT-X-BYTERANGE ends at 1307/);
 });
 
-test("a finished playlist's missing segment is an error, not a gap", async () => {
-  const { open, read } = setUp({ "a.m3u8": mediaPlaylist(["missing.ts", "1.ts"]) });
-  await expect(read(await open(), 0)).rejects.toMatchObject({ code: "title-not-found" });
+test.for([404, 403])("on demand, an isolated segment that answers %i is skipped and counted", async (status) => {
+  const names = ["bad.ts", "1.ts", "bad.ts", "3.ts", "bad.ts"];
+  const { open, read } = setUp({ "a.m3u8": mediaPlaylist(names), "bad.ts": status });
+  const source = await open();
+  expect(await read(source, 0)).toMatchObject({ key: "1.ts", start: 2 });
+  expect(await read(source, 2)).toMatchObject({ key: "3.ts", start: 6, discontinuous: true });
+  expect(await read(source, 4)).toBeUndefined();
+  expect(source.lostSegments).toBe(3);
+});
+
+test("on demand, two missing segments in a row are an error, and so is a title's only one", async () => {
+  const { open, read } = setUp({ "a.m3u8": mediaPlaylist(["0.ts", "x", "y", "1.ts"]), "b.m3u8": mediaPlaylist(["x"]) });
+  await expect(read(await open(), 1)).rejects.toThrow(/^title-not-found: x/);
+  await expect(read(await open("b.m3u8"), 0)).rejects.toThrow(/^title-not-found: x/);
+});
+
+test("on demand, a segment that answers 500 is waited for, and skipped only after a stall", async () => {
+  const { open, read, time, wait, cache } = setUp({ "a.m3u8": mediaPlaylist(["0.ts", "1.ts"]), "0.ts": 500 });
+  const source = await open();
+  Object.assign(wait, { patient: true, deadline: cache.now() });
+  await expect(read(source, 0)).rejects.toThrow(/answered 500/);
+  time.skipped += 11;
+  expect(await read(source, 0)).toMatchObject({ key: "1.ts" });
+});
+
+test.for([403, 500, "nothing"])("a live segment that answers %s is skipped and counted", async (answer) => {
+  const bad = answer === "nothing" ? new Promise(() => {}) : answer;
+  const { follow, read, wait } = setUp({ "a.m3u8": liveWindow(0, 3), "1.ts": bad });
+  const source = await follow();
+  wait.patient = true;
+  expect(await read(source, 1)).toMatchObject({ key: "2.ts", discontinuous: true });
+  expect(source.lostSegments).toBe(1);
+});
+
+test("an outage costs a live session no segment that is still listed when it ends", async () => {
+  const { follow, read, wait, files } = setUp({ "a.m3u8": liveWindow(0, 3), "1.ts": 503, "2.ts": 503 });
+  const source = await follow();
+  wait.patient = true;
+  await expect(read(source, 1)).rejects.toMatchObject({ code: "origin-failed" });
+  Object.assign(files, SEGMENTS);
+  expect(await read(source, 1)).toMatchObject({ key: "1.ts", discontinuous: false });
+});
+
+test("a live segment that is listed a moment too early is waited for", async () => {
+  const { follow, read, wait, files, asked, cache } = setUp({
+    "a.m3u8": liveWindow(0, 3, { seconds: 60 }),
+    "1.ts": 404,
+  });
+  const source = await follow();
+  Object.assign(wait, { patient: true, deadline: cache.now() + 60 });
+  const next = read(source, 1);
+  await until(() => expect(asked).toContain("1.ts"));
+  files["1.ts"] = SEGMENTS["1.ts"];
+  expect(await next).toMatchObject({ key: "1.ts" });
+});
+
+test("a live segment's name may be used again for new content, and sessions still share each fetch", async () => {
+  const listing = (sequence, names) =>
+    mediaPlaylist(names, { sequence, seconds: 60, ended: false }).replace("TARGETDURATION:60", "TARGETDURATION:0.2");
+  const { follow, read, files, cache, wait, asked } = setUp(
+    { "a.m3u8": listing(0, ["0.ts", "1.ts"]) },
+    { headers: { "cache-control": "max-age=3600" } },
+  );
+  const sources = [await follow(), await follow()];
+  Object.assign(files, { "a.m3u8": listing(1, ["1.ts", "0.ts"]), "0.ts": "new" });
+  for (const source of sources)
+    expect(String(await cache.read((await read(source, 2)).version, 0, 9, wait))).toBe("new");
+  expect(asked.filter((path) => path === "0.ts")).toHaveLength(2);
+});
+
+const WITH_BACKUP = masterPlaylist({ "main.m3u8": 1e6, "backup.m3u8": 1e6, "low.m3u8": 1e5 });
+
+test.for([404, 403, 500, "<html>"])("a variant that answers %s gives way to its backup", async (answer) => {
+  const { open, read } = setUp({ "a.m3u8": WITH_BACKUP, "main.m3u8": answer, "backup.m3u8": mediaPlaylist(["1.ts"]) });
+  expect(await read(await open(), 0)).toMatchObject({ key: "1.ts" });
+});
+
+test("a session goes over to the backup for a segment that fails, and stays there", async () => {
+  const { open, read } = setUp({
+    "a.m3u8": WITH_BACKUP,
+    "main.m3u8": liveWindow(0, 3, { ended: true }),
+    "backup.m3u8": liveWindow(0, 3, { ended: true, prefix: "new" }),
+    "1.ts": 404,
+  });
+  const source = await open();
+  expect([await read(source, 0), await read(source, 1), await read(source, 2)]).toMatchObject([
+    { key: "0.ts" },
+    { key: "new1.ts", discontinuous: true },
+    { key: "new2.ts", discontinuous: false },
+  ]);
+  expect(source.lostSegments).toBe(0);
+});
+
+test.for([404, liveWindow(0, 3)])("a live session goes on in the backup when its playlist stops (%#)", async (main) => {
+  const backup = liveWindow(1, 5, { prefix: "new" });
+  const { follow, read, files } = setUp({
+    "a.m3u8": WITH_BACKUP,
+    "main.m3u8": liveWindow(0, 3),
+    "backup.m3u8": backup,
+  });
+  const source = await follow();
+  files["main.m3u8"] = main;
+  expect(await read(source, 3)).toMatchObject({ key: "new3.ts", start: expect.closeTo(0.6), discontinuous: true });
+});
+
+test("when the signatures in cached playlists have expired, new ones are fetched", async () => {
+  const { open, read, files, time } = setUp({}, { headers: { "cache-control": "max-age=3600" } });
+  const sign = (token) => {
+    time.skipped += 5;
+    files[`${token - 1}/v.m3u8`] = files[`${token - 1}/0.ts`] = files[`${token - 1}/1.ts`] = 403;
+    files["a.m3u8"] = masterPlaylist({ [`${token}/v.m3u8`]: 1e6 });
+    files[`${token}/v.m3u8`] = mediaPlaylist(["0.ts", "1.ts"]);
+    files[`${token}/0.ts`] = files[`${token}/1.ts`] = "segment";
+  };
+  sign(1);
+  const source = await open();
+  await read(source, 0);
+  sign(2);
+  expect(await read(source, 1)).toMatchObject({ key: "2/1.ts" });
+  expect(source.lostSegments).toBe(0);
+});
+
+test("a gzipped playlist plays", async () => {
+  const { open, read } = setUp({ "a.m3u8": gzipSync(mediaPlaylist(["0.ts"])) });
+  expect(await read(await open(), 0)).toMatchObject({ key: "0.ts" });
 });
 
 test("a master playlist gives the best variant that fits and can be relayed", async () => {
