@@ -1,4 +1,5 @@
-// Checks a transport stream against TR 101 290 as it comes, in constant memory.
+// This folder judges transport streams: checks/ has TR 101 290, time/ the stream's clock, network/ what a network did
+// to the datagrams, and output/ the reports. This file runs the checks on a stream as it comes, in constant memory.
 import { SECOND, stepBetween } from "../../adapters/mpegts/clock.ts";
 import {
   hasPcr,
@@ -17,9 +18,12 @@ import {
 } from "../../adapters/mpegts/packet.ts";
 import { stampsOf, startsPes } from "../../adapters/mpegts/pes.ts";
 import type { Seconds } from "../../adapters/time.ts";
+import { Buffers } from "./checks/buffers.ts";
+import { uncheckedIn } from "./checks/coverage.ts";
 import { Faults, Repetition } from "./checks/faults.ts";
 import { PCR_INTERVAL, type PcrContext, PcrTrack } from "./checks/pcr.ts";
 import { Pid } from "./checks/pid.ts";
+import { ServiceInformation } from "./checks/service-information.ts";
 import { Framer } from "./checks/sync.ts";
 import { Tables } from "./checks/tables.ts";
 import type { Report } from "./report.ts";
@@ -39,6 +43,8 @@ const announcesPts = (bytes: Uint8Array, at: number): boolean =>
 export interface AnalyserOptions {
   /** How long a listed audio or video PID may be absent (1.6). The default is 5 s. */
   readonly pidTimeout?: Seconds;
+  /** Also run the third-priority checks, which follow every packet and so are several times slower. */
+  readonly thirdPriority?: boolean;
 }
 
 /** What carried the stream, told of what it may have caused. */
@@ -54,10 +60,13 @@ export class Analyser {
   packets = 0;
   readonly #clocks = new ClockSelector(this.time);
   readonly #framer = new Framer(this.faults, (bytes, at, stride, base) => this.#readRun(bytes, at, stride, base));
-  readonly #tables = new Tables(this.faults, this.time, () => this.#relist());
+  readonly #information: ServiceInformation;
+  readonly #tables: Tables;
+  readonly #buffers: Buffers | undefined;
   readonly #pids = new Array<Pid | undefined>(NULL_PID + 1).fill(undefined);
   readonly #known: Pid[] = [];
   #due: Pid[] = [];
+  #listed = new Set<Pid>();
   #checkedAt: Seconds = 0;
   #firstPcrPid: number | undefined;
   readonly #pidTimeout: Seconds;
@@ -74,7 +83,10 @@ export class Analyser {
     },
   };
 
-  constructor({ pidTimeout = 5 }: AnalyserOptions = {}, carrier?: Carrier) {
+  constructor({ pidTimeout = 5, thirdPriority = false }: AnalyserOptions = {}, carrier?: Carrier) {
+    this.#information = new ServiceInformation(this.time, thirdPriority ? this.faults : undefined);
+    this.#tables = new Tables(this.faults, this.time, this.#information, () => this.#relist());
+    this.#buffers = thirdPriority ? new Buffers(this.faults) : undefined;
     this.#pidTimeout = pidTimeout;
     this.#carrier = carrier;
     this.time.onAdvance = (measured) => {
@@ -108,7 +120,7 @@ export class Analyser {
     let at = from;
     do {
       const state = this.#readPacket(bytes, view, at, base + at);
-      const count = 1 + (state && state.kind !== "table" ? state.skim(view, at, stride) : 0);
+      const count = 1 + (state && state.kind !== "table" && !this.#buffers ? state.skim(view, at, stride) : 0);
       this.packets += count;
       at += count * stride;
     } while (at + PACKET_BYTES <= bytes.length && bytes[at] === SYNC_BYTE);
@@ -133,6 +145,7 @@ export class Analyser {
     if (continuity !== "duplicate") {
       if (state.kind === "table") this.#tables.read(pid, bytes, view, at, offset);
       else if (startsUnit(bytes, at)) this.#readPes(state, bytes, at, offset);
+      this.#buffers?.read(bytes, at, offset);
     }
     if (hasPcr(bytes, at)) this.#readPcr(state, bytes, at, offset);
     return state;
@@ -200,11 +213,13 @@ export class Analyser {
 
   /** Gives each PID the part that the tables now give it. */
   #relist(): void {
-    const due = new Set<Pid>();
+    const [due, clocks] = [new Set<Pid>(), new Set<Pid>()];
+    this.#buffers?.relist(this.#tables.programs.values());
     for (const state of this.#known) this.#nameTable(state);
     for (const { pcrPid, streams } of this.#tables.programs.values()) {
       const clock = pcrPid === null ? undefined : (this.#pids[pcrPid] ?? this.#add(pcrPid));
       if (clock?.kind === "unlisted") clock.kind = "pcr";
+      if (clock) clocks.add(clock);
       for (const { pid, kind, codec } of streams) {
         const state = this.#pids[pid] ?? this.#add(pid);
         if (state.name === "PAT" || state.name === "PMT" || pid === NULL_PID) continue;
@@ -213,7 +228,14 @@ export class Analyser {
         if (kind === "video" || kind === "audio") due.add(state);
       }
     }
-    for (const state of this.#due) if (!due.has(state)) state.due = undefined;
+    const listed = new Set([...due, ...clocks]);
+    for (const state of this.#listed) {
+      if (!due.has(state)) state.due = undefined;
+      if (!clocks.has(state)) state.clockSince = undefined;
+      if (!listed.has(state)) state.forget();
+    }
+    for (const clock of clocks) clock.clockSince ??= this.time.now;
+    this.#listed = listed;
     this.#due = [...due];
     for (const state of due) {
       const { pid } = state;
@@ -240,11 +262,10 @@ export class Analyser {
 
   #checkWhatNeverCame(): void {
     const end = { offset: this.bytes, time: this.time.now };
-    for (const pid of new Set([...this.#tables.programs.values()].map(({ pcrPid }) => pcrPid))) {
-      const pcrs = pid === null ? undefined : this.#pids[pid]?.pcrs;
+    for (const { pid, pcrs, clockSince } of this.#listed) {
       // The time after the last PCR is a guess, so it is judged loosely.
-      const silence = end.time - (pcrs?.time ?? 0);
-      if (pid === null || silence <= (pcrs ? 1 : PCR_INTERVAL / SECOND)) continue;
+      const silence = end.time - Math.max(pcrs?.time ?? 0, clockSince ?? Infinity);
+      if (silence <= (pcrs || clockSince ? 1 : PCR_INTERVAL / SECOND)) continue;
       const detail = pcrs ? `no PCR in the last ${silence.toFixed(1)} s` : "the programme's PCR PID carries no PCR";
       this.faults.raise({ check: "2.3a", pid, offset: end.offset, detail }, end.time);
     }
@@ -256,6 +277,7 @@ export class Analyser {
 
   #report(): Report {
     const { bytes, packets, faults } = this;
+    const { services, networkName } = this.#information;
     const stride = this.#framer.stride ?? PACKET_BYTES;
     const duration = this.time.isKnown ? this.time.now : null;
     const rateOf = (packets: number) => (duration ? Math.round((packets * PACKET_BITS) / duration) : null);
@@ -265,7 +287,7 @@ export class Analyser {
     const rates = values
       .slice(0, Math.floor(this.time.now / step))
       .map((n) => ((n ?? 0) / stride / step) * PACKET_BITS);
-    return {
+    const report = {
       bytes,
       packets,
       packetSize: this.#framer.stride ?? null,
@@ -276,7 +298,9 @@ export class Analyser {
       causes: faults.causes,
       faults: faults.listed.toSorted((a, b) => a.offset - b.offset),
       lostPackets: pids.reduce((total, { lostPackets }) => total + lostPackets, 0),
-      programs: [...this.#tables.programs.values()],
+      programs: [...this.#tables.programs.values()].map((one) => ({ ...one, ...services.get(one.number) })),
+      networkName,
+      ...(this.#buffers && { buffers: this.#buffers.report() }),
       pids: pids.map(({ pid, kind, name, packets, scrambledPackets, lostPackets }) => {
         return { pid, kind, name, packets, bitrate: rateOf(packets), scrambledPackets, lostPackets };
       }),
@@ -287,6 +311,7 @@ export class Analyser {
         pcrAccuracyNs: this.#pcrContext.accuracyNs.plot(),
       },
     };
+    return { ...report, unchecked: uncheckedIn(report, this.#pidTimeout) };
   }
 }
 

@@ -27,8 +27,12 @@ export function watchStreams(addresses: readonly ListenAddress[], options?: Anal
 }
 
 /** Analyses what `send` sends to the destination that it is given. RTP's numbers make the cause of a loss certain. */
-export async function verify(source: string, send: (destination: string) => Promise<unknown>): Promise<Analysis> {
-  const watch = watchStreams([{ host: "127.0.0.1", port: 0 }]);
+export async function verify(
+  source: string,
+  send: (destination: string) => Promise<unknown>,
+  options?: AnalyserOptions,
+): Promise<Analysis> {
+  const watch = watchStreams([{ host: "127.0.0.1", port: 0 }], options);
   let reports: Report[];
   try {
     await send(`rtp://127.0.0.1:${watch.ports[0]}`);

@@ -2,7 +2,7 @@
 import type { StreamKind } from "../../adapters/mpegts/codecs.ts";
 import type { Seconds } from "../../adapters/time.ts";
 
-/** The first- and second-priority checks of ETSI TR 101 290. */
+/** The checks of ETSI TR 101 290: all of the first and second priority, and some of the third. */
 export const CHECKS = {
   "1.1": "Sync loss",
   "1.2": "Sync byte",
@@ -17,6 +17,10 @@ export const CHECKS = {
   "2.4": "PCR accuracy",
   "2.5": "PTS",
   "2.6": "CAT",
+  "3.1": "NIT",
+  "3.3": "Buffer",
+  "3.5": "SDT",
+  "3.8": "TDT",
 } as const;
 
 export type Check = keyof typeof CHECKS;
@@ -55,6 +59,9 @@ export interface PidReport {
 
 export interface ProgramReport {
   readonly number: number;
+  /** From the SDT. */
+  readonly name?: string;
+  readonly provider?: string;
   readonly pmtPid: number;
   readonly pcrPid: number | null;
   readonly streams: { pid: number; type: number; kind: StreamKind; codec: string }[];
@@ -69,6 +76,18 @@ export interface PcrReport {
   readonly constantBitrate: boolean;
   /** The worst distance from the time that byte position gives; null unless the bit rate is constant. */
   readonly accuracyNs: number | null;
+}
+
+/** One PID in the decoder model of ISO 13818-1. Null where its codec does not tell. */
+export interface BufferReport {
+  readonly pid: number;
+  /** The most that its transport buffer held, of 512 bytes, and its audio buffer. */
+  readonly transportBytes: number | null;
+  readonly audioBytes: number | null;
+  readonly audioLimitBytes: number | null;
+  /** How long before its decode time a PES started to arrive, and a frame was whole. Below zero, it was late. */
+  readonly leastLeadMs: number | null;
+  readonly leastMarginMs: number | null;
 }
 
 /** The backlog that datagrams would meet at a switch port: 95% of them, and the worst. */
@@ -107,6 +126,8 @@ export interface Report {
   readonly duration: Seconds | null;
   readonly bitrate: number | null;
   readonly errors: Record<Check, number>;
+  /** The checks that could not run, each with the reason. Their counts are zero. */
+  readonly unchecked: Partial<Record<Check, string>>;
   /** The same counts, shared out by cause. */
   readonly causes: Record<Cause, Record<Check, number>>;
   /** The first faults of each check, by offset. `errors` counts them all. */
@@ -115,6 +136,10 @@ export interface Report {
   readonly programs: ProgramReport[];
   readonly pids: PidReport[];
   readonly pcr: PcrReport[];
+  /** From the NIT. */
+  readonly networkName: string | null;
+  /** Only with the third-priority checks. */
+  readonly buffers?: BufferReport[];
   readonly plots: { readonly bitrate: Plot; readonly pcrIntervalMs: Plot; readonly pcrAccuracyNs: Plot };
   /** Only for a stream that came as datagrams. */
   readonly delivery?: DeliveryReport;

@@ -15,7 +15,7 @@ export interface Judged extends Analysis {
 export const CRITERIA = [...Object.keys(CHECKS), "loss"] as Criterion[];
 
 const GROUPS = new Map<string, readonly Criterion[]>([
-  ...["1", "2", "2.3"].map((group) => [group, CRITERIA.filter((name) => name.startsWith(group))] as const),
+  ...["1", "2", "2.3", "3"].map((group) => [group, CRITERIA.filter((name) => name.startsWith(group))] as const),
   ...CRITERIA.map((name) => [name, [name]] as const),
   ["all", CRITERIA],
   ["none", []],

@@ -13,6 +13,7 @@ import { type Criterion, type Judged, judge, parseCriteria } from "../analysis/v
 export interface ReportOptions {
   readonly failOn?: Criterion[];
   readonly ignore?: Criterion[];
+  readonly thirdPriority?: boolean;
   readonly json?: boolean;
   readonly junit?: string;
   readonly html?: string;
@@ -45,13 +46,20 @@ const unwritable = (path: string) => (cause: Error) => {
 /** The flags of `publish`, but for `--json`. */
 export function addReportOptions(command: Command): Command {
   return command
-    .option("--fail-on <list>", "checks that fail the stream: 1, 2, 1.4, 2.3a, loss, all, none (default: 1)", criteria)
+    .option(
+      "--fail-on <list>",
+      "checks that fail the stream: 1, 2, 3, 1.4, 2.3a, loss, all, none (default: 1)",
+      criteria,
+    )
     .option("--ignore <list>", "checks that never fail it", criteria)
+    .option("--third-priority", "also check the decoder's buffers, the NIT, SDT and TDT; --fail-on 3 or all implies it")
     .option("--junit <file>", "also write JUnit XML")
     .option("--html <file>", "also write one HTML page, with plots")
     .hook("preAction", async () => {
+      const { junit, html, failOn, ignore } = command.opts<ReportOptions>();
+      const failsOnThird = failOn?.some((check) => check.startsWith("3") && !ignore?.includes(check));
+      if (failsOnThird) command.setOptionValue("thirdPriority", true);
       // A wrong path must not come to light only after hours of listening.
-      const { junit, html } = command.opts<ReportOptions>();
       for (const path of [junit, html]) if (path) await access(dirname(path), constants.W_OK).catch(unwritable(path));
     });
 }

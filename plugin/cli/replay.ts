@@ -165,12 +165,16 @@ async function replay(source: string, destination: string | undefined, flags: Re
   const analyses = [];
   for (const title of input.titles) {
     if (signal.aborted) break;
-    const analysis = await verify(title, async (analyser) => {
-      const { sessions } = await send({ ...input, titles: [title] }, [analyser], options, signal);
-      if (!sessions[0]?.underruns) return;
-      console.error(`${title} came too slowly, and the stream ran dry.`);
-      process.exitCode = UNDERRUN;
-    });
+    const analysis = await verify(
+      title,
+      async (analyser) => {
+        const { sessions } = await send({ ...input, titles: [title] }, [analyser], options, signal);
+        if (!sessions[0]?.underruns) return;
+        console.error(`${title} came too slowly, and the stream ran dry.`);
+        process.exitCode = UNDERRUN;
+      },
+      flags,
+    );
     analyses.push(analysis);
   }
   await publish(analyses, flags);

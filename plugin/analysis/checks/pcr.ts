@@ -57,12 +57,17 @@ export class PcrTrack {
     this.#context = context;
   }
 
+  /** The next PCR starts a new clock. */
+  forget(): void {
+    this.#pcr = Number.NaN;
+  }
+
   /** Takes a PCR, in the stream's `packet`th packet. */
   read(pcr: Ticks, offset: number, packet: number): void {
     const { time, clocks, intervalsMs } = this.#context;
     if (this.#window.length >= WINDOW + HELD_BACK) this.fit(WINDOW);
     if (this.#count > 0 && this.flagged) this.#flags++;
-    const step = this.#count > 0 && !this.flagged ? this.#check(pcr, offset) : undefined;
+    const step = !Number.isNaN(this.#pcr) && !this.flagged ? this.#check(pcr, offset) : undefined;
     clocks.read(this.#source, offset, step);
     this.time = time.near(offset);
     if (step === undefined) this.fit();

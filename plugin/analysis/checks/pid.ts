@@ -38,6 +38,8 @@ export class Pid {
   dts: Ticks = 0;
   /** While a PMT lists it as audio or video: its packets (1.6) and its PTSs (2.5) must keep coming. */
   due: { readonly packet: Repetition; readonly pts: Repetition; seen: number } | undefined;
+  /** While a PMT names it as its PCR PID: since when. */
+  clockSince: Seconds | undefined;
   readonly dtsClock = new ClockSource("dts");
   readonly pid: number;
   #counter = -1;
@@ -46,6 +48,12 @@ export class Pid {
 
   constructor(pid: number) {
     this.pid = pid;
+  }
+
+  /** A PID that the tables have dropped may come back with another programme's counter and clock. */
+  forget(): void {
+    this.#counter = -1;
+    this.pcrs?.forget();
   }
 
   /** Whether a packet is the one that the counter expects. */

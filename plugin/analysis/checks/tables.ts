@@ -8,13 +8,15 @@ import {
   payloadAt,
   startsUnit,
   u8,
+  u16,
 } from "../../../adapters/mpegts/packet.ts";
-import { PAT_TABLE, type Pat, PMT_TABLE, parsePat, parsePmt } from "../../../adapters/mpegts/psi.ts";
+import { PAT_TABLE, type Pat, PMT_TABLE, type Pmt, parsePat, parsePmt } from "../../../adapters/mpegts/psi.ts";
 import { crc32, SectionReader, sectionBytes } from "../../../adapters/mpegts/sections.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Check, ProgramReport } from "../report.ts";
 import type { StreamTime } from "../time/stream-time.ts";
 import { type Faults, Repetition } from "./faults.ts";
+import type { ServiceInformation } from "./service-information.ts";
 
 const TABLE_INTERVAL: Seconds = 0.5;
 const CAT_PID = 1;
@@ -49,12 +51,16 @@ export class Tables {
   /** For a PID whose last packet was by itself a sound table: its words from the header to the stuffing. */
   readonly #sound = new Map<number, Int32Array>();
   readonly #readers = new Map<number, SectionReader>();
+  /** By PID, and by number for the programmes whose PMTs share a PID. */
   readonly #repetitions = new Map<number, Repetition>();
+  readonly #sharing = new Map<number, Repetition>();
+  readonly #information: ServiceInformation;
   readonly #faults: Faults;
   readonly #time: StreamTime;
   readonly #onChange: () => void;
 
-  constructor(faults: Faults, time: StreamTime, onChange: () => void) {
+  constructor(faults: Faults, time: StreamTime, information: ServiceInformation, onChange: () => void) {
+    this.#information = information;
     this.#faults = faults;
     this.#time = time;
     this.#onChange = onChange;
@@ -104,6 +110,8 @@ export class Tables {
 
   checkRepetition(): void {
     for (const repetition of this.#repetitions.values()) repetition.expect(this.#time.now, this.#time.offset);
+    for (const repetition of this.#sharing.values()) repetition.expect(this.#time.now, this.#time.offset);
+    this.#information.checkRepetition();
   }
 
   #checkOf(pid: number): Check | undefined {
@@ -119,7 +127,7 @@ export class Tables {
     this.#time.when(offset, repetition.expect);
   }
 
-  /** True if the section is sound and is the table that belongs on its PID. */
+  /** True if the section is sound and is the one table that belongs on its PID. */
   #take(pid: number, section: Buffer, offset: number): boolean {
     const table = u8(section, 0);
     const check = this.#checkOf(pid);
@@ -131,12 +139,12 @@ export class Tables {
       this.#see(pid, offset);
       if (pid === PAT_PID) this.#takePat(section, offset);
       else if (pid === CAT_PID) this.hasCat = true;
-      else this.#takePmt(pid, section);
+      else return this.#takePmt(pid, section, offset);
       return true;
     } else if (check && !(check === "1.5" && table >= FIRST_PRIVATE_TABLE)) {
       const detail = `table id 0x${table.toString(16)} on the PID of the ${this.nameOf(pid)}`;
       this.#faults.raise({ check, pid, offset, detail });
-    }
+    } else if (!check) this.#information.take(pid, section, offset);
     return false;
   }
 
@@ -164,13 +172,37 @@ export class Tables {
     }
     const awaited = new Set([PAT_PID, ...listed.map(({ pmtPid }) => pmtPid)]);
     for (const pid of this.#repetitions.keys()) if (!awaited.has(pid)) this.#repetitions.delete(pid);
+    this.#awaitSharing(offset);
     this.#onChange();
   }
 
-  #takePmt(pmtPid: number, section: Buffer): void {
-    const known = section.length > 4 ? this.programs.get(section.readUInt16BE(3)) : undefined;
-    const pmt = known?.pmtPid !== pmtPid || this.#isRepeat(known, section) ? undefined : parsePmt(section);
-    if (!pmt) return;
+  /** Where programmes share a PID, one's PMT must not pass for another's. */
+  #awaitSharing(offset: number): void {
+    const before = new Map(this.#sharing);
+    const users = new Map<number, number>();
+    for (const { pmtPid } of this.programs.values()) users.set(pmtPid, (users.get(pmtPid) ?? 0) + 1);
+    this.#sharing.clear();
+    for (const { number, pmtPid: pid } of this.programs.values()) {
+      if (users.get(pid) === 1) continue;
+      const rule = { check: "1.5" as const, pid, what: `PMT of programme ${number}`, limit: TABLE_INTERVAL };
+      const repetition = before.get(number) ?? new Repetition(this.#faults, rule);
+      this.#sharing.set(number, repetition);
+      this.#time.when(offset, repetition.expect);
+    }
+  }
+
+  /** True unless the PID carries other programmes' PMTs too. */
+  #takePmt(pmtPid: number, section: Buffer, offset: number): boolean {
+    const known = this.programs.get(u16(section, 3));
+    if (known?.pmtPid !== pmtPid) return false;
+    const sharing = this.#sharing.get(known.number);
+    if (sharing) this.#time.when(offset, sharing.see);
+    const pmt = this.#isRepeat(known, section) ? undefined : parsePmt(section);
+    if (pmt) this.#list(pmtPid, pmt, section);
+    return !sharing;
+  }
+
+  #list(pmtPid: number, pmt: Pmt, section: Buffer): void {
     const streams = pmt.streams.map((stream) => {
       const { kind, name } = codecOf(stream, pmt);
       return { pid: stream.pid, type: stream.type, kind, codec: name };

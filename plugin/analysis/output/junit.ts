@@ -13,6 +13,8 @@ function outcomeOf(judged: Judged, criterion: Criterion) {
   if (judged.failures.includes(criterion)) {
     return xml`<failure message="${nameOf(criterion)}: ${count}">${faults.join("\n")}</failure>`;
   }
+  const reason = criterion !== "loss" && judged.unchecked[criterion];
+  if (reason) return xml`<skipped message="${reason}"/>`;
   return (
     count > 0 &&
     xml`<system-out>${[`${count} found, which does not fail the stream`, ...faults].join("\n")}</system-out>`

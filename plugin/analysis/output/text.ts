@@ -63,7 +63,8 @@ export function remarks({ causes, delivery, duration, packets }: Judged): string
   return said.flatMap(([applies, remark]) => (applies ? remark : []));
 }
 
-function streamTable({ packets, packetSize, skippedBytes, duration, bitrate, lostPackets, pcr }: Judged): Table {
+function streamTable(judged: Judged): Table {
+  const { packets, packetSize, skippedBytes, duration, bitrate, lostPackets, pcr, networkName } = judged;
   const isConstant = pcr.some(({ constantBitrate }) => constantBitrate);
   const rows = [
     ["Packets", `${count(packets)} of ${packetSize} bytes`],
@@ -71,6 +72,7 @@ function streamTable({ packets, packetSize, skippedBytes, duration, bitrate, los
     ["Bit rate", `${rate(bitrate)}${isConstant ? ", constant" : ""}`],
     ["Lost, by the counters", `${count(lostPackets)} packets`],
     ["Outside any packet", `${count(skippedBytes)} bytes`],
+    ...(networkName ? [["Network", networkName]] : []),
   ];
   return { title: "Stream", rows };
 }
@@ -101,25 +103,27 @@ function deliveryTable(delivery: DeliveryReport): Table {
   return { title: "Delivery", rows };
 }
 
-function checksTable({ errors, causes, delivery, failures }: Judged): Table {
+function checksTable({ errors, causes, delivery, failures, unchecked }: Judged): Table {
   const rows = (Object.keys(CHECKS) as Check[]).map((check) => [
     nameOf(check),
-    failures.includes(check) ? "FAILED" : errors[check] > 0 ? "warning" : "ok",
+    failures.includes(check) ? "FAILED" : errors[check] > 0 ? "warning" : unchecked[check] ? "not run" : "ok",
     count(errors[check]),
     ...(delivery ? [count(causes.source[check]), count(causes.delivery[check])] : []),
+    unchecked[check] ?? "",
   ]);
   return {
     title: "TR 101 290",
-    head: ["Check", "Result", "Errors", ...(delivery ? ["Source", "Delivery"] : [])],
+    head: ["Check", "Result", "Errors", ...(delivery ? ["Source", "Delivery"] : []), "Why not"],
     rows,
   };
 }
 
 const programsTable = ({ programs }: Judged): Table => ({
   title: "Programmes",
-  head: ["Number", "PMT", "PCR", "Streams"],
-  rows: programs.map(({ number, pmtPid, pcrPid, streams }) => [
+  head: ["Number", "Name", "PMT", "PCR", "Streams"],
+  rows: programs.map(({ number, name, pmtPid, pcrPid, streams }) => [
     String(number),
+    name || "-",
     pidName(pmtPid),
     pidName(pcrPid),
     streams.map(({ pid, codec }) => `${pid} ${codec}`).join(", ") || "no PMT seen",
@@ -152,6 +156,18 @@ const pcrTable = ({ pcr }: Judged): Table => ({
   ]),
 });
 
+const buffersTable = ({ buffers = [] }: Judged): Table => ({
+  title: "Decoder buffers",
+  head: ["PID", "Transport buffer", "Audio buffer", "Least lead", "Least margin"],
+  rows: buffers.map(({ pid, transportBytes, audioBytes, audioLimitBytes, leastLeadMs, leastMarginMs }) => [
+    pidName(pid),
+    transportBytes === null ? "-" : `${count(transportBytes)} of 512 bytes`,
+    audioBytes === null ? "-" : `${count(audioBytes)} of ${count(audioLimitBytes ?? 0)} bytes`,
+    measure(leastLeadMs, "ms"),
+    measure(leastMarginMs, "ms"),
+  ]),
+});
+
 function faultsTable({ faults, errors }: Judged, most: number): Table {
   const shown = new Map<Check, number>();
   const rows = faults
@@ -173,7 +189,7 @@ function faultsTable({ faults, errors }: Judged, most: number): Table {
 export function tablesOf(judged: Judged, mostFaults: number): Table[] {
   if (judged.packets === 0) return [];
   const delivery = judged.delivery ? [deliveryTable(judged.delivery)] : [];
-  const rest = [programsTable, pidsTable, pcrTable, checksTable].map((table) => table(judged));
+  const rest = [programsTable, pidsTable, pcrTable, buffersTable, checksTable].map((table) => table(judged));
   return [streamTable(judged), ...delivery, ...rest, faultsTable(judged, mostFaults)].filter(
     ({ rows }) => rows.length > 0,
   );

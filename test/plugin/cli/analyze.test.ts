@@ -56,7 +56,7 @@ test.each([
   [["--fail-on", "1.4, 2.3"], 3],
   [["--fail-on", "2.3B", "--fail-on", "1"], 3],
   [["--fail-on", "2.3a"], 0],
-  [["--fail-on", "all", "--ignore", "2.3b"], 0],
+  [["--fail-on", "all", "--ignore", "2.3b,3"], 0],
 ])("with %j, a jump of the clock exits with %i", async (args, code) => {
   expect((await analyze(saved(jumping), ...args)).code).toBe(code);
 });
@@ -84,7 +84,7 @@ test("JSON has the counts by number, and JUnit a failure for each failed check",
   const { errors, verdict, faults } = JSON.parse(stdout);
   expect([verdict, errors["1.1"], errors["1.4"]]).toEqual(["failed", 0, faults.length]);
   const xml = readFileSync(junit, "utf8");
-  expect(xml).toContain('a&amp;b &lt;&quot;c&quot;&gt;\ufffd.ts" tests="14" failures="1"');
+  expect(xml).toContain('a&amp;b &lt;&quot;c&quot;&gt;\ufffd.ts" tests="18" failures="1"');
   expect(xml).toMatch(/name="1\.4 Continuity"><failure [^>]*>PID \d+ .* byte \d+/);
 });
 
