@@ -150,9 +150,9 @@ export const optionsSchema = z.strictObject({
   ),
   rtsp: flag(listenAddress.optional(), "host:port", "the RTSP listener (default: off)"),
   backOffice: flag(
-    list(network).prefault(LOOPBACK),
+    list(network).default([]),
     "network...",
-    "RTSP clients that may name another host as the destination (default: loopback)",
+    "RTSP clients that may name another host as the destination (default: nobody)",
   ),
   titleTemplate: flag(text.optional(), "template", "how NGOD assets map to titles (default: {provider}/{asset}.ts)"),
   rtspTimeout: flag(seconds(1, 86_400).optional(), "seconds", "how long a silent RTSP session lives"),

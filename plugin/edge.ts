@@ -18,8 +18,9 @@ import { authority, type Listener, listen } from "./http/listen.ts";
 import { pathMatcher } from "./http/match.ts";
 import type { Mountable } from "./http/mount.ts";
 import { createPipeline, type Pipeline } from "./http/pipeline.ts";
-import type { Logger } from "./logger.ts";
+import { type Logger, LogWriter, neverThrowing } from "./logger.ts";
 import { Playout } from "./playout/playout.ts";
+import { apartFromHost } from "./playout/session/authorize.ts";
 import type { PlayRequest, SessionEvent } from "./playout/session/request.ts";
 import type { Session } from "./playout/session/session.ts";
 import { listenRtsp } from "./rtsp/server.ts";
@@ -28,6 +29,7 @@ import { countTroubles, type EdgeStats, processStats, type RtspListener } from "
 import { validate } from "./validation.ts";
 
 const WEBHOOK_FLUSH: Seconds = 5;
+const IDLE_POLL_MS = 50;
 
 /** Whether the origin sees the edge's credentials or less than the viewer sent, and so cannot check viewers itself. */
 function isGuarded({ origin, originHeaders = {}, sign, ignoreQuery }: Config): boolean {
@@ -51,7 +53,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   readonly claims: Mountable["claims"];
   /** The control API alone, to mount apart from media. */
   readonly control: Mountable;
-  readonly #config: Config;
+  readonly #config: Config & { isStandalone: boolean };
   readonly #logger: Logger;
   readonly #cache: Cache;
   readonly #playout: Playout;
@@ -66,18 +68,21 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   #ended: Promise<void> | undefined;
   #closed: Promise<void> | undefined;
 
-  static async create(options: EdgeOptions): Promise<Edge> {
+  /** `isStandalone` is for `serve`, where no host stands before the edge. */
+  static async create(options: EdgeOptions, { isStandalone = false } = {}): Promise<Edge> {
     if (cluster.isWorker)
       throw new SlicecastError(
         "invalid-option",
         "An edge cannot run in a cluster worker: each worker would have its own sessions and cache. Run one process " +
           '(in pm2, exec_mode "fork"), or put "slicecast serve" behind the cluster. One edge can use every core.',
       );
-    const config = configure(options);
+    const config = { ...configure(options), isStandalone };
     const state = config.stateFile ? await readState(config.stateFile) : undefined;
     // Found out now, a folder that cannot be written is an error; at the next crash it would be lost sessions.
     if (config.stateFile && state) await writeState(config.stateFile, state);
-    const logger = config.logger ?? pino({ name: "slicecast", level: "warn" }, process.stderr);
+    const logger = neverThrowing(
+      config.logger ?? pino({ name: "slicecast", level: "warn" }, new LogWriter(process.stderr)),
+    );
     const growing = config.growing.length > 0 ? pathMatcher(config.growing) : undefined;
     const cache = new Cache({
       ...config,
@@ -95,7 +100,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     }
   }
 
-  private constructor(config: Config, logger: Logger, cache: Cache) {
+  private constructor(config: Config & { isStandalone: boolean }, logger: Logger, cache: Cache) {
     super();
     this.#config = config;
     this.#logger = logger;
@@ -124,6 +129,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
       match,
       authorize,
       guarded: isGuarded(config),
+      isStandalone: config.isStandalone,
       control: config.controlApart || config.controlListen ? control.health : control.all,
     });
     const apart = createPipeline({ cache, logger, match: () => false, guarded: true, control: control.all });
@@ -138,7 +144,13 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     const parts = { playout: this.#playout, logger: this.#logger };
     if (controlListen) this.#controlListener = await listen(controlListen, "controlListen", this.control.middleware);
     if (rtsp) {
-      const rules = { backOffice, titleTemplate, authorize, ignoreQuery, guarded: isGuarded(this.#config) };
+      const rule = { authorize, guarded: isGuarded(this.#config) };
+      const rules = {
+        backOffice,
+        titleTemplate,
+        ignoreQuery,
+        ...(this.#config.isStandalone ? rule : apartFromHost(rule)),
+      };
       // The keeper needs the listener, and is made before that can take a request.
       const persistence: SessionPersistence | undefined = state && {
         keep: (stream, terms) => this.#keeper?.keep(stream, terms),
@@ -199,8 +211,8 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   }
 
   /**
-   * Turns health to 503 and refuses new sessions. Running ones get `timeout` seconds, and are then saved to `stateFile`
-   * and ended. HTTP viewers are served until `close`. A second call may shorten the wait.
+   * Turns health to 503 and refuses new sessions. Running ones and HTTP responses get `timeout` seconds. Sessions are
+   * then saved to `stateFile` and ended, and HTTP viewers are served until `close`. A second call may shorten the wait.
    */
   async drain(options: { timeout?: Seconds } = {}): Promise<void> {
     const { timeout } = validate(z.strictObject({ timeout: drainTimeout }), options, "invalid-option");
@@ -208,7 +220,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     const running = this.sessions().filter((session) => !session.endedAt);
     this.#logger.info({ sessions: running.length, timeout }, "draining");
     await Promise.race([
-      Promise.all(running.map((session) => session.finished)),
+      Promise.all(running.map((session) => session.finished)).then(() => this.#untilHttpIsIdle()),
       sleep(timeout * 1000, undefined, { signal: this.#ending.signal }).catch(() => {}),
     ]);
     await this.#endSessions();
@@ -225,6 +237,10 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
       await this.#cache.close();
     })();
     return this.#closed;
+  }
+
+  async #untilHttpIsIdle(): Promise<void> {
+    while (!this.#pipelines[0].isIdle() && !this.#ending.signal.aborted) await sleep(IDLE_POLL_MS);
   }
 
   #refuseNew(): void {

@@ -1,5 +1,6 @@
 import { totalmem } from "node:os";
 import { SlicecastError } from "../adapters/errors.ts";
+import { cgroupMemory } from "./cgroup.ts";
 
 const MiB = 2 ** 20;
 const DEFAULT_BYTES = 1024 * MiB;
@@ -12,8 +13,8 @@ export interface MemoryLimit {
 }
 
 function memoryLimit(): MemoryLimit {
-  const cgroup = process.constrainedMemory();
-  return cgroup > 0 && cgroup < totalmem()
+  const cgroup = Math.min(process.constrainedMemory() || Number.POSITIVE_INFINITY, cgroupMemory());
+  return cgroup < totalmem()
     ? { bytes: cgroup, setBy: "the cgroup's limit" }
     : { bytes: totalmem(), setBy: "the machine's RAM" };
 }

@@ -1,58 +1,98 @@
-import { createHash, timingSafeEqual } from "node:crypto";
 import type { EventEmitter } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
+import { createRequire } from "node:module";
+import { promisify } from "node:util";
+import { gunzip } from "node:zlib";
 import { SlicecastError } from "../../adapters/errors.ts";
-import { writeWebResponse } from "../http/bridge.ts";
+import { checkPlaylistSize, MAX_PLAYLIST_BYTES } from "../../adapters/hls/playlist.ts";
+import { toWebRequest, writeWebResponse } from "../http/bridge.ts";
 import { isControlPath, type Mountable } from "../http/mount.ts";
 import { problem } from "../http/problem.ts";
 import { parseTarget, withoutParameters } from "../http/request-target.ts";
+import { expiryOf, type PlaylistSigning, signPlaylist } from "./play-signature.ts";
 
 /** What the binding needs of node-media-server 4.4, which has neither types nor a plugin loader. */
 export interface MediaServer {
   readonly httpServer: { readonly httpServer?: EventEmitter; readonly httpsServer?: EventEmitter };
 }
 
-export interface MediaServerConfig {
-  readonly auth?: { readonly play?: boolean; readonly secret?: string };
+/** Where the server keeps its settings. Its API replaces `config` with a new object. */
+interface ServerContext {
+  readonly config: { readonly auth?: { readonly play?: boolean; readonly secret?: string } };
 }
 
-type Request = IncomingMessage & { originalUrl: string };
+type Request = IncomingMessage & { originalUrl: string; baseUrl: string };
 interface ExpressApp {
   use(prefix: string, handler: (request: Request, response: ServerResponse, next: () => void) => void): void;
 }
 
-/** The server's own scheme: `sign=EXPIRY-md5(PATH-EXPIRY-SECRET)`, where the path has no extension. */
-function isSigned(url: string, secret: string): boolean {
-  const { path, query } = parseTarget(url);
-  const [, expiry, digest] = /^(\d+)-([\da-f]{32})$/.exec(new URLSearchParams(query).get("sign") ?? "") ?? [];
-  if (!digest || Number(expiry) < Math.floor(Date.now() / 1000)) return false;
-  const expected = createHash("md5").update(`${path.replace(/\.[^./]*$/, "")}-${expiry}-${secret}`);
-  return timingSafeEqual(expected.digest(), Buffer.from(digest, "hex"));
+const PLAYLIST = /\.m3u8?$/i;
+
+/** The context of the very copy of the package that made this server. */
+function contextOf(server: MediaServer): ServerContext {
+  const main = Object.values(createRequire(import.meta.url).cache).find(
+    (module) =>
+      typeof module?.exports === "function" &&
+      module.exports.name === "NodeMediaServer" &&
+      server instanceof module.exports,
+  );
+  if (main) return main.require("./core/context.js");
+  throw new SlicecastError(
+    "invalid-option",
+    "node-media-server's settings cannot be read, so viewers could not be checked. Use version 4.4, and do not bundle it.",
+  );
 }
 
-/** Adds the edge to the server's HTTP and HTTPS listeners. `config` is the one that the server was made with. */
-export function slicecast(
-  server: MediaServer,
-  { edge, config, prefix = "/" }: { edge: Mountable; config: MediaServerConfig; prefix?: string },
-): void {
+/** The signed playlist differs from the origin's, so the viewer's ranges and validators do not apply to it. */
+async function signedPlaylist(edge: Mountable, request: Request, response: ServerResponse, signing: PlaylistSigning) {
+  const whole = new Request(toWebRequest(request, response, `http://edge${request.url}`), { method: "GET" });
+  for (const name of [...whole.headers.keys()]) if (/^(?:range$|if-)/.test(name)) whole.headers.delete(name);
+  const answer = await edge.fetch(whole, { incoming: request });
+  if (!answer.ok) return answer;
+  try {
+    checkPlaylistSize(Number(answer.headers.get("content-length")));
+  } catch (error) {
+    await answer.body?.cancel();
+    throw error;
+  }
+  const bytes = Buffer.from(await answer.arrayBuffer());
+  const isZipped = answer.headers.get("content-encoding") === "gzip";
+  const playlist = isZipped ? await promisify(gunzip)(bytes, { maxOutputLength: MAX_PLAYLIST_BYTES }) : bytes;
+  const signed = await signPlaylist(playlist, signing);
+  const headers = {
+    "content-type": "application/vnd.apple.mpegurl",
+    "content-length": `${signed.length}`,
+    "cache-control": "private, no-store",
+  };
+  return new Response(signed, { headers });
+}
+
+/** Adds the edge to the server's HTTP and HTTPS listeners, behind its play authentication as that stands at each request. */
+export function slicecast(server: MediaServer, { edge, prefix = "/" }: { edge: Mountable; prefix?: string }): void {
   const { httpServer, httpsServer } = server.httpServer;
   const app = (httpServer ?? httpsServer)?.listeners("request")[0] as unknown as ExpressApp | undefined;
   if (!app) throw new SlicecastError("invalid-option", 'node-media-server has no HTTP listener. Set its "http.port".');
-  if (!config) throw new SlicecastError("invalid-option", 'Pass the server\'s "config": it holds the play secret.');
+  const context = contextOf(server);
 
   app.use(prefix, (request, response, next) => {
     if (!edge.claims(request)) return next();
     const { path, query } = parseTarget(request.url as string);
-    const secret = config.auth?.play && config.auth.secret;
-    if (secret && !isControlPath(path)) {
-      if (!isSigned(request.originalUrl, secret)) {
-        const refusal = new SlicecastError("forbidden", 'The "sign" parameter is missing, wrong or out of date.');
-        return writeWebResponse(() => problem(refusal), response);
-      }
-      // The signature is the viewer's credential: no part of the cache key, and not for the origin to see.
-      request.url = `${path}?${withoutParameters(query, ["sign"])}`;
-    }
-    edge.middleware(request, response, next);
+    const { play, secret } = context.config.auth ?? {};
+    if (!play || isControlPath(path)) return edge.middleware(request, response, next);
+
+    const refuse = (detail: string) =>
+      writeWebResponse(() => problem(new SlicecastError("forbidden", detail)), response);
+    if (!secret || !String(secret).trim())
+      return refuse('The server has "auth.play" on and no "auth.secret", so no viewer is served. Set the secret.');
+    const expiry = expiryOf(request.originalUrl, secret);
+    if (!expiry) return refuse('The "sign" parameter is missing, wrong or out of date.');
+
+    // The signature is the viewer's credential: no part of the cache key, and not for the origin to see.
+    request.url = `${path}?${withoutParameters(query, ["sign"])}`;
+    response.setHeader("cache-control", "private");
+    if (!PLAYLIST.test(path)) return edge.middleware(request, response, next);
+    const signing = { path: request.baseUrl + path, prefix: request.baseUrl, expiry, secret };
+    writeWebResponse(() => signedPlaylist(edge, request, response, signing), response);
   });
 }
 

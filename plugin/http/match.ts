@@ -4,7 +4,7 @@ import { titleOfKey } from "../../adapters/origins/keys.ts";
 /** The paths that are the edge's. A function gets the path as plain text, from the mount point's slash on. */
 export type Match = string | readonly string[] | ((path: string) => boolean);
 
-const MEDIA = /\.(?:ts|m2ts|mts|m3u8|m4s|mp4|aac|vtt)$/i;
+const MEDIA = /\.(?:ts|m2ts|mts|m3u8|mpd|m4s|mp4|m4a|m4v|cmfa|cmfv|aac|vtt|key)$/i;
 
 /** A glob with no slash, or a bare extension, applies in every folder. */
 const anchored = (glob: string): string =>

@@ -1,11 +1,13 @@
 // HTTP: the one way in from every host. Media is answered by media/, and the control API by control/.
-import type { ServerResponse } from "node:http";
+import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerResponse } from "node:http";
 import { SlicecastError } from "../../adapters/errors.ts";
 import type { Logger } from "../logger.ts";
-import { type HostRequest, toWebRequest, writeWebResponse } from "./bridge.ts";
+import { cutResponse, type HostRequest, toWebRequest, writeWebResponse } from "./bridge.ts";
 import { type Match, pathMatcher } from "./match.ts";
 import { webBody, writeBody } from "./media/delivery.ts";
+import { privately, yieldToHost } from "./media/host-headers.ts";
 import { type HttpStats, Media, type MediaOptions } from "./media/media.ts";
+import type { Fields } from "./media/representation.ts";
 import type { Transfer } from "./media/transfer.ts";
 import { isControlPath, type Mountable } from "./mount.ts";
 import { problem } from "./problem.ts";
@@ -18,12 +20,16 @@ export interface PipelineOptions extends MediaOptions {
   readonly match?: Match | undefined;
   readonly control?: Control | undefined;
   readonly logger: Logger;
+  /** No host stands before the edge, so nobody else can have checked a viewer. */
+  readonly isStandalone?: boolean | undefined;
 }
 
 export interface Pipeline extends Mountable {
   /** The cache key of a request for `/path?query`. */
   keyOf(target: string): string;
   stats(): HttpStats;
+  /** Whether no request for media is under way. */
+  isIdle(): boolean;
   /** Cuts the responses under way. Call it before the cache closes, since sockets may hold views of the arena. */
   close(): void;
 }
@@ -34,7 +40,9 @@ interface Connection {
   readonly incoming?: HostRequest;
 }
 
-const notOurs = () => problem(new SlicecastError("not-found", 'This is no GET or HEAD of a path in "match".'));
+const NOT_OURS =
+  'Only GET and HEAD of media are served. To serve this path, add it to "match"; that replaces the default list.';
+const notOurs = () => problem(new SlicecastError("not-found", NOT_OURS));
 const plainAddress = (address = "") => (address.startsWith("::ffff:") ? address.slice("::ffff:".length) : address);
 
 /** The control API without media, and the last stop of every request that is not for media. */
@@ -79,6 +87,15 @@ export function createPipeline(options: PipelineOptions): Pipeline {
     if (transfer?.abort(error)) logger.warn({ err: error }, "an HTTP response was cut short");
   }
 
+  /** What `authorize` or a host's login let through must not be kept by a cache in front, for the next who asks. */
+  function finishHeaders(headers: Fields, request: IncomingHttpHeaders, host?: OutgoingHttpHeaders): Fields {
+    if (host) yieldToHost(headers, host);
+    const hasLogin = !options.isStandalone && (request.cookie ?? request.authorization) !== undefined;
+    if (typeof options.authorize === "function" || (hasLogin && host?.["cache-control"] === undefined))
+      headers["cache-control"] = privately(host?.["cache-control"] ?? headers["cache-control"]);
+    return headers;
+  }
+
   async function serve(request: HostRequest, response: ServerResponse, target: RequestTarget): Promise<void> {
     let transfer: Transfer | null = null;
     try {
@@ -88,13 +105,14 @@ export function createPipeline(options: PipelineOptions): Pipeline {
       const answer = given instanceof Promise ? await given : given;
       transfer = answer.transfer;
       if (socket.destroyed || response.destroyed) return transfer?.close();
-      response.writeHead(answer.status, answer.headers);
+      const host = response.getHeaderNames().length > 0 ? response.getHeaders() : undefined;
+      response.writeHead(answer.status, finishHeaders(answer.headers, request.headers, host));
       if (!transfer) return void response.end();
       const writing = writeBody(transfer, response);
       if (writing) await writing;
     } catch (error) {
       cut(transfer, error);
-      if (response.headersSent) response.destroy();
+      if (response.headersSent) cutResponse(response);
       else writeWebResponse(() => failure(error), response);
     }
   }
@@ -113,9 +131,10 @@ export function createPipeline(options: PipelineOptions): Pipeline {
       if (!isMedia(request.method, target)) return others.fetch(request);
       try {
         const { remoteAddr, incoming } = (connection ?? {}) as Connection;
-        const clientAddress = plainAddress(remoteAddr?.hostname ?? incoming?.socket.remoteAddress);
+        const clientAddress = plainAddress(remoteAddr?.hostname ?? incoming?.ip ?? incoming?.socket.remoteAddress);
         const asked = { method: request.method, target, headers: Object.fromEntries(request.headers), clientAddress };
         const { status, headers, transfer } = await media.answer(asked);
+        finishHeaders(headers, asked.headers);
         return new Response(transfer && webBody(transfer, (error) => cut(transfer, error)), { status, headers });
       } catch (error) {
         return failure(error);
@@ -124,6 +143,7 @@ export function createPipeline(options: PipelineOptions): Pipeline {
 
     keyOf: (target) => media.keyOf(parseTarget(target)),
     stats: () => media.stats(),
+    isIdle: () => media.isIdle,
     close: () => media.close(),
   };
 }

@@ -18,6 +18,7 @@ import { synthetic } from "../support/synthetic.ts";
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const FILM = synthetic({ duration: 0.96, bitrate: 6_000_000 });
 const COOKIE = "login=yes";
+const AS_CURL = { "content-type": "application/x-www-form-urlencoded" };
 const SECRET = "play-secret";
 const lines = (containing) => docExample("hosts.md", "js", containing);
 
@@ -61,7 +62,7 @@ const HOSTS = {
     startProgram(
       origin,
       `import express from "express";
-      const app = express().use(express.json());
+      const app = express().use(express.json(), express.urlencoded());
       const server = app.listen(0, "127.0.0.1");
       const requireLogin = (req, res, next) => (isLoggedIn(req.headers.cookie) ? next() : res.sendStatus(403));
       ${lines("edge.middleware")}
@@ -130,7 +131,7 @@ const HOSTS = {
     await once(login.listen(0, "127.0.0.1"), "listening");
     onTestFinished(() => void login.close());
     const locations = docExample("hosts.md", "nginx")
-      .replace("http://127.0.0.1:8080", serve.url)
+      .replaceAll("http://127.0.0.1:8080", serve.url)
       .replace(":3000", `:${login.address().port}`);
     const nginx = await startNginx({ server: `${locations} location = /vod/hello { return 200 "the host's own"; }` });
     onTestFinished(() => nginx.close());
@@ -175,8 +176,9 @@ test.for(Object.keys(HOSTS))("%s serves media and a UDP session with the lines i
   const receiver = await startReceiver();
   onTestFinished(() => receiver.close());
   const play = { title: "films/a.ts", destination: receiver.destination };
-  expect((await controlClient(host.url, "wrong")("POST", "sessions", play, { cookie: COOKIE })).status).toBe(401);
-  expect((await controlClient(host.url)("POST", "sessions", play, { cookie: COOKIE })).status).toBe(201);
+  expect((await controlClient(host.url, "wrong")("POST", "sessions", play)).status).toBe(401);
+  expect((await controlClient(host.url)("POST", "sessions", play, AS_CURL)).status).toBe(201);
+  expect((await fetch(`${host.url}/_slicecast/health`)).status).toBe(200);
   expect((await receiver.received(FILM.length)).equals(FILM)).toBe(true);
   expect(origin.requests.length).toBe(asked);
 

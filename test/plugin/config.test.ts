@@ -15,7 +15,7 @@ test("an origin is enough, and the defaults keep streams on loopback", () => {
     readAhead: 4,
     burstMs: 12,
     destinations: [{ network: "127.0.0.0/8" }, { network: "::1/128" }],
-    backOffice: ["127.0.0.0/8", "::1/128"],
+    backOffice: [],
   });
 });
 

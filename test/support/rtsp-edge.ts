@@ -7,7 +7,12 @@ import { scratchFolder } from "./scratch.ts";
 
 /** An edge that listens for RTSP, with these titles as its origin. It ends with the test. */
 export async function startRtspEdge(titles: Record<string, Uint8Array>, options: Partial<EdgeOptions> = {}) {
-  const started = await startEdge({ origin: scratchFolder(titles), rtsp: "127.0.0.1:0", ...options });
+  const started = await startEdge({
+    origin: scratchFolder(titles),
+    rtsp: "127.0.0.1:0",
+    backOffice: "127.0.0.0/8",
+    ...options,
+  });
   onTestFinished(started.close);
   const rtsp = started.edge.urls.rtsp ?? "";
   return { ...started, rtsp, connect: (from?: string) => connectRtsp(rtsp, from) };

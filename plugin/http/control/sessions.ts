@@ -11,7 +11,7 @@ import {
   sessionSchema,
 } from "../../playout/session/request.ts";
 import type { Session } from "../../playout/session/session.ts";
-import { inTurns, jsonInTurns } from "./in-turns.ts";
+import { inTurns, jsonInTurns } from "../in-turns.ts";
 import { type Operation, operation } from "./operation.ts";
 
 const SESSIONS_PER_TURN = 200;

@@ -1,14 +1,20 @@
 import type { Context } from "hono";
 import { z } from "zod";
+import { keyOfPath } from "../../../adapters/origins/keys.ts";
 import type { Cache } from "../../cache/cache.ts";
 import type { Playout } from "../../playout/playout.ts";
-import { jsonInTurns } from "./in-turns.ts";
+import { purgeTitle, warmTitle } from "../../titles/hls/objects.ts";
+import { jsonInTurns } from "../in-turns.ts";
 import { type Operation, operation } from "./operation.ts";
 
-/** What follows `/_slicecast/NAME`, still encoded: the path by which a viewer would ask for the title. */
+/** What `encodeURIComponent` escapes, and a viewer's path does not. */
+const OVER_ESCAPED = /%(?:2[46CF]|3[AD]|40)/gi;
+
+/** The path by which a viewer would ask for the title. OpenAPI clients send it as one parameter, with no slash in it. */
 function targetOf(context: Context): string {
   const { pathname, search } = new URL(context.req.url);
-  return pathname.replace(/^\/[^/]+\/[^/]+/, "") + search;
+  const title = pathname.replace(/^\/[^/]+\/[^/]+\//, "");
+  return `/${keyOfPath(title.includes("/") ? title : title.replace(OVER_ESCAPED, decodeURIComponent))}${search}`;
 }
 
 export function titleOperations(cache: Cache, playout: Playout, keyOfTarget: (target: string) => string): Operation[] {
@@ -33,8 +39,8 @@ export function titleOperations(cache: Cache, playout: Playout, keyOfTarget: (ta
       path: "/cache/{title}",
       summary: "Pre-warm: fetch a title into RAM. The answer comes once it is in.",
       access: "write",
-      reply: { schema: z.object({ title: z.string(), length: z.int(), bytes: z.int() }) },
-      handle: ({ context }) => cache.warm(keyOf(context), context.req.raw.signal),
+      reply: { schema: z.object({ title: z.string(), length: z.int(), objects: z.int(), bytes: z.int() }) },
+      handle: ({ context }) => warmTitle(cache, keyOf(context), context.req.raw.signal),
     }),
     operation({
       method: "delete",
@@ -42,7 +48,7 @@ export function titleOperations(cache: Cache, playout: Playout, keyOfTarget: (ta
       summary: "Purge: the next request for the title goes to the origin.",
       access: "write",
       reply: { schema: z.object({ title: z.string(), objects: z.int(), bytes: z.int() }) },
-      handle: ({ context }) => cache.purge(keyOf(context)),
+      handle: ({ context }) => purgeTitle(cache, keyOf(context), (entry) => keyOfTarget(`/${entry}`)),
     }),
     operation({
       method: "get",

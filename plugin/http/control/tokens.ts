@@ -18,8 +18,7 @@ export function requireToken({ token, readToken }: Tokens, access: "read" | "wri
     if (!given) throw new SlicecastError("unauthorized", 'Send the edge\'s token as "Authorization: Bearer TOKEN".');
     const offered = digest(given);
     if (timingSafeEqual(offered, writer)) return next();
-    if (!reader || !timingSafeEqual(offered, reader))
-      throw new SlicecastError("unauthorized", "The token is not this edge's.");
+    if (!reader || !timingSafeEqual(offered, reader)) throw new SlicecastError("unauthorized", "Wrong token.");
     if (access === "write") throw new SlicecastError("forbidden", '"readToken" only reads. This call needs "token".');
     return next();
   };

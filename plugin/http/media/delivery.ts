@@ -1,5 +1,6 @@
 import { ServerResponse } from "node:http";
 import { Socket } from "node:net";
+import { cutResponse } from "../bridge.ts";
 import { sendDirectly } from "./direct.ts";
 import type { Transfer } from "./transfer.ts";
 
@@ -32,7 +33,7 @@ export function writeBody(transfer: Transfer, response: ServerResponse): Promise
 
 async function writeRest(transfer: Transfer, response: ServerResponse, wasDirect: boolean): Promise<void> {
   response.on("close", () => transfer.close());
-  transfer.onAbort = () => response.destroy();
+  transfer.onAbort = () => cutResponse(response);
   const untilTaken = (bytes: Buffer) => new Promise((taken) => response.write(bytes, taken));
   let drained: (() => void) | undefined;
   const untilDrained = async (bytes: Buffer): Promise<void> => {

@@ -68,6 +68,8 @@ export class Media {
   readonly #transfers: Transfers;
   readonly #viewers: Viewers;
   readonly #counts = { requests: 0, hits: 0, misses: 0, refused: 0 };
+  /** Requests that wait for `authorize` or for the origin. */
+  #forwarding = 0;
 
   constructor(options: MediaOptions) {
     this.#options = options;
@@ -88,7 +90,13 @@ export class Media {
     const key = this.keyOf(request.target);
     const version = isOpen(this.#options) && this.#options.cache.peek(key, maxAgeOf(request.headers));
     const answer = version ? this.#answerFrom(version, request, undefined) : undefined;
-    return answer === undefined || answer instanceof Promise ? this.#forward(key, request, answer) : answer;
+    if (answer !== undefined && !(answer instanceof Promise)) return answer;
+    this.#forwarding++;
+    return this.#forward(key, request, answer).finally(() => this.#forwarding--);
+  }
+
+  get isIdle(): boolean {
+    return this.#forwarding === 0 && this.#transfers.active.length === 0;
   }
 
   stats(): HttpStats {

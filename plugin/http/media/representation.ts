@@ -21,8 +21,11 @@ export function describe(version: Version, now: Clock): Description {
   const known = descriptions.get(version);
   const source = version.headers;
   if (known?.source === source) return known;
-  // The registry of types gives .mts to a 3D format.
-  const type = lookup(pathOfKey(version.key).replace(/\.mts$/i, ".ts")) || "application/octet-stream";
+  // The registry of types gives .mts to a 3D format, and .key to slides.
+  const path = pathOfKey(version.key)
+    .replace(/\.mts$/i, ".ts")
+    .replace(/\.key$/i, ".bin");
+  const type = lookup(path) || "application/octet-stream";
   const fields: Fields = { "content-type": type, "accept-ranges": "bytes", ...source };
   if (version.growing) {
     // The origin's validators are those of one moment, and the object has moved on.

@@ -1,11 +1,11 @@
 // The pacer threads: how many, how loaded, and which of them takes the next stream.
-import { readFileSync } from "node:fs";
 import { availableParallelism, release } from "node:os";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { MILLISECOND, SECOND } from "../../../adapters/mpegts/clock.ts";
 import { PACKET_BITS } from "../../../adapters/mpegts/packet.ts";
 import { monotonic, type Seconds } from "../../../adapters/time.ts";
 import { type Arena, Engine, type PacerCounters, type Route, type Stream } from "../../../addon/addon.ts";
+import { cgroupCores } from "../../cgroup.ts";
 import { type Loads, nextMove, pacerFor } from "./balance.ts";
 import type { Target } from "./networks.ts";
 
@@ -32,15 +32,7 @@ const BALANCE_EVERY: Seconds = 0.25;
 const LATE: Seconds = 0.008;
 
 /** The cores that this process may use, which a cgroup's quota may make fewer than those it sees. */
-function cpuQuota(): number {
-  try {
-    const group = /^0::(.*)$/m.exec(readFileSync("/proc/self/cgroup", "utf8"))?.[1] ?? "";
-    const [quota, period] = readFileSync(`/sys/fs/cgroup${group}/cpu.max`, "utf8").split(" ").map(Number);
-    return Math.min(availableParallelism(), (quota ?? 0) / (period ?? 1) || Number.POSITIVE_INFINITY);
-  } catch {
-    return availableParallelism();
-  }
-}
+const cpuQuota = (): number => Math.min(availableParallelism(), cgroupCores());
 
 /** Linux 7.0.0 to 7.1.4 are reported to corrupt segmented UDP. */
 export const kernelSegmentsSoundly = (version: string): boolean => !/^7\.(0\.|1\.[0-4](?!\d))/.test(version);

@@ -91,7 +91,7 @@ export class Sessions {
   }
 
   setUp(request: Request): Promise<Reply> {
-    const { ports, titleTemplate, ignoreQuery, authorize, guarded } = this.#options;
+    const { ports, titleTemplate, ignoreQuery, guarded } = this.#options;
     const { connection, headers, url } = request;
     const {
       client,
@@ -104,7 +104,7 @@ export class Sessions {
       const playlist = contentOfPlaylist(request, titleTemplate);
       const requested: RequestedContent = playlist ?? contentOfUrl(url, ignoreQuery);
       // A back office has checked its subscriber, and is no viewer whom the origin would have to check.
-      await this.#authorize(requested, request, { authorize, guarded: guarded && !(playlist && backOffice) });
+      await this.#authorize(requested, request, { ...this.#options, guarded: guarded && !(playlist && backOffice) });
 
       const setup = {
         id: randomBytes(16).toString("hex"),

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { connect, createServer } from "node:http2";
+import { connect, constants, createServer } from "node:http2";
 import { buffer } from "node:stream/consumers";
 import express from "express";
 import { expect, onTestFinished, test } from "vitest";
@@ -11,7 +11,11 @@ const files = { "a.ts": "film", "电影/b 1.ts": "other" };
 const echo = async (request, path) => Response.json({ path, url: request.url, body: await request.text() });
 
 test.for([
-  [undefined, ["/a.ts", "/x/A.M3U8", "/a.%74s", "/.b/a.m4s"], ["/a.tsx", "/a.ts/", "/index.html", "/"]],
+  [
+    undefined,
+    ["/a.ts", "/x/A.M3U8", "/a.%74s", "/.b/a.m4s", "/a.key", "/a.mpd"],
+    ["/a.tsx", "/a.ts/", "/index.html", "/"],
+  ],
   [["*.mpg", ".webm"], ["/a.mpg", "/x/y/A.MPG", "/x/a.webm"], ["/a.ts"]],
   [
     ["/vod/**", "!*.json"],
@@ -118,3 +122,33 @@ test("HTTP/2 is served too", async () => {
   const posted = client.request({ ":method": "POST", ":path": "/_slicecast/x" }).end("body");
   expect(JSON.parse(await buffer(posted)).body).toBe("body");
 });
+
+test("an HTTP/2 response that is cut short ends in an error", async () => {
+  const { pipeline } = await pipelineWith({ "a.ts": noise(64 * BLOCK) });
+  const server = createServer(pipeline.middleware).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const client = connect(`http://127.0.0.1:${server.address().port}`);
+  onTestFinished(() => void client.close(() => server.close()));
+  const stream = client.request({ ":path": "/a.ts" });
+  await once(stream, "response");
+  pipeline.close();
+  await expect(buffer(stream)).rejects.toThrow();
+  expect(stream.rstCode).toBe(constants.NGHTTP2_INTERNAL_ERROR);
+});
+
+test.for([false, true])(
+  "after a form parser (extended: %s), curl's JSON arrives whole or is refused",
+  async (extended) => {
+    const { pipeline } = await pipelineWith(files, { control: echo });
+    const url = await serving(express().use(express.urlencoded({ extended }), pipeline.middleware));
+    const headers = { "content-type": "application/x-www-form-urlencoded" };
+    const post = async (body) => (await fetch(`${url}/_slicecast/x`, { method: "POST", headers, body })).json();
+    const plain = '{"title": "电影.ts", "destination": "udp://127.0.0.1:5000?ttl=4&dscp=8", "loop": true}';
+    expect((await post(plain)).body).toBe(plain);
+    for (const changed of ['{"title": "a+b.ts"}', '{"title": "a%41.ts"}'])
+      expect((await post(changed)).detail).toContain("Content-Type: application/json");
+    const list = '{"items": [{"title": "a.ts"}], "loop": true}';
+    const { body, code } = await post(list);
+    expect(body ?? code).toBe(extended ? "invalid-request" : list);
+  },
+);

@@ -121,7 +121,7 @@ test("a playlist outlives SIGKILL", { timeout: 90_000 }, async () => {
   const stateFile = join(scratchFolder(), "state.json");
   const args = ["--origin", scratchFolder(TITLES), "--state-file", stateFile, "--title-template", "{asset}.ts"];
   async function serve() {
-    const { stop, output } = await startServe([...args, "--rtsp", "127.0.0.1:0"]);
+    const { stop, output } = await startServe([...args, "--back-office", "127.0.0.1", "--rtsp", "127.0.0.1:0"]);
     onTestFinished(async () => void (await stop()));
     const url = () => /rtsp:\/\/[\d.:]+/.exec(output.stderr)?.[0];
     await expect.poll(url, PATIENT).toBeDefined();

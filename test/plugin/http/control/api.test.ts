@@ -6,6 +6,7 @@ import { z } from "zod";
 import { analyse } from "../../../../plugin/analysis/analyser.ts";
 import { listen } from "../../../../plugin/http/listen.ts";
 import { controlClient, TOKEN } from "../../../support/edge.ts";
+import { startOrigin } from "../../../support/origin.ts";
 import { startReceiver } from "../../../support/receiver.ts";
 import { closing, LONG, PATIENT, SHORT, stage, titleFolder } from "../../../support/stage.ts";
 
@@ -182,4 +183,16 @@ test("a dead origin is named as the cause, and no secret is in an answer, the lo
   await expect.poll(() => logs.filter(({ msg }) => msg === "session refused"), PATIENT).toHaveLength(3);
   for (const path of ["stats", "metrics", "cache", "sessions"]) seen.push((await api("GET", path)).body);
   expect(inspect([seen, logs], { depth: null, maxStringLength: null })).not.toMatch(/hunter2|dXNlcjpodW50ZXIy/);
+});
+
+test("a title that is encoded as one path parameter is pre-warmed and purged", async () => {
+  const origin = await closing(startOrigin({ "films/a, b.ts": "film" }));
+  const { api, url } = await stage({ origin: origin.url });
+  const path = `cache/${encodeURIComponent("films/a, b.ts")}`;
+  const status = async () => (await fetch(`${url}/films/a, b.ts`)).headers.get("cache-status");
+  expect((await api("PUT", path)).body.bytes).toBe(4);
+  expect(await status()).toBe("slicecast; hit");
+  expect((await api("DELETE", path)).body.objects).toBe(1);
+  expect(await status()).toBe("slicecast; fwd=uri-miss");
+  expect((await api("DELETE", "cache/..%2Fa.ts")).body.code).toBe("title-not-allowed");
 });
