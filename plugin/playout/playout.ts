@@ -1,20 +1,23 @@
-// All sessions of an edge: starting them, finding them, and ending them together.
+// playout/ turns titles into paced streams: a session (session/) reads its items into a splicer (splice/), which maps
+// them onto one programme (program/) for an output (output/). This file starts, finds and ends all sessions of an edge.
 import { randomBytes } from "node:crypto";
 import { EventEmitter, setMaxListeners } from "node:events";
 import { isDeepStrictEqual } from "node:util";
 import { parseDestination } from "../../adapters/destination.ts";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { keyOfTitle } from "../../adapters/origins/keys.ts";
-import type { Seconds } from "../../adapters/time.ts";
+import type { Clock, Seconds } from "../../adapters/time.ts";
 import type { Cache } from "../cache/cache.ts";
 import { openTitle, type Title, type TitleOptions } from "../titles/title.ts";
 import { validate } from "../validation.ts";
 import { type NetworkOptions, Networks, type Target } from "./output/networks.ts";
 import { type PacerOptions, Pacers } from "./output/pacers.ts";
 import { admit } from "./session/admission.ts";
+import { PidMap } from "./program/pid-map.ts";
 import { Item } from "./session/item.ts";
+import { ItemList } from "./session/item-list.ts";
+import { checkpointIn, type PlayOptions } from "./session/options.ts";
 import {
-  type PlayExtras,
   type PlayRequest,
   playRequestSchema,
   SESSION_STATES,
@@ -36,7 +39,7 @@ export type PlayoutStats = ReturnType<Playout["stats"]>;
 
 const DEFAULT_MAX_PAUSE: Seconds = 1800;
 /** How long a session stays readable once it is over, and how many do. */
-const AFTERLIFE: Seconds = 60;
+const KEPT_AFTER_END: Seconds = 60;
 const MOST_ENDED = 50_000;
 const MOST_SESSIONS = 50_000;
 /** A new session's fills wait behind those of a stream that has less than this in hand. */
@@ -47,6 +50,8 @@ const OPENED_TOGETHER = 16;
 export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   readonly ticker: Ticker;
   readonly #options: PlayoutOptions;
+  /** The same as the cache's, since the deadlines of reads are set by it. */
+  readonly #clock: Clock;
   readonly #networks: Networks;
   readonly #pacers: Pacers;
   readonly #closing = new AbortController();
@@ -64,12 +69,13 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     this.#options = options;
     this.#networks = new Networks(options.destinations);
     this.#pacers = new Pacers(options.cache.arena, options);
-    this.ticker = new Ticker(options.cache.now);
+    this.#clock = options.cache.now;
+    this.ticker = new Ticker(this.#clock);
     setMaxListeners(0, this.#closing.signal);
   }
 
   /** Resolves once the title has opened and the stream is admitted. */
-  async play(input: PlayRequest, extras: PlayExtras = {}): Promise<Session> {
+  async play(input: PlayRequest, play: PlayOptions = {}): Promise<Session> {
     const request = validate(playRequestSchema, input, "invalid-request");
     const id = request.id ?? randomBytes(12).toString("hex");
     const known = this.#opening.get(id) ?? this.get(id);
@@ -78,9 +84,10 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
       throw new SlicecastError("session-conflict", `The id ${id} belongs to a session that was asked for differently.`);
     }
     this.#checkOpen();
-    const target = this.#networks.target(parseDestination(request.destination), extras.anyDestination || !!extras.sink);
-    const unclaim = extras.sink ? () => {} : this.#claim(target, id);
-    const session = this.#start(id, request, extras, target, unclaim);
+    const { anyDestination = false, sink } = play.delivery ?? {};
+    const target = this.#networks.target(parseDestination(request.destination), anyDestination || sink !== undefined);
+    const unclaim = sink ? () => {} : this.#claim(target, id);
+    const session = this.#start(id, request, play, target, unclaim);
     this.#opening.set(id, { request, session });
     try {
       return await session;
@@ -149,16 +156,17 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
 
   #open(key: string, options: TitleOptions): Promise<Title> {
     const { cache } = this.#options;
-    return openTitle(cache, key, options, { deadline: cache.now() + START_WITHIN, signal: this.#closing.signal });
+    return openTitle(cache, key, options, { deadline: this.#clock() + START_WITHIN, signal: this.#closing.signal });
   }
 
-  async #openItems(request: ValidRequest, { key, schedule, resume }: PlayExtras): Promise<Item[]> {
+  async #openItems(request: ValidRequest, play: PlayOptions): Promise<Item[]> {
+    const { key, schedule } = play.source ?? {};
     const wanted: NonNullable<ValidRequest["items"]> = request.items ?? [{ title: request.title ?? "" }];
     const { program, bitrate, maxVariantBitrate } = request;
     const items: Item[] = [];
     for (let n = 0; n < wanted.length; n += OPENED_TOGETHER) {
       const opened = wanted.slice(n, n + OPENED_TOGETHER).map(async (item) => {
-        const startsAtHead = item === wanted[0] && !item.from && !request.start && !resume;
+        const startsAtHead = item === wanted[0] && !item.from && !request.start && !checkpointIn(play);
         const options = { program, bitrate, maxVariantBitrate, schedule, startsAtHead };
         return new Item(await this.#open(key ?? keyOfTitle(item.title), options), item);
       });
@@ -170,35 +178,37 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   async #start(
     id: string,
     request: ValidRequest,
-    extras: PlayExtras,
+    play: PlayOptions,
     target: Target,
     unclaim: () => void,
   ): Promise<Session> {
     const { cache, readAhead, maxPause = DEFAULT_MAX_PAUSE } = this.#options;
-    const items = await this.#openItems(request, extras);
+    const items = await this.#openItems(request, play);
     this.#checkOpen();
-    const booking = admit({ request, extras, items, target }, { cache, pacers: this.#pacers, readAhead });
-    const bookedBitrate = Math.round(booking.style.bookedRate);
+    const clock = this.#clock;
+    const admission = admit({ request, play, items, target }, { cache, clock, pacers: this.#pacers, readAhead });
+    const bookedBitrate = Math.round(admission.rules.bookedRate);
     const unbook = (): void => {
-      booking.unbook();
+      admission.unbook();
       unclaim();
       this.#totals.bookedBitrate -= bookedBitrate;
       this.#running.delete(id);
-      if (!this.#opening.has(id)) this.#ended.set(id, { session, at: cache.now() });
+      if (!this.#opening.has(id)) this.#ended.set(id, { session, at: this.#clock() });
       this.#forgetOld();
     };
-    const passes = request.loop ? Number.POSITIVE_INFINITY : (extras.repeat ?? 1);
+    const passes = request.loop ? Number.POSITIVE_INFINITY : (play.limit?.passes ?? 1);
     const { ticker } = this;
-    const { outlet, reserve, style } = booking;
+    const { output, reserve, rules } = admission;
     const session = new Session({
-      outlet,
+      output,
       reserve,
-      style,
+      rules,
+      pidMap: new PidMap(),
+      clock,
       id,
       request,
-      extras,
-      items,
-      passes,
+      play,
+      items: new ItemList(items, passes),
       cache,
       readAhead,
       ticker,
@@ -221,7 +231,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
 
   #forgetOld(): void {
     for (const [id, { at }] of this.#ended) {
-      if (this.#ended.size <= MOST_ENDED && this.#options.cache.now() - at < AFTERLIFE) return;
+      if (this.#ended.size <= MOST_ENDED && this.#clock() - at < KEPT_AFTER_END) return;
       this.#ended.delete(id);
     }
   }

@@ -3,27 +3,28 @@ import { formatBitrate } from "../../../adapters/bitrate.ts";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { MILLISECOND, roundUpTo, SECOND, STAMP } from "../../../adapters/mpegts/clock.ts";
 import { PACKET_BITS } from "../../../adapters/mpegts/packet.ts";
-import type { Seconds } from "../../../adapters/time.ts";
+import type { Clock, Seconds } from "../../../adapters/time.ts";
 import type { Cache, Reserve } from "../../cache/cache.ts";
 import type { Target } from "../output/networks.ts";
 import { Output } from "../output/output.ts";
 import type { Pacers } from "../output/pacers.ts";
-import type { Style } from "../splice/splicer.ts";
+import type { SpliceRules } from "../splice/strategy.ts";
 import type { Item } from "./item.ts";
-import type { PlayExtras, ValidRequest } from "./request.ts";
+import { checkpointIn, type PlayOptions } from "./options.ts";
+import type { ValidRequest } from "./request.ts";
 
-export interface Application {
+export interface AdmissionRequest {
   readonly request: ValidRequest;
-  readonly extras: PlayExtras;
+  readonly play: PlayOptions;
   readonly items: readonly Item[];
   readonly target: Target;
 }
 
-export interface Booking {
-  readonly outlet: Output;
+export interface Admission {
+  readonly output: Output;
   readonly reserve: Reserve;
-  readonly style: Style;
-  /** Gives back all but the outlet, which its session frees. */
+  readonly rules: SpliceRules;
+  /** Gives back all but the output, which its session frees. */
   readonly unbook: () => void;
 }
 
@@ -32,19 +33,16 @@ const SURE_EXCESS = 1.02;
 
 function checkPadding(padTo: number, items: readonly Item[]): void {
   for (const { name, title, from, to } of items) {
-    const needed = title.bitrate;
-    // Padding drops the title's own nulls, and its head does not tell how many there are later.
-    const isKnown =
-      title.ruler.kind === "constant" || (title.ruler.kind === "variable" && from === 0 && to === undefined);
-    if (isKnown && !title.hasNulls && needed > padTo * SURE_EXCESS) {
+    const needed = title.payloadBitrate(from, to);
+    if (needed !== undefined && needed > padTo * SURE_EXCESS) {
       const detail = `${JSON.stringify(name)} has a mean rate of ${formatBitrate(needed)}, and "padTo" is ${formatBitrate(padTo)}.`;
       throw new SlicecastError("rate-too-low", detail);
     }
   }
 }
 
-function styleOf({ request, extras, items, target }: Application): Style & { readonly padTo: number | undefined } {
-  const padTo = extras.exact ? undefined : (request.padTo ?? target.padTo);
+function rulesOf({ request, play, items, target }: AdmissionRequest): SpliceRules & { readonly padTo: number | undefined } {
+  const padTo = play.splicing === "exact" ? undefined : (request.padTo ?? target.padTo);
   if (padTo) checkPadding(padTo, items);
   const opaque = request.joins === "restamp" && items.find(({ title }) => title.start.format.isScrambled);
   if (opaque) {
@@ -54,15 +52,15 @@ function styleOf({ request, extras, items, target }: Application): Style & { rea
     );
   }
   return {
-    joins: extras.exact ? "exact" : request.joins,
-    keepsBreaks: extras.keepBreaks === true && !padTo,
-    isRestarted: extras.resume !== undefined,
+    strategy: play.splicing === "exact" ? "exact" : request.joins,
+    keepsBreaks: play.splicing === "keep-breaks" && !padTo,
+    isRestarted: checkpointIn(play) !== undefined,
     isPadded: padTo !== undefined,
     padTo,
     // Enough for a PCR, the tables and the wait for a slot to come before a packet.
     padSlack: padTo ? roundUpTo(STAMP, 10 * MILLISECOND + (6 * PACKET_BITS * SECOND) / padTo) : 0,
-    bookedRate: padTo ?? extras.bandwidth ?? Math.max(...items.map(({ title }) => title.bitrate)),
-    limit: (extras.duration ?? Number.POSITIVE_INFINITY) * SECOND,
+    bookedRate: padTo ?? play.delivery?.bandwidth ?? Math.max(...items.map(({ title }) => title.bitrate)),
+    limit: (play.limit?.duration ?? Number.POSITIVE_INFINITY) * SECOND,
   };
 }
 
@@ -71,17 +69,18 @@ export const blocksFor = (readAhead: Seconds, rate: number, blockBytes: number):
   Math.ceil((readAhead * rate) / 8 / blockBytes) + 2;
 
 export function admit(
-  application: Application,
-  { cache, pacers, readAhead }: { cache: Cache; pacers: Pacers; readAhead: Seconds },
-): Booking {
-  const { extras, target, items } = application;
-  const style = styleOf(application);
-  const { bookedRate, padTo, padSlack } = style;
+  asked: AdmissionRequest,
+  { cache, clock, pacers, readAhead }: { cache: Cache; clock: Clock; pacers: Pacers; readAhead: Seconds },
+): Admission {
+  const { target, items } = asked;
+  const { silent = false, sink, localPort } = asked.play.delivery ?? {};
+  const rules = rulesOf(asked);
+  const { bookedRate, padTo, padSlack } = rules;
   const undo: (() => void)[] = [];
   const unbook = (): void => {
     for (const step of undo.splice(0)) step();
   };
-  let outlet: Output | undefined;
+  let output: Output | undefined;
   try {
     // A stated bandwidth that is too low must not leave the stream short of memory.
     const readRate = Math.max(bookedRate, ...items.map(({ title }) => title.bitrate));
@@ -97,19 +96,18 @@ export function admit(
     undo.push(() => reserve.release());
     undo.push(target.book(bookedRate));
     const { destination } = target;
-    const silent = extras.silent === true || extras.exact === true;
-    outlet = new Output(pacers.engine, cache.now, {
+    output = new Output(pacers.engine, clock, {
       destination,
       bookedRate,
       padTo,
       padSlack,
-      silent,
-      sink: extras.sink,
+      silent: silent || rules.strategy === "exact",
+      sink,
     });
-    if (!extras.sink) undo.push(pacers.connect(outlet.stream, bookedRate, target, extras.localPort));
-    return { outlet, reserve, style, unbook };
+    if (!sink) undo.push(pacers.connect(output.stream, bookedRate, target, localPort));
+    return { output, reserve, rules, unbook };
   } catch (error) {
-    outlet?.stream.free();
+    output?.stream.free();
     unbook();
     throw error;
   }

@@ -1,8 +1,6 @@
 import { SlicecastError } from "../../../adapters/errors.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import type { Cursor } from "../../titles/reading.ts";
-import { type Frame, findKeyframe } from "../../titles/seek.ts";
-import type { Wait } from "../../titles/source.ts";
+import type { Cursor, Frame, Wait } from "../../titles/source.ts";
 import type { Title } from "../../titles/title.ts";
 import { InPoint } from "../splice/in-point.ts";
 
@@ -10,7 +8,7 @@ import { InPoint } from "../splice/in-point.ts";
 export interface Entry {
   readonly cursor: Cursor;
   readonly position: Seconds;
-  readonly entrance: InPoint;
+  readonly inPoint: InPoint;
 }
 
 /** One title of a session, between its cue points. */
@@ -51,7 +49,7 @@ export class Item {
 
   /** At the keyframe for a position. */
   async entryAt(position: Seconds, wait: Wait): Promise<Entry> {
-    const frame = await findKeyframe(this.title, position, wait);
+    const frame = await this.title.keyframeAt(position, wait);
     return position === 0 && frame.isFirst && !this.title.isLive ? this.#whole(frame) : enterAt(frame);
   }
 
@@ -60,7 +58,7 @@ export class Item {
     const { title, from } = this;
     if (title.isLive) return this.entryAt(from, wait);
     if (this.#first === undefined) {
-      this.#first = await findKeyframe(title, from, wait).catch((error: unknown) => {
+      this.#first = await title.keyframeAt(from, wait).catch((error: unknown) => {
         if (from === 0 && error instanceof SlicecastError && error.code === "no-keyframe") return null;
         throw error;
       });
@@ -70,12 +68,12 @@ export class Item {
   }
 
   #whole(keyframe: Frame | undefined): Entry {
-    return { cursor: this.title.start, position: 0, entrance: new InPoint(keyframe, "start") };
+    return { cursor: this.title.start, position: 0, inPoint: new InPoint(keyframe, "start") };
   }
 }
 
 const enterAt = (frame: Frame): Entry => ({
   cursor: frame,
   position: Math.max(0, frame.position),
-  entrance: new InPoint(frame),
+  inPoint: new InPoint(frame),
 });

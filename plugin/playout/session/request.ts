@@ -1,8 +1,5 @@
 // What a caller asks of a session, and what it is told of one.
 import { z } from "zod";
-import type { Ticks } from "../../../adapters/mpegts/clock.ts";
-import type { Seconds } from "../../../adapters/time.ts";
-import type { Schedule } from "../../titles/file/schedule.ts";
 import { bitrateSchema } from "../../units.ts";
 
 export const MOST_ITEMS = 1000;
@@ -53,37 +50,6 @@ export const playRequestSchema = z
 
 export type PlayRequest = z.input<typeof playRequestSchema>;
 export type ValidRequest = z.output<typeof playRequestSchema>;
-
-/** For RTSP, replay and restarts. The control API cannot set these. */
-export interface PlayExtras {
-  /** The title's key as it came on the wire, in place of encoding `title`. */
-  readonly key?: string;
-  /** Opens and admits, but sends nothing until `resume()`. */
-  readonly hold?: boolean;
-  /** Sends no filler. */
-  readonly silent?: boolean;
-  /** What admission books, in bits a second. */
-  readonly bandwidth?: number;
-  /** The caller has vouched for the destination. */
-  readonly anyDestination?: boolean;
-  readonly localPort?: number;
-  /** Takes the datagrams as they fall due, with their times on the stream's clock, in place of a socket. */
-  readonly sink?: { write(datagrams: Buffer[], times: Ticks[]): void };
-  /** How often to play in all. */
-  readonly repeat?: number;
-  /** Ends after this much output. */
-  readonly duration?: Seconds;
-  /** Changes no packet, and adds none. */
-  readonly exact?: boolean;
-  /** Leaves the title's own clock breaks as they are. */
-  readonly keepBreaks?: boolean;
-  /** Paces the title in place of its own clock. */
-  readonly schedule?: Schedule;
-  /** Goes on from where an earlier process was. */
-  readonly resume?: Pick<SessionInfo, "item" | "position" | "startedAt" | "playedSeconds" | "sentBytes"> & {
-    readonly paused: boolean;
-  };
-}
 
 export const SESSION_STATES = ["starting", "playing", "paused", "stalled", "ended", "failed"] as const;
 const endReasonSchema = z.enum(["finished", "stopped", "pause-timeout", "timeout", "shutdown", "failed"]);

@@ -1,16 +1,17 @@
-// One viewing, as its caller sees it: its figures, its events, its buttons and its end.
+// session/ is one viewing. This file is what its caller sees: figures, events, buttons and the end. Below it, the player
+// knows whether the stream runs, and the feeder reads the items into the splicer.
 import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Viewer } from "../../cache/heat/viewers.ts";
-import { byBytes } from "../../titles/seek.ts";
 import { validate } from "../../validation.ts";
 import type { Item } from "./item.ts";
-import { type Place, Player, type PlayerOptions } from "./player.ts";
+import type { Playhead } from "../splice/splicer.ts";
+import { type Checkpoint, checkpointIn, type PlayOptions } from "./options.ts";
+import { Player, type PlayerOptions } from "./player.ts";
 import {
   type EndReason,
-  type PlayExtras,
   positionSchema,
   type SessionEvent,
   type SessionInfo,
@@ -24,7 +25,7 @@ import { type Alarm, TICK, type Ticker } from "./ticker.ts";
 export interface SessionOptions extends PlayerOptions {
   readonly id: string;
   readonly request: ValidRequest;
-  readonly extras: PlayExtras;
+  readonly play: PlayOptions;
   readonly ticker: Ticker;
   readonly maxPause: Seconds;
   /** Gives back what admission booked. */
@@ -54,6 +55,8 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   #viewer: { readonly item: Item; readonly viewer: Viewer } | undefined;
   /** Whoever waits for the stream to reach some state. */
   #waiting: (() => boolean)[] = [];
+  /** Where an earlier process left it. */
+  readonly #checkpoint: Checkpoint | undefined;
   #playedSeconds: Seconds;
   #steppedAt: Seconds;
   #wasPlaying = false;
@@ -65,31 +68,32 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
 
   constructor(options: SessionOptions) {
     super();
-    const { id, request, extras, cache, ticker } = options;
+    const { id, request, clock, ticker } = options;
+    this.#checkpoint = checkpointIn(options.play);
     this.id = id;
     this.request = request;
-    this.startedAt = extras.resume?.startedAt ?? new Date().toISOString();
-    this.#playedSeconds = extras.resume?.playedSeconds ?? 0;
-    this.#steppedAt = this.#pausedAt = cache.now();
-    this.#progressAt = cache.now() + PROGRESS_EVERY;
+    this.startedAt = this.#checkpoint?.startedAt ?? new Date().toISOString();
+    this.#playedSeconds = this.#checkpoint?.playedSeconds ?? 0;
+    this.#steppedAt = this.#pausedAt = clock();
+    this.#progressAt = clock() + PROGRESS_EVERY;
     this.finished = new Promise((resolve) => {
       this.#resolve = resolve;
     });
     const onProgress = (): void => this.#step();
     const player = new Player(options, onProgress, (type) => this.#tell(type));
-    player.state = "paused";
     this.#live = { options, player, alarm: ticker.alarm(onProgress) };
   }
 
   /** Finds the first packet. If that fails, the session is over and has had no event. */
   async open(): Promise<void> {
     const { options, player } = this.#running();
-    const { items, extras } = options;
-    const { item = 0, position = this.request.start ?? items[0]?.from } = extras.resume ?? {};
+    const checkpoint = this.#checkpoint;
+    const { start } = this.request;
     try {
-      if (!extras.resume && !position && (this.request.start === undefined || !items[0]?.title.isLive))
-        player.feeder.startPlainly(0);
-      else await player.goTo({ item, position: extras.resume ? items[item]?.bounded(position ?? 0) : position });
+      const item = options.items.at(checkpoint?.item ?? 0);
+      const position = checkpoint ? item.bounded(checkpoint.position) : (start ?? item.from);
+      if (!checkpoint && position === 0 && (start === undefined || !item.title.isLive)) player.startPlainly();
+      else await player.goTo({ item: checkpoint?.item, position });
       this.#running();
     } catch (error) {
       this.#end("failed", error);
@@ -102,10 +106,10 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   begin(): void {
     const { options, player } = this.#running();
     this.#isAnnounced = true;
-    const { hold, resume } = options.extras;
-    // One that was still held when it was saved has no session at the QAM to keep alive.
-    if (resume?.paused && resume.sentBytes > 0) player.beginPaused();
-    else if (!hold && !resume?.paused) player.resume();
+    if (this.#checkpoint?.state === "paused") {
+      // One that was still held when it was saved has no session at the QAM to keep alive.
+      if (this.#checkpoint.sentBytes > 0) player.beginPaused();
+    } else if (options.play.begin !== "held") player.resume();
     this.#tell("started");
     this.#step();
   }
@@ -115,33 +119,33 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   }
 
   get trouble(): SessionInfo["trouble"] {
-    return this.#last ? undefined : (this.#live?.options.outlet.trouble ?? this.#live?.player.trouble);
+    return this.#last ? undefined : (this.#live?.options.output.trouble ?? this.#live?.player.trouble);
   }
 
   /** How long each item lasts, between its cue points. */
   get durations(): Seconds[] {
-    return this.#live?.options.items.map(({ duration }) => duration) ?? [];
+    return this.#live?.options.items.all.map(({ duration }) => duration) ?? [];
   }
 
   /** A title is still being added to. */
   get isLive(): boolean {
-    return this.#live?.options.items.some(({ title }) => title.isLive) ?? false;
+    return this.#live?.options.items.all.some(({ title }) => title.isLive) ?? false;
   }
 
   /** The first RTP packet after the latest `resume()` of a held or silent session. */
   get rtp(): { ssrc: number; seq: number; timestamp: number } {
     const { options, player } = this.#running();
-    const { rtp } = options.outlet;
+    const { rtp } = options.output;
     const { time = 0, sequence = rtp?.sequence ?? 0 } = player.released ?? {};
-    return { ssrc: rtp?.ssrc ?? 0, seq: sequence, timestamp: options.outlet.rtpTimestampAt(time) };
+    return { ssrc: rtp?.ssrc ?? 0, seq: sequence, timestamp: options.output.rtpTimestampAt(time) };
   }
 
   /** For an RTCP sender report. */
   rtpNow(): { timestamp: number; packets: number; octets: number } {
-    const outlet = this.#live?.options.outlet;
-    if (outlet) {
-      const packets = outlet.poll().sentDatagrams;
-      this.#lastReport = { timestamp: outlet.rtpTimestampAt(outlet.now()), packets, octets: outlet.sentBytes };
+    const output = this.#live?.options.output;
+    if (output) {
+      const packets = output.poll().sentDatagrams;
+      this.#lastReport = { timestamp: output.rtpTimestampAt(output.now()), packets, octets: output.sentBytes };
     }
     return this.#lastReport;
   }
@@ -149,10 +153,10 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   toJSON(): SessionInfo {
     if (this.#last) return this.#last;
     const { options, player } = this.#running();
-    const { outlet, extras, items, style, cache } = options;
-    const { leg, position } = player.place;
-    const { name, title } = items[leg.item] as Item;
-    outlet.poll();
+    const { output, items, rules, clock } = options;
+    const { leg, position } = player.playhead;
+    const { name, title } = items.at(leg.item);
+    output.poll();
     return {
       id: this.id,
       title: name,
@@ -162,14 +166,14 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       position: toMilliseconds(Math.min(position, title.duration)),
       duration: toMilliseconds(title.duration),
       scale: this.#isAtScaleZero ? 0 : leg.scale,
-      bitrate: Math.round(style.bookedRate),
-      sentBytes: outlet.sentBytes + (extras.resume?.sentBytes ?? 0),
+      bitrate: Math.round(rules.bookedRate),
+      sentBytes: output.sentBytes + (this.#checkpoint?.sentBytes ?? 0),
       underruns: player.underruns,
       startedAt: this.startedAt,
-      playedSeconds: toMilliseconds(this.#playedSeconds + (this.#wasPlaying ? cache.now() - this.#steppedAt : 0)),
+      playedSeconds: toMilliseconds(this.#playedSeconds + (this.#wasPlaying ? clock() - this.#steppedAt : 0)),
       bufferedSeconds: toMilliseconds(player.bufferedSeconds),
-      skippedBytes: player.feeder.skippedBytes,
-      lostSegments: items.reduce((sum, item) => sum + item.title.lostSegments, 0),
+      skippedBytes: player.skippedBytes,
+      lostSegments: items.all.reduce((sum, item) => sum + item.title.lostSegments, 0),
       metadata: this.request.metadata,
       trouble: this.trouble,
     };
@@ -195,7 +199,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
 
   async pause(): Promise<void> {
     const { options, player } = this.#running();
-    if (player.state !== "paused") this.#pausedAt = options.cache.now();
+    if (player.state !== "paused") this.#pausedAt = options.clock();
     this.#isAtScaleZero = false;
     player.pause();
     this.#step();
@@ -204,8 +208,8 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   async resume(): Promise<void> {
     const { options, player } = this.#running();
     this.#isAtScaleZero = false;
-    // Where no filler runs through a pause, the caller is told of the first packet after it, so both must be known.
-    const isExacting = options.extras.silent === true || !options.outlet.hasStarted;
+    // Where no stuffing runs through a pause, the caller is told of the first packet after it, so both must be known.
+    const isExacting = options.play.delivery?.silent === true || !options.output.hasStarted;
     if (isExacting) await this.#until(() => player.state !== "paused" || player.isQuiet);
     this.#running().player.resume();
     this.#step();
@@ -237,12 +241,12 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   #step(): void {
     if (!this.#live) return;
     const { options, player, alarm } = this.#live;
-    const now = options.cache.now();
+    const now = options.clock();
     let rest: Seconds | "finished" = TICK;
     try {
-      if (!this.#last) rest = player.step(now - this.#steppedAt, (place) => this.#showAudience(place, now));
+      if (!this.#last) rest = player.step(now - this.#steppedAt, (playhead) => this.#showAudience(playhead, now));
       if (rest === "finished")
-        this.#end(player.feeder.failure === undefined ? "finished" : "failed", player.feeder.failure);
+        this.#end(player.failure === undefined ? "finished" : "failed", player.failure);
       else if (!this.#last) this.#account(now);
     } catch (error) {
       this.#end("failed", error);
@@ -265,12 +269,12 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   }
 
   /** Tells the cache where this viewer is, in the cache's own measure. */
-  #showAudience({ leg, position, run }: Place, now: Seconds): void {
+  #showAudience({ leg, position, run }: Playhead, now: Seconds): void {
     const { cache, items } = this.#running().options;
-    const item = items[leg.item] as Item;
+    const item = items.at(leg.item);
     if (!run?.span) return;
     const place =
-      byBytes(item.title, { extent: run.span.stretch.extent, offset: run.span.offsetOf(0) }) + position - run.position;
+      item.title.heatPositionOf({ extent: run.span.stretch.extent, offset: run.span.offsetOf(0) }) + position - run.position;
     if (this.#viewer?.item !== item) {
       this.#viewer?.viewer.leave();
       this.#viewer = { item, viewer: cache.audience.join(item.title.key, place, now) };
@@ -284,7 +288,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     const outcome =
       endReason === "failed" ? ({ state: "failed", error: errorOf(error) } as const) : ({ state: "ended" } as const);
     this.#last = { ...info, ...outcome, bufferedSeconds: 0, endedAt: new Date().toISOString(), endReason };
-    this.#live.player.feeder.stop();
+    this.#live.player.stop();
     this.#viewer?.viewer.leave();
     for (const isDone of this.#waiting.splice(0)) isDone();
     this.#giveBack();
@@ -295,15 +299,15 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     if (!this.#live || !this.#last) return;
     const { options, player, alarm } = this.#live;
     this.rtpNow();
-    if (!options.outlet.stream.free()) {
+    if (!options.output.stream.free()) {
       alarm.set(0);
       return;
     }
     this.#live = undefined;
     alarm.cancel();
-    player.feeder.release();
+    player.unpin();
     options.unbook();
-    this.#last = { ...this.#last, sentBytes: options.outlet.sentBytes + (options.extras.resume?.sentBytes ?? 0) };
+    this.#last = { ...this.#last, sentBytes: options.output.sentBytes + (this.#checkpoint?.sentBytes ?? 0) };
     this.#tell("ended");
     this.#resolve(this.#last);
   }

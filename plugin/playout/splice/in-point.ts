@@ -1,4 +1,4 @@
-// The second half of a join: which of the new packets a decoder can use.
+// The second half of a splice: which of the new packets a decoder can use.
 import { MILLISECOND, SECOND, stepBetween, type Ticks } from "../../../adapters/mpegts/clock.ts";
 import {
   BrokenLinkMarker,
@@ -9,7 +9,7 @@ import {
 } from "../../../adapters/mpegts/keyframes.ts";
 import { hasPayload, NULL_PID, pidOf, startsUnit } from "../../../adapters/mpegts/packet.ts";
 import { stampsOf } from "../../../adapters/mpegts/pes.ts";
-import type { Frame } from "../../titles/seek.ts";
+import type { Frame } from "../../titles/source.ts";
 import type { Span } from "../../titles/span.ts";
 
 /** Every PID that is in the middle of a PES has started its next by then, or has no more to send. */
@@ -17,10 +17,10 @@ const SHORTEST: Ticks = 500 * MILLISECOND;
 const LONGEST: Ticks = 10 * SECOND;
 
 /**
- * At a title's `start` only pictures can refer to anything before, so all sound is kept. A `still` has no picture but
+ * At a title's `start` only pictures can refer to anything before, so all sound is kept. A `trick-frame` has no picture but
  * its keyframe.
  */
-type Way = "seek" | "start" | "still";
+type Purpose = "seek" | "start" | "trick-frame";
 
 /** Lets each PID in at a PES start. At a keyframe it drops what is shown before that, too. */
 export class InPoint {
@@ -29,7 +29,7 @@ export class InPoint {
   /** From here on it would let everything in. */
   isPassed = false;
   readonly #keyframe: Frame | undefined;
-  readonly #isStill: boolean;
+  readonly #isTrickFrame: boolean;
   /** For each PID that has started a PES, whether that one is let in. */
   readonly #admits = new Map<number, boolean>([[NULL_PID, true]]);
   /** The audio and video PIDs that may still have an early frame to come. */
@@ -39,10 +39,10 @@ export class InPoint {
   /** Set from where a picture that is let in meets one that is not, until the earlier of them has ended. */
   #spill: SpillReader | undefined;
 
-  constructor(keyframe?: Frame, way: Way = "seek") {
-    this.#keyframe = way === "start" && keyframe?.picture === "closed" ? undefined : keyframe;
-    this.#isStill = way === "still";
-    this.earliest = way === "start" ? undefined : keyframe?.pts;
+  constructor(keyframe?: Frame, purpose: Purpose = "seek") {
+    this.#keyframe = purpose === "start" && keyframe?.picture === "closed" ? undefined : keyframe;
+    this.#isTrickFrame = purpose === "trick-frame";
+    this.earliest = purpose === "start" ? undefined : keyframe?.pts;
   }
 
   /** The last picture that was let in has ended, and the one after it was not let in. */
@@ -91,7 +91,7 @@ export class InPoint {
     if (keyframe?.pts === undefined) return true;
     const stamps = stampsOf(bytes, at);
     if (pid === lead?.pid) {
-      if (this.#isStill && stamps && this.#admits.has(pid)) return false;
+      if (this.#isTrickFrame && stamps && this.#admits.has(pid)) return false;
       const isCra = !this.#admits.has(pid) && lead.codec === "hevc" && keyframe.picture === "open";
       if (isCra || stamps) this.#marker = isCra ? new BrokenLinkMarker() : undefined;
     } else if (this.earliest === undefined || !keyframe.format.mediaPids.includes(pid)) {

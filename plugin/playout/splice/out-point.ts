@@ -1,9 +1,10 @@
-// The first half of a join: where the old packets can stop so that every frame before is whole.
+// The first half of a splice: where the old packets can stop so that every frame before is whole.
 
 import { SECOND, type Ticks } from "../../../adapters/mpegts/clock.ts";
 import { onlySpill, readsPictures, spillOf, withoutSpill } from "../../../adapters/mpegts/keyframes.ts";
-import { hasPayload, NULL_PID, PAT_PID, pidOf, startsUnit } from "../../../adapters/mpegts/packet.ts";
-import { isFiller, outputPid, partOf, type Run, THINNED, timeIn } from "./run.ts";
+import { hasPayload, NULL_PID, PACKET_BITS, PAT_PID, pidOf, startsUnit } from "../../../adapters/mpegts/packet.ts";
+import { RunFlag } from "../../../addon/addon.ts";
+import { isStuffing, outputPid, partOf, positionIn, Run, THINNED, timeIn, WRITTEN } from "./run.ts";
 import { type LastStamps, stampsIn } from "./stamps.ts";
 
 /** A stream with no I or P picture for this long is left where it stands. */
@@ -20,9 +21,9 @@ export interface Point {
 
 /**
  * The first point from `from` on where a frame starts that is shown after all before it, which is an I or P picture in
- * any codec; or where a join has left nothing open. `stamps` is brought up to it.
+ * any codec; or where a splice has left nothing open. `stamps` is brought up to it.
  */
-export function findLeavingPoint(runs: readonly Run[], from: Point, stamps: LastStamps): Point {
+export function findOutPoint(runs: readonly Run[], from: Point, stamps: LastStamps): Point {
   const giveUpAt = timeIn(runs[from.run] as Run, from.index) + LONGEST_WAIT;
   for (let number = from.run; number < runs.length; number++) {
     const run = runs[number] as Run;
@@ -56,18 +57,18 @@ export function runsFrom(runs: readonly Run[], { run: number, index }: Point): R
   return index < first.span.count ? [partOf(first, first.span.slice(index)), ...later] : later;
 }
 
-/** Takes the packets that finish each PID's open PES out of the runs that follow a leaving point. */
+/** Takes the packets that finish each PID's open PES out of the runs that follow an out point. */
 export function takeTail(runs: readonly Run[], stamps: LastStamps): { tail: Uint8Array[]; rest: Run[] } {
   const tail: Uint8Array[] = [];
   const until = (runs[0]?.start ?? 0) + LONGEST_TAIL;
   const closed = new Uint8Array(NULL_PID + 1);
-  // Filler repeats the tables, and half a table is only ignored.
-  for (const pid of [NULL_PID, PAT_PID, ...(runs[0]?.span?.stretch.format.programs.map(({ pmtPid }) => pmtPid) ?? [])])
+  // Stuffing repeats the tables, and half a table is only ignored.
+  for (const pid of [NULL_PID, PACKET_BITS, PAT_PID, ...(runs[0]?.span?.stretch.format.programs.map(({ pmtPid }) => pmtPid) ?? [])])
     closed[pid] = 1;
   let isOver = false;
   const rest = runs.flatMap((run) => {
     const { span } = run;
-    isOver ||= isFiller(run) || run.start > until || tail.length > MOST_TAIL_PACKETS;
+    isOver ||= isStuffing(run) || run.start > until || tail.length > MOST_TAIL_PACKETS;
     if (isOver || !span) return [run];
     const { bytes, format } = span.stretch;
     const kept = span.edit((at, n) => {
@@ -89,4 +90,14 @@ export function takeTail(runs: readonly Run[], stamps: LastStamps): { tail: Uint
     return kept.map((part) => partOf({ ...run, flags: run.flags | THINNED }, part));
   });
   return { tail, rest };
+}
+
+/** The packets that finish the open PES go out together from the out point, at `rate` bits a second. */
+export function tailRunOf(last: Run, point: Point, tail: readonly Uint8Array[], rate: number): Run | undefined {
+  if (!last.span || tail.length === 0) return undefined;
+  const start = timeIn(last, point.index);
+  const end = start + (tail.length * PACKET_BITS * SECOND) / rate;
+  const span = last.span.withPackets(Buffer.concat(tail));
+  const patch = { ...last.patch, rewrites: true };
+  return new Run(span, start, end, WRITTEN & ~RunFlag.repeatTables, patch, last.leg, positionIn(last, start));
 }

@@ -1,9 +1,9 @@
 import { SECOND, stepBetween, type Ticks } from "../../../adapters/mpegts/clock.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import { type Patch, RunFlag } from "../../../addon/addon.ts";
+import { NEVER, type Patch, RunFlag } from "../../../addon/addon.ts";
 import type { Span } from "../../titles/span.ts";
 
-/** One way through one item, from a join to the next. */
+/** One way through one item, from a splice to the next. */
 export interface Leg {
   readonly item: number;
   readonly scale: number;
@@ -13,7 +13,7 @@ export interface Leg {
 
 /** What is queued for the shaper, as TypeScript remembers it. Its times are the stream's own, which start at zero. */
 export class Run {
-  /** Unset for filler, and for the stream's end. */
+  /** Unset for stuffing, and for the stream's end. */
   readonly span: Span | undefined;
   readonly start: Ticks;
   readonly end: Ticks;
@@ -49,7 +49,13 @@ const OPENING_FLAGS = RunFlag.rebase | RunFlag.announce | RunFlag.newClock;
 /** Flags for runs that packets may have been taken out of, or from just before, with their counters and PCRs. */
 export const THINNED = RunFlag.rebase | RunFlag.addPcrs;
 
-export const isFiller = (run: Run): boolean => (run.flags & RunFlag.filler) !== 0;
+/** Flags for packets that were put together here, and so have neither counters nor times of their own. */
+export const WRITTEN = RunFlag.renumber | RunFlag.retime | RunFlag.addPcrs | RunFlag.repeatTables;
+
+export const endlessStuffing = (after: Run, start: Ticks): Run =>
+  new Run(undefined, start, NEVER, RunFlag.filler, after.patch, after.leg, after.position);
+
+export const isStuffing = (run: Run): boolean => (run.flags & RunFlag.filler) !== 0;
 
 export const timeIn = ({ span, start, end }: Run, n: number): Ticks =>
   span && span.count > 0 ? start + ((end - start) * n) / span.count : start;

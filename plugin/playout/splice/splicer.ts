@@ -1,349 +1,332 @@
-// Makes one unbroken stream of whatever spans it is given. Every join goes through here.
-
-import { MILLISECOND, roundUpTo, SECOND, STAMP, stepBetween, type Ticks } from "../../../adapters/mpegts/clock.ts";
+// splice/ makes one unbroken stream of whatever spans it is given. The old packets stop at an out point, the new ones
+// enter at an in point, and a strategy carries the clock across. The splicer alone touches a stream's runs.
+import { MILLISECOND, roundUpTo, SECOND, STAMP, type Ticks } from "../../../adapters/mpegts/clock.ts";
 import type { Format } from "../../../adapters/mpegts/format.ts";
-import { PACKET_BITS } from "../../../adapters/mpegts/packet.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import { type Patch, RunFlag, type Stream } from "../../../addon/addon.ts";
 import type { Span } from "../../titles/span.ts";
-import { PidMap, patchOf, type Routing } from "../program/pid-map.ts";
-import type { InPoint } from "./in-point.ts";
-import { findLeavingPoint, type Point, runsFrom, takeTail } from "./out-point.ts";
-import { isFiller, type Leg, partOf, positionIn, Run, THINNED, timeIn } from "./run.ts";
-import { endlessFiller, RunQueue } from "./run-queue.ts";
-import { LastStamps, leastShift } from "./stamps.ts";
+import type { PidMap } from "../program/pid-map.ts";
+import { findOutPoint, runsFrom, tailRunOf, takeTail } from "./out-point.ts";
+import { Passage, type Splice } from "./passage.ts";
+import { endlessStuffing, isStuffing, type Leg, partOf, positionIn, Run, timeIn } from "./run.ts";
+import { type BlockRange, RunQueue } from "./run-queue.ts";
+import { LastStamps } from "./stamps.ts";
+import { type SpliceFacts, type SpliceRules, strategyFor } from "./strategy.ts";
 
-export interface Style {
-  /** `exact` changes no packet and adds none. */
-  readonly joins: "restamp" | "flag" | "exact" | undefined;
-  readonly keepsBreaks: boolean;
-  /** The destination has had this stream from an earlier process, on another clock. */
-  readonly isRestarted: boolean;
-  readonly isPadded: boolean;
-  /** How much earlier than in the source every frame arrives, which is what padding may use up. */
-  readonly padSlack: Ticks;
-  /** In bits a second. */
-  readonly bookedRate: number;
-  /** The stream ends here at the latest. */
-  readonly limit: Ticks;
+/** What the addon's last packets leave behind, for the next to follow. */
+interface OutPoint {
+  readonly stamps: LastStamps;
+  readonly patch: Patch;
+  readonly end: Ticks;
 }
 
-export interface Join {
-  /** `break` is the source's own; `wind` is one keyframe. */
-  readonly kind: "start" | "enter" | "break" | "wind";
+type State =
+  /** The addon has nothing yet. */
+  | { readonly phase: "unstarted"; readonly held: Run[] }
+  /** Each run goes straight to the addon. */
+  | { readonly phase: "sending" }
+  /** The addon sends stuffing after the out point: in a pause, in an underrun, or in the middle of a seek. */
+  | { readonly phase: "holding"; readonly held: Run[]; readonly outPoint: OutPoint };
+
+/** When released packets start to leave, and the RTP sequence number of their first datagram. */
+export interface Release {
+  readonly time: Ticks;
+  readonly sequence: number;
+}
+
+/** Where the viewer is. */
+export interface Playhead {
   readonly leg: Leg;
   readonly position: Seconds;
-  readonly entrance?: InPoint;
-  /** Another title or recording than the last, which may have other PIDs. */
-  readonly isOther: boolean;
-  readonly isPlaylist: boolean;
+  readonly run?: Run;
 }
 
 /** A pacer with nothing to send looks again within this. */
 const RESUME_MARGIN: Ticks = 20 * MILLISECOND;
-const WRITTEN = RunFlag.renumber | RunFlag.retime | RunFlag.addPcrs | RunFlag.repeatTables;
-const LINK_FLAGS = { whole: 0, gap: RunFlag.rebase, frayed: RunFlag.renumber, break: RunFlag.rebase } as const;
-
-/** What the spans since the last join are queued with. */
-interface Course {
-  readonly leg: Leg;
-  readonly position: Seconds;
-  readonly isWind: boolean;
-  readonly repeatsTables: boolean;
-  format: Format;
-  routing: Routing;
-  patch: Patch;
-  /** From the title's clock to the stream's. */
-  shift: Ticks;
-  /** The title's time at the join. */
-  readonly origin: Ticks;
-  entrance: InPoint | undefined;
-  /** For the next run only. */
-  opening: number;
-}
+/** Well under the addon's own limit, which leaves room for what a splice adds at once. */
+const MOST_RUNS = 4096;
+const NO_RUNS: readonly Run[] = [];
 
 export class Splicer {
-  readonly ledger: RunQueue;
-  /** The stream's time at the end of the last run. */
-  end: Ticks = 0;
-  /** The position there. */
-  endPosition: Seconds = 0;
-  /** The stream's last run has been added. */
-  isEnded = false;
-  readonly #style: Style;
-  readonly #lineup = new PidMap();
-  #course: Course | undefined;
-  /** The last patch and timestamps that the addon has, while later runs are kept back. */
-  #left: { readonly stamps: LastStamps; readonly patch: Patch; readonly end: Ticks } | undefined;
+  readonly #stream: Stream;
+  readonly #queue: RunQueue;
+  readonly #pidMap: PidMap;
+  readonly #rules: SpliceRules;
+  #state: State = { phase: "unstarted", held: [] };
+  #passage: Passage | undefined;
+  #end: Ticks = 0;
+  #endPosition: Seconds = 0;
+  #isEnded = false;
 
-  constructor(stream: Stream, style: Style) {
-    this.ledger = new RunQueue(stream);
-    this.#style = style;
+  constructor(stream: Stream, pidMap: PidMap, rules: SpliceRules) {
+    this.#stream = stream;
+    this.#queue = new RunQueue(stream);
+    this.#pidMap = pidMap;
+    this.#rules = rules;
+  }
+
+  get phase(): State["phase"] {
+    return this.#state.phase;
+  }
+
+  /** The stream's time at the end of the last run. */
+  get end(): Ticks {
+    return this.#end;
+  }
+
+  get endPosition(): Seconds {
+    return this.#endPosition;
+  }
+
+  /** The stream's last run has been added. */
+  get isEnded(): boolean {
+    return this.#isEnded;
+  }
+
+  get hasRoom(): boolean {
+    return this.#queue.length + this.#held.length < MOST_RUNS;
+  }
+
+  /** The blocks that runs still refer to. */
+  get blocks(): BlockRange {
+    return this.#queue.blocksWith(this.#held);
+  }
+
+  /** What `release` would send first, and the stream's time at which the packets before it end. */
+  get next(): (Playhead & { readonly after: Ticks }) | undefined {
+    const run = this.#firstHeld;
+    return run && { leg: run.leg, position: run.position, run, after: this.#queue.last?.start ?? 0 };
   }
 
   /** How much there is to send after the stream's time `now`. */
   secondsAhead(now: Ticks): Seconds {
-    const { kept } = this.ledger;
-    const from = kept ? (kept.find((run) => !isFiller(run))?.start ?? this.end) : now;
-    return Math.max(0, this.end - from) / SECOND;
+    const from = this.#state.phase === "sending" ? now : (this.#firstHeld?.start ?? this.#end);
+    return Math.max(0, this.#end - from) / SECOND;
+  }
+
+  /** What is being sent at the stream's time `now`; in stuffing, what comes next. */
+  playheadAt(now: Ticks): Playhead | undefined {
+    const sent = this.#queue.runAt(now);
+    const held = sent ? undefined : this.#firstHeld;
+    const run = sent ?? held ?? this.#queue.last;
+    return run && { leg: run.leg, position: held ? run.position : positionIn(run, now), run };
+  }
+
+  /** When the first run after `now` that is not on `leg` starts. */
+  startOfLegAfter(leg: Leg, now: Ticks): Ticks {
+    return this.#queue.startOfLegAfter(leg, now);
+  }
+
+  /** Whether the addon has come to its last run, given the first that it still uses. */
+  isAtLastRun(firstRunInUse: number): boolean {
+    return (this.#queue.last?.id ?? firstRunInUse) === firstRunInUse;
+  }
+
+  /** Forgets the runs that have been sent. Returns those of them that are not on the leg `known`. */
+  retire(firstRunInUse: number, known: Leg): Run[] {
+    return this.#queue.retire(firstRunInUse, known);
   }
 
   /** The position that a span's start will have. */
   positionOf(span: Span): Seconds {
-    const { isWind, position, origin } = this.#course as Course;
-    return isWind ? position : position + (span.start - origin) / SECOND;
+    return this.#current.positionOf(span);
   }
 
   /** Goes on with the first spans of something else, which must reach to each PID's first frame. */
-  join(join: Join, first: readonly Span[]): void {
-    const style = this.#style;
-    const spans = first.flatMap((span) => join.entrance?.pass(span) ?? span);
+  splice(splice: Splice, first: readonly Span[]): void {
+    const rules = this.#rules;
+    const { kind, inPoint, leg, position } = splice;
     const { start: origin, stretch } = first[0] as Span;
     const { format } = stretch;
-    const before = this.ledger.kept?.length === 0 ? this.#left?.patch : this.#course?.patch;
-    const repeatsTables = style.joins !== "exact" && (style.isPadded || join.isPlaylist);
-    const routing = this.#lineup.route(format, join.isOther, repeatsTables);
-    const isAsItIs = style.joins === "exact" || (join.kind === "break" && style.keepsBreaks);
-
-    let shift = Math.ceil(this.end - origin);
-    if (before && !isAsItIs) {
-      const bounds = { routing, atLeast: shift + style.padSlack, earliest: join.entrance?.earliest };
-      shift = leastShift(this.#lastStamps(), spans, bounds) - style.padSlack;
-    }
-    // Whatever the join does, offset = shift + clock + padSlack.
-    let offset = before && isAsItIs ? before.offset : 0;
-    const restamps = !isAsItIs && (join.kind === "wind" || this.#restamps(format));
-    if (restamps && before) {
-      offset = roundUpTo(STAMP, shift + before.clock + style.padSlack);
-      shift = offset - before.clock - style.padSlack;
-    } else if (restamps && routing.replacesTables) {
-      // A PCR that is added before a title's first should not start the stream with a wrap.
-      const short = -stepBetween(0, -shift - style.padSlack);
-      if (short > 0 && short < SECOND) offset = roundUpTo(STAMP, short);
-    }
-    const isUntouched = !routing.replacesTables && (isAsItIs ? !before?.rewrites : !before && join.kind === "start");
-    const patch = patchOf(routing, !isUntouched, offset, offset - shift - style.padSlack);
-
-    const { leg, position, entrance } = join;
-    if (before && !isAsItIs) {
-      this.#add(new Run(undefined, this.end, origin + shift, RunFlag.filler, before, leg, position));
-    }
-    const opening =
-      isUntouched || (isAsItIs && before)
-        ? 0
-        : RunFlag.rebase | RunFlag.announce | ((before ? !restamps : style.isRestarted) ? RunFlag.newClock : 0);
-    this.#course = {
-      leg,
-      position,
-      isWind: join.kind === "wind",
-      repeatsTables,
-      format,
-      routing,
-      patch,
-      shift,
+    const repeatsTables = rules.strategy !== "exact" && (rules.isPadded || splice.hasSparseTables);
+    const facts: SpliceFacts = {
+      kind,
       origin,
-      entrance,
-      opening,
+      end: this.#end,
+      before: this.#before(),
+      spans: first.flatMap((span) => inPoint?.pass(span) ?? span),
+      earliest: inPoint?.earliest,
+      routing: this.#pidMap.route(format, format !== this.#passage?.format, repeatsTables),
     };
-    const guard = isUntouched || isAsItIs ? 0 : THINNED;
-    for (const span of spans) this.#add(this.#runOf(span, guard));
+    const plan = strategyFor(rules, format, kind).plan(facts, rules);
+    if (plan.stuffs && facts.before)
+      this.#add(new Run(undefined, this.#end, origin + plan.shift, RunFlag.filler, facts.before.patch, leg, position));
+    const passage = new Passage(splice, format, facts, plan, rules, this.#rerouter(repeatsTables));
+    this.#passage = passage;
+    for (const span of facts.spans) this.#add(passage.runOf(span, plan.flags));
   }
 
   append(span: Span): void {
-    const course = this.#course as Course;
-    if (course.entrance?.isPassed) course.entrance = undefined;
-    if (course.entrance) for (const part of course.entrance.pass(span)) this.#add(this.#runOf(part, THINNED));
-    else this.#add(this.#runOf(span, 0));
+    for (const run of this.#current.runsOf(span)) this.#add(run);
   }
 
-  /** Appends spans up to the first place where they can be left. */
-  appendUntilLeaving(spans: readonly Span[]): void {
-    const { entrance } = this.#course as Course;
-    const runs = spans
-      .flatMap((span) => entrance?.pass(span) ?? span)
-      .map((span) => this.#runOf(span, entrance ? THINNED : 0));
+  /** Appends spans up to their first out point. */
+  appendToOutPoint(spans: readonly Span[]): void {
+    const runs = spans.flatMap((span) => this.#current.runsOf(span));
     if (runs.length === 0) return;
     const stamps = this.#lastStamps();
-    const point = findLeavingPoint(runs, { run: 0, index: 0 }, stamps);
+    const point = findOutPoint(runs, { run: 0, index: 0 }, stamps);
     const last = runs[point.run] as Run;
     for (const run of runs.slice(0, point.run)) this.#add(run);
     if (last.span && point.index > 0) this.#add(partOf(last, last.span.slice(0, point.index)));
-    const tail = this.#tailRun(last, point, takeTail(runsFrom(runs, point), stamps).tail);
+    const tail = tailRunOf(last, point, takeTail(runsFrom(runs, point), stamps).tail, this.#rules.bookedRate);
     if (tail) this.#add(tail);
   }
 
-  /** Fills the time up to `end`. */
-  fillUntil(end: Ticks): void {
-    const { patch, leg, position } = this.#course as Course;
-    this.#add(new Run(undefined, this.end, Math.max(end, this.end), RunFlag.filler, patch, leg, position));
+  stuffUntil(end: Ticks): void {
+    const { patch, splice } = this.#current;
+    const until = Math.max(end, this.#end);
+    this.#add(new Run(undefined, this.#end, until, RunFlag.filler, patch, splice.leg, splice.position));
   }
 
   /** Ends the stream after what it has. */
   finish(): void {
-    const last = this.ledger.kept?.at(-1) ?? this.ledger.queued.last;
-    if (last && !this.isEnded) {
-      const position = this.endPosition;
-      this.ledger.add({ ...last, span: undefined, start: this.end, end: this.end, flags: RunFlag.last, position });
-    }
-    this.isEnded = true;
+    const last = this.#held.at(-1) ?? this.#queue.last;
+    if (last && !this.#isEnded)
+      this.#push(new Run(undefined, this.#end, this.#end, RunFlag.last, last.patch, last.leg, this.#endPosition));
+    this.#isEnded = true;
   }
 
-  /** Leaves the stream as soon as that is clean, and keeps the rest back while filler goes out. */
-  keepBack(): void {
-    const { ledger } = this;
-    if (ledger.kept) return;
-    ledger.stream.whileHeld((standing) => {
-      if (standing.state === "finished" || standing.state === "overrun") return;
+  /** It has ended with nothing left to release, so the addon will never report its end. */
+  get isEmpty(): boolean {
+    return this.#isEnded && this.#state.phase !== "sending" && this.#held.length === 0;
+  }
+
+  /** Stops at the next out point, and holds the rest back while stuffing goes out. False if the stream is over. */
+  hold(): boolean {
+    if (this.#state.phase !== "sending") return true;
+    return this.#stream.whileHeld((standing) => {
+      if (standing.state === "finished" || standing.state === "overrun") return false;
       const stamps = new LastStamps(standing.stamps);
-      const runs = ledger.runsAt(standing);
+      const runs = this.#queue.runsAt(standing);
       const here = { run: 0, index: standing.index };
-      const isClean = standing.state === "flowing" && this.#style.joins !== "exact";
-      const point = isClean ? findLeavingPoint(runs, here, stamps) : here;
+      const isClean = standing.state === "flowing" && this.#rules.strategy !== "exact";
+      const point = isClean ? findOutPoint(runs, here, stamps) : here;
       const after = runsFrom(runs, point);
       const { tail, rest } = isClean ? takeTail(after, stamps) : { tail: [], rest: after };
       const last = runs[point.run] as Run;
       // Padding may be behind the source's times, and the new packets should not start out so.
       const backlog = isClean && runs[0]?.span ? standing.time - timeIn(runs[0], standing.index) : 0;
-      const tailRun = this.#tailRun(last, point, tail);
+      const tailRun = tailRunOf(last, point, tail, this.#rules.bookedRate);
       const end = (tailRun?.end ?? timeIn(last, point.index)) + Math.max(0, backlog);
-      ledger.cut(last, point.index, last.start);
-      if (tailRun) ledger.queue(tailRun);
-      ledger.queue({ ...endlessFiller(last, end), position: positionIn(last, timeIn(last, point.index)) });
-      ledger.kept = rest;
-      this.#left = { stamps, patch: last.patch, end };
+      this.#queue.cut(last, point.index, last.start);
+      if (tailRun) this.#queue.push(tailRun);
+      this.#queue.push({ ...endlessStuffing(last, end), position: positionIn(last, timeIn(last, point.index)) });
+      this.#state = { phase: "holding", held: rest, outPoint: { stamps, patch: last.patch, end } };
+      return true;
     });
   }
 
-  /** Has a stream that is yet to start begin with filler, as if it had been paused before its first run. */
-  beginWithFiller(): void {
-    const { kept = [] } = this.ledger;
-    const [first] = kept;
-    if (!first) return;
-    this.ledger.queue({ ...endlessFiller(first, 0), flags: RunFlag.filler | (first.flags & RunFlag.newClock) });
-    kept[0] = { ...first, flags: first.flags & ~RunFlag.newClock };
-    this.#left = { stamps: new LastStamps(), patch: first.patch, end: 0 };
+  /** Has a stream that is yet to start begin with stuffing, as if it had been paused before its first run. */
+  beginWithStuffing(): void {
+    const [first, ...later] = this.#held;
+    if (this.#state.phase !== "unstarted" || !first) return;
+    this.#queue.push({ ...endlessStuffing(first, 0), flags: RunFlag.filler | (first.flags & RunFlag.newClock) });
+    const held = [{ ...first, flags: first.flags & ~RunFlag.newClock }, ...later];
+    this.#state = { phase: "holding", held, outPoint: { stamps: new LastStamps(), patch: first.patch, end: 0 } };
   }
 
-  /** Forgets what is kept back. A join must follow. */
-  dropKept(): void {
-    this.ledger.kept?.splice(0);
-    this.end = this.#left?.end ?? 0;
-    this.isEnded = false;
+  /** Stops at the next out point, and forgets the rest. A splice must follow. False if the stream is over. */
+  discardRest(): boolean {
+    const state = this.hold() && this.#state;
+    if (!state || state.phase === "sending") return false;
+    state.held.length = 0;
+    this.#end = state.phase === "holding" ? state.outPoint.end : 0;
+    this.#isEnded = false;
+    return true;
   }
 
-  /**
-   * Sends what was kept back, as much later as it must be. `now` is the stream's time. Returns when it starts, and the
-   * next RTP sequence number as it then stood.
-   */
-  release(now: Ticks): { time: Ticks; sequence: number } | undefined {
-    const { ledger } = this;
-    const leadingFillers = ledger.kept?.findIndex((run) => !isFiller(run)) ?? 0;
-    const kept = ledger.kept?.slice(Math.max(0, leadingFillers));
-    const [first] = kept ?? [];
-    if (!kept || !first) return undefined;
-    const left = this.#left;
-    ledger.kept = this.#left = undefined;
-    return ledger.stream.whileHeld((standing) => {
+  /** Sends what was held back, as much later as it must be. `now` is the stream's time. */
+  release(now: Ticks): Release | undefined {
+    const state = this.#state;
+    const runs = this.#held.slice(Math.max(0, this.#held.indexOf(this.#firstHeld as Run)));
+    const [first] = runs;
+    if (!first) return undefined;
+    this.#state = { phase: "sending" };
+    return this.#stream.whileHeld((standing) => {
       const sequence = standing.rtpSequence;
-      if (!left) {
-        for (const run of kept) ledger.queue(run);
+      if (state.phase !== "holding") {
+        for (const run of runs) this.#queue.push(run);
         return { time: first.start, sequence };
       }
-      const runs = ledger.runsAt(standing);
-      const isWaiting = isFiller(runs[0] as Run);
-      const soonest = Math.max(standing.time, now) + (isWaiting ? RESUME_MARGIN : 0);
-      const beat = this.#course?.format.lead?.beat ?? STAMP;
-      const delay = roundUpTo(beat, Math.max(0, Math.max(left.end, soonest) - first.start));
-      ledger.cut(runs.at(-1) as Run, 0, first.start + delay);
-      this.#queueLater(kept, delay);
+      const queued = this.#queue.runsAt(standing);
+      const soonest = Math.max(standing.time, now) + (isStuffing(queued[0] as Run) ? RESUME_MARGIN : 0);
+      const beat = this.#current.format.lead?.beat ?? STAMP;
+      const delay = roundUpTo(beat, Math.max(0, Math.max(state.outPoint.end, soonest) - first.start));
+      this.#queue.cut(queued.at(-1) as Run, 0, first.start + delay);
+      this.#queueLater(runs, delay);
       return { time: first.start + delay, sequence };
     });
   }
 
+  get #held(): readonly Run[] {
+    return this.#state.phase === "sending" ? NO_RUNS : this.#state.held;
+  }
+
+  get #firstHeld(): Run | undefined {
+    return this.#held.find((run) => !isStuffing(run));
+  }
+
+  get #current(): Passage {
+    if (!this.#passage) throw new Error("A stream must begin with a splice.");
+    return this.#passage;
+  }
+
+  /** A method of its own, so that the closure keeps none of a splice's spans alive. */
+  #rerouter(repeatsTables: boolean) {
+    return (format: Format) => this.#pidMap.route(format, false, repeatsTables);
+  }
+
   #queueLater(runs: readonly Run[], delay: Ticks): void {
-    const course = this.#course as Course;
-    const isExact = this.#style.joins === "exact";
-    const restamps = !isExact && this.#restamps(course.format);
+    const passage = this.#current;
+    const strategy = strategyFor(this.#rules, passage.format);
     const patches = new Map<Patch, Patch>();
     const later = (patch: Patch): Patch => {
-      const [offset, clock] = restamps ? [patch.offset + delay, patch.clock] : [patch.offset, patch.clock - delay];
-      const result = patches.get(patch) ?? patchOf(patch, !isExact, offset, clock);
+      const result = patches.get(patch) ?? strategy.delayed(patch, delay);
       patches.set(patch, result);
       return result;
     };
-    let opening = isExact ? 0 : RunFlag.rebase | RunFlag.announce | (restamps || delay === 0 ? 0 : RunFlag.newClock);
-    for (const run of runs) {
-      const { span, start, end, flags, patch, leg, position } = run;
-      this.ledger.queue(new Run(span, start + delay, end + delay, flags | opening, later(patch), leg, position));
-      opening = 0;
-    }
-    course.patch = later(course.patch);
-    course.shift += delay;
-    this.end += delay;
+    runs.forEach(({ span, start, end, flags, patch, leg, position }, n) => {
+      const opening = n === 0 ? strategy.flagsAfter(delay) : 0;
+      this.#queue.push(new Run(span, start + delay, end + delay, flags | opening, later(patch), leg, position));
+    });
+    passage.delay(delay, later(passage.patch));
+    this.#end += delay;
   }
 
-  #restamps({ isScrambled, isMultiplex, clock }: Format): boolean {
-    const isOpaque = isScrambled || isMultiplex || clock.kind === "bitrate";
-    return (this.#style.joins ?? (isOpaque ? "flag" : "restamp")) === "restamp";
+  /** What a splice must follow. */
+  #before(): SpliceFacts["before"] {
+    const state = this.#state;
+    const isBare = state.phase !== "sending" && state.held.length === 0;
+    const patch = isBare ? (state.phase === "holding" ? state.outPoint.patch : undefined) : this.#passage?.patch;
+    return patch && { patch, stamps: this.#lastStamps() };
   }
 
   /** The timestamps at the end of all that has been added. */
   #lastStamps(): LastStamps {
-    const { kept, stream } = this.ledger;
-    if (kept) return (this.#left?.stamps.copy() ?? new LastStamps()).noteRuns(kept);
-    const standing = stream.whileHeld((held) => held);
-    return new LastStamps(standing.stamps).noteRuns(this.ledger.runsAt(standing), standing.index);
+    const state = this.#state;
+    if (state.phase === "unstarted") return new LastStamps().noteRuns(state.held);
+    if (state.phase === "holding") return state.outPoint.stamps.copy().noteRuns(state.held);
+    const standing = this.#stream.whileHeld((held) => held);
+    return new LastStamps(standing.stamps).noteRuns(this.#queue.runsAt(standing), standing.index);
   }
 
-  #runOf(span: Span, extraFlags: number): Run {
-    const course = this.#course as Course;
-    if (span.stretch.format !== course.format) {
-      course.format = span.stretch.format;
-      course.routing = this.#lineup.route(course.format, false, course.repeatsTables);
-      course.patch = patchOf(course.routing, course.patch.rewrites, course.patch.offset, course.patch.clock);
-    }
-    const isLeftAlone = this.#style.joins === "exact" || (this.#style.keepsBreaks && span.link !== "gap");
-    if (span.link === "frayed" && !isLeftAlone) course.patch = { ...course.patch, rewrites: true };
-    const flags =
-      extraFlags |
-      course.opening |
-      (isLeftAlone ? 0 : LINK_FLAGS[span.link]) |
-      (course.isWind ? WRITTEN : 0) |
-      (course.routing.replacesTables ? RunFlag.repeatTables | RunFlag.addPcrs : 0);
-    course.opening = 0;
-    const { shift, patch } = course;
-    return new Run(span, span.start + shift, span.end + shift, flags, patch, course.leg, this.positionOf(span));
-  }
-
-  /** The packets that finish the open PES go out together, at the booked rate. */
-  #tailRun(last: Run, point: Point, tail: readonly Uint8Array[]): Run | undefined {
-    if (!last.span || tail.length === 0) return undefined;
-    const start = timeIn(last, point.index);
-    const end = start + (tail.length * PACKET_BITS * SECOND) / this.#style.bookedRate;
-    const span = last.span.withPackets(Buffer.concat(tail));
-    const flags = WRITTEN & ~RunFlag.repeatTables;
-    return {
-      ...last,
-      span,
-      start,
-      end,
-      flags,
-      patch: { ...last.patch, rewrites: true },
-      position: positionIn(last, start),
-    };
+  #push(run: Run): void {
+    if (this.#state.phase === "sending") this.#queue.push(run);
+    else this.#state.held.push(run);
   }
 
   #add(run: Run): void {
-    if (this.isEnded) return;
-    const { limit } = this.#style;
-    const fits =
-      run.span && run.end > limit
-        ? Math.ceil(((limit - run.start) / (run.end - run.start)) * run.span.count)
-        : undefined;
-    if (fits === undefined) this.ledger.add(run.end > limit ? { ...run, end: limit } : run);
-    else if (run.span && fits > 0) this.ledger.add(partOf(run, run.span.slice(0, fits)));
-    this.end = Math.min(run.end, limit);
-    this.endPosition = positionIn(run, this.end);
+    if (this.#isEnded) return;
+    const { limit } = this.#rules;
+    if (run.end <= limit) this.#push(run);
+    else if (!run.span) this.#push({ ...run, end: limit });
+    else {
+      const fits = Math.ceil(((limit - run.start) / (run.end - run.start)) * run.span.count);
+      if (fits > 0) this.#push(partOf(run, run.span.slice(0, fits)));
+    }
+    this.#end = Math.min(run.end, limit);
+    this.#endPosition = positionIn(run, this.#end);
     if (run.end >= limit) this.finish();
   }
 }

@@ -1,4 +1,4 @@
-// The last timestamps that the output has on each PID, which the frames after a join must follow.
+// The last timestamps that the output has on each PID, which the frames after a splice must follow.
 
 import { MILLISECOND, roundUpTo, SECOND, type Ticks, unwrapNear } from "../../../adapters/mpegts/clock.ts";
 import { payloadAt, pidOf, startsUnit, u16 } from "../../../adapters/mpegts/packet.ts";
@@ -14,7 +14,7 @@ const LONGEST_PES: Ticks = 750 * MILLISECOND;
 /** One picture at 24 a second. A slower one need not be shown for all of its time. */
 const LONGEST_PICTURE: Ticks = 42 * MILLISECOND;
 
-/** Only a damaged timestamp asks for a longer wait at a join. */
+/** Only a damaged timestamp asks for a longer wait at a splice. */
 const LONGEST_WAIT: Ticks = 10 * SECOND;
 
 interface Track extends PidStamps {

@@ -11,7 +11,7 @@ import type { Title } from "../../titles/title.ts";
 import { InPoint } from "./in-point.ts";
 
 /** Each keyframe is shown for this long at least. */
-export const STILL_TIME: Ticks = 240 * MILLISECOND;
+export const TRICK_FRAME_TIME: Ticks = 240 * MILLISECOND;
 /** A keyframe is all there this long before its decode time. */
 const SPARE_TIME: Ticks = 40 * MILLISECOND;
 /** The tables and PCRs that go with the keyframes, in bits a second. */
@@ -20,7 +20,7 @@ const MOST_KEYFRAME_PACKETS = 40_000;
 /** Up to this scale hardly a keyframe is passed over, so going back by guesses would save nothing. */
 const SEES_EVERY_KEYFRAME = 4;
 
-export function checkWindable({ start: { format } }: Title): void {
+export function checkTrickPlay({ start: { format } }: Title): void {
   const reasons: [boolean, string][] = [
     [format.isScrambled, "is scrambled"],
     [format.isMultiplex, "is a multiplex"],
@@ -48,7 +48,7 @@ export class TrickPlay {
   readonly #rate: number;
   /** Where the viewer would be if every picture could be shown. */
   #position: Seconds;
-  #still: TrickFrame | undefined;
+  #shown: TrickFrame | undefined;
   /** The next keyframe, until the position gets near it. */
   #upcoming: Frame | undefined;
   /** The rate between the last two keyframes, doubled for each guess that has since found nothing new. */
@@ -71,7 +71,7 @@ export class TrickPlay {
 
   /** The keyframe to show once `elapsed` more has been sent; nothing past either end. */
   async next(elapsed: Seconds, wait: Wait): Promise<TrickFrame | undefined> {
-    const last = this.#still;
+    const last = this.#shown;
     if (!last) return this.#show(await this.#title.keyframeAt(this.#position, wait), wait);
     this.#position += this.#scale * elapsed;
     const end = this.#bounds.to ?? this.#title.duration;
@@ -84,7 +84,7 @@ export class TrickPlay {
       if (this.#scale < 0 && this.#title.revision !== revision) {
         // A break has been met on the way back, which moves every position after it.
         this.#position = Math.max(this.#bounds.from, this.#position + this.#title.duration - duration);
-        this.#still = undefined;
+        this.#shown = undefined;
         return this.next(0, wait);
       }
       if (
@@ -98,16 +98,16 @@ export class TrickPlay {
       } else this.#bytesPerSecond *= 2;
     }
     const frame = this.#upcoming;
-    if (!frame || isBeyond(frame.position, this.#position + (this.#scale * STILL_TIME) / SECOND)) return last;
-    const still = await this.#show(frame, wait);
+    if (!frame || isBeyond(frame.position, this.#position + (this.#scale * TRICK_FRAME_TIME) / SECOND)) return last;
+    const shown = await this.#show(frame, wait);
     this.#upcoming = undefined;
-    return still;
+    return shown;
   }
 
   #keyframeNear(last: Frame, wait: Wait): Promise<Frame | undefined> {
     const scale = this.#scale;
     if (scale < 0 && scale >= -SEES_EVERY_KEYFRAME) return this.#title.keyframeAt(this.#position, wait);
-    const hint = { last, scale, bytesPerSecond: this.#bytesPerSecond, stillSeconds: STILL_TIME / SECOND };
+    const hint = { last, scale, bytesPerSecond: this.#bytesPerSecond, stillSeconds: TRICK_FRAME_TIME / SECOND };
     return this.#title.keyframeNear(this.#position, hint, wait);
   }
 
@@ -118,11 +118,11 @@ export class TrickPlay {
         "The title uses intra refresh, so it has no whole keyframes to be wound by.",
       );
     }
-    const entrance = new InPoint(frame, "still");
+    const inPoint = new InPoint(frame, "trick-frame");
     const packets: Buffer[] = [];
     let [first, dts] = [undefined as Span | undefined, undefined as Ticks | undefined];
     await this.#title.scan(frame, { ahead: 0, signal }, (whole) => {
-      for (const span of entrance.pass(whole)) {
+      for (const span of inPoint.pass(whole)) {
         const { bytes } = span.stretch;
         first ??= span;
         for (let n = 0; n < span.count; n++) {
@@ -133,7 +133,7 @@ export class TrickPlay {
           packets.push(Buffer.from(span.packet(n)));
         }
       }
-      return entrance.isShut || packets.length > MOST_KEYFRAME_PACKETS;
+      return inPoint.isShut || packets.length > MOST_KEYFRAME_PACKETS;
     });
     if (!first || dts === undefined || packets.length > MOST_KEYFRAME_PACKETS) {
       throw new SlicecastError(
@@ -144,7 +144,7 @@ export class TrickPlay {
     const { stretch } = first.withPackets(Buffer.concat(packets));
     const end = dts - SPARE_TIME;
     const start = end - (packets.length * PACKET_BITS * SECOND) / this.#rate;
-    this.#still = { frame, span: new Span(stretch, 0, packets.length, start, end, "whole") };
-    return this.#still;
+    this.#shown = { frame, span: new Span(stretch, 0, packets.length, start, end, "whole") };
+    return this.#shown;
   }
 }
