@@ -145,15 +145,14 @@ export class SessionStore {
   async #resume(entry: SavedSession): Promise<void> {
     const { request, session, seenAt, rtsp: terms } = entry;
     const { playout, rtsp } = this.#options;
-    const { id, item, position, state, startedAt, playedSeconds, sentBytes } = session;
-    const resume = { item, position, paused: state === "paused", startedAt, playedSeconds, sentBytes };
+    const { id } = session;
     const { signal } = this.#frozen;
     let failure: SlicecastError | undefined;
     // After a long absence the back office may have given the destination to someone else.
     while (!signal.aborted && Date.now() - seenAt < this.#options.resumeWithin * 1000) {
       try {
-        if (!terms) this.keep(await playout.play({ ...request, id }, { resume }));
-        else if (rtsp) await rtsp.resume(terms, { ...request, id }, resume);
+        if (!terms) this.keep(await playout.play({ ...request, id }, { begin: session }));
+        else if (rtsp) await rtsp.resume(terms, { ...request, id }, session);
         else throw new SlicecastError("invalid-option", 'It was set up over RTSP, and "rtsp" is now off.');
         return;
       } catch (error) {

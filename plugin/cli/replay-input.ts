@@ -4,7 +4,7 @@ import { basename, dirname } from "node:path";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { keyOfEntry, titleOfKey } from "../../adapters/origins/keys.ts";
 import { isCapture } from "../../adapters/pcap/capture.ts";
-import type { PlayExtras } from "../playout/session/request.ts";
+import type { SourceOptions } from "../playout/session/options.ts";
 
 const STREAM_FILE = /^[^.].*\.(ts|m2t|m2ts|mts|mpegts|trp)$/is;
 
@@ -13,7 +13,7 @@ export interface Input {
   redirectHosts?: readonly string[];
   titles: [string, ...string[]];
   isRemote?: boolean;
-  extras?: PlayExtras;
+  source?: SourceOptions;
 }
 
 function fromUrl(text: string): Input {
@@ -27,7 +27,7 @@ function fromUrl(text: string): Input {
   const [ofOrigin, ofTitle] = url.protocol === "s3:" ? [url.search, ""] : ["", url.search];
   const key = keyOfEntry(url.pathname.slice(1) + ofTitle);
   const title = titleOfKey(url.pathname.slice(1));
-  return { origin: new URL(`/${ofOrigin}`, url).href, titles: [title], isRemote: true, extras: { key } };
+  return { origin: new URL(`/${ofOrigin}`, url).href, titles: [title], isRemote: true, source: { key } };
 }
 
 async function fromFolder(folder: string): Promise<Input> {
@@ -49,7 +49,7 @@ async function fromPath(given: string, flow: string | undefined): Promise<Input>
   if (!(await isCapture(path))) return { ...file, origin: dirname(path) };
   const { openCapturedTitle } = await import("../../adapters/pcap/title.ts");
   const { origin, schedule } = await openCapturedTitle(path, flow);
-  return { ...file, origin, extras: { schedule } };
+  return { ...file, origin, source: { schedule } };
 }
 
 export async function openInput(input: string, flow: string | undefined): Promise<Input> {
@@ -60,7 +60,7 @@ export async function openInput(input: string, flow: string | undefined): Promis
         const why = error.code === "ENOENT" ? "does not exist" : `cannot be read (${error.code})`;
         throw new SlicecastError("title-not-found", `${input} ${why}.`);
       });
-  if (flow && !opened.extras?.schedule)
+  if (flow && !opened.source?.schedule)
     throw new SlicecastError("invalid-option", "--flow is for a capture in a file.");
   return opened;
 }

@@ -91,9 +91,14 @@ async function send(input: Input, destinations: string[], options: Options, sign
   const [title, ...more] = input.titles;
   const titles = more.length > 0 ? { items: input.titles.map((title) => ({ title })) } : { title };
   const request = { ...titles, loop, start, bitrate, padTo, program, maxVariantBitrate };
-  const extras = { ...input.extras, repeat, duration, exact, keepBreaks: true, anyDestination: true };
+  const play = {
+    source: input.source,
+    delivery: { anyDestination: true },
+    splicing: exact ? "exact" : "keep-breaks",
+    limit: { passes: repeat, duration },
+  } as const;
   const relay = await startRelay(input, options, (playout) =>
-    Promise.all(destinations.map((destination) => playout.play({ ...request, destination }, extras))),
+    Promise.all(destinations.map((destination) => playout.play({ ...request, destination }, play))),
   );
   const { sessions } = relay;
   let endProgress = () => {};

@@ -4,10 +4,23 @@ import { SECOND } from "../../adapters/mpegts/clock.ts";
 import { createOrigin } from "../../adapters/origins/origin.ts";
 import { Cache } from "../../plugin/cache/cache.ts";
 import { Playout, type PlayoutOptions } from "../../plugin/playout/playout.ts";
-import type { PlayExtras, PlayRequest, SessionEvent } from "../../plugin/playout/session/request.ts";
+import type { DeliveryOptions, PlayOptions } from "../../plugin/playout/session/options.ts";
+import type { PlayRequest, SessionEvent } from "../../plugin/playout/session/request.ts";
 import { type Content, startOrigin } from "./origin.ts";
 
 export type Deck = Awaited<ReturnType<typeof startDeck>>;
+
+/** Play options, in short. */
+type Asked = DeliveryOptions &
+  PlayOptions & { hold?: boolean; exact?: boolean; keepBreaks?: boolean; repeat?: number; duration?: number };
+
+const playOptionsOf = ({ hold, exact, keepBreaks, repeat, duration, ...rest }: Asked): PlayOptions => ({
+  delivery: rest,
+  begin: hold ? "held" : undefined,
+  splicing: exact ? "exact" : keepBreaks ? "keep-breaks" : undefined,
+  limit: { passes: repeat, duration },
+  ...rest,
+});
 
 /** Sessions over a real origin and cache, on a clock that only `run` moves. Their datagrams are kept, not sent. */
 export async function startDeck(
@@ -44,7 +57,7 @@ export async function startDeck(
     }
   }
 
-  async function play(request: Omit<PlayRequest, "destination"> & { destination?: string }, extras: PlayExtras = {}) {
+  async function play(request: Omit<PlayRequest, "destination"> & { destination?: string }, asked: Asked = {}) {
     const datagrams: Buffer[] = [];
     /** When each leaves, in seconds. */
     const times: number[] = [];
@@ -54,7 +67,7 @@ export async function startDeck(
     };
     const session = await playout.play(
       { destination: "udp://127.0.0.1:9", ...request },
-      { sink: { write }, ...extras },
+      playOptionsOf({ sink: { write }, ...asked }),
     );
     const bytes = () => Buffer.concat(datagrams);
     async function toEnd() {

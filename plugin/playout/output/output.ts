@@ -7,8 +7,13 @@ import { PACKET_BITS } from "../../../adapters/mpegts/packet.ts";
 import { RTP_HEADER_BYTES } from "../../../adapters/rtp.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
 import { type Engine, type Shape, Stream, type StreamStatus } from "../../../addon/addon.ts";
-import type { PlayExtras, SessionInfo } from "../session/request.ts";
+import type { SessionInfo } from "../session/request.ts";
 import { TICK } from "../session/ticker.ts";
+
+/** Takes the datagrams as they fall due, with their times on the stream's clock. */
+export interface Sink {
+  write(datagrams: Buffer[], times: Ticks[]): void;
+}
 
 export interface OutputOptions {
   readonly destination: Destination;
@@ -16,7 +21,7 @@ export interface OutputOptions {
   readonly padTo: number | undefined;
   readonly padSlack: Ticks;
   readonly silent: boolean;
-  readonly sink: PlayExtras["sink"];
+  readonly sink: Sink | undefined;
 }
 
 /** Filler goes at the booked rate, but with a datagram at least every 35 ms, and at most every 10. */
@@ -33,7 +38,7 @@ export class Output {
   readonly status: StreamStatus;
   readonly rtp: Shape["rtp"];
   readonly #clock: Clock;
-  readonly #sink: PlayExtras["sink"];
+  readonly #sink: Sink | undefined;
   /** The clock's reading at the stream's time zero. */
   #epoch: Seconds | undefined;
   #trouble: (NonNullable<SessionInfo["trouble"]> & { readonly seenAt: Seconds }) | undefined;

@@ -41,7 +41,12 @@ function checkPadding(padTo: number, items: readonly Item[]): void {
   }
 }
 
-function rulesOf({ request, play, items, target }: AdmissionRequest): SpliceRules & { readonly padTo: number | undefined } {
+function rulesOf({
+  request,
+  play,
+  items,
+  target,
+}: AdmissionRequest): SpliceRules & { readonly padTo: number | undefined } {
   const padTo = play.splicing === "exact" ? undefined : (request.padTo ?? target.padTo);
   if (padTo) checkPadding(padTo, items);
   const opaque = request.joins === "restamp" && items.find(({ title }) => title.start.format.isScrambled);

@@ -73,7 +73,12 @@ export class Feeder {
   startPlainly(item: number): void {
     const { title } = this.#options.items.at(item);
     const leg = { item, scale: 1 };
-    const splice = { kind: "start", leg, position: title.start.extent.start, hasSparseTables: title.hasSparseTables } as const;
+    const splice = {
+      kind: "start",
+      leg,
+      position: title.start.extent.start,
+      hasSparseTables: title.hasSparseTables,
+    } as const;
     this.#take({ reading: this.#read(title, title.start), leg, splice });
   }
 
@@ -219,11 +224,7 @@ export class Feeder {
     const { spans, title } = reading;
     const { to = Number.POSITIVE_INFINITY } = this.#options.items.at(leg.item);
     const [count, stopAt] = [spans.length, splicer.end + (target - splicer.secondsAhead(now()) + 1) * SECOND];
-    for (
-      let span = spans[0];
-      span && splicer.hasRoom && splicer.end < stopAt && !splicer.isEnded;
-      span = spans[0]
-    ) {
+    for (let span = spans[0]; span && splicer.hasRoom && splicer.end < stopAt && !splicer.isEnded; span = spans[0]) {
       if (span.link === "break" && !feed.splice) {
         const position = span.stretch.extent.discontinuous ? span.stretch.extent.start : splicer.endPosition;
         feed.splice = { kind: "break", leg, position, hasSparseTables: title.hasSparseTables };
@@ -269,7 +270,12 @@ export class Feeder {
     });
   }
 
-  async #playTrickFrames(trickPlay: TrickPlay, leg: Leg, first: TrickFrame | undefined, signal: AbortSignal): Promise<void> {
+  async #playTrickFrames(
+    trickPlay: TrickPlay,
+    leg: Leg,
+    first: TrickFrame | undefined,
+    signal: AbortSignal,
+  ): Promise<void> {
     const { splicer, now, onProgress } = this.#options;
     const { title, from } = this.#options.items.at(leg.item);
     let position = from;

@@ -1,7 +1,7 @@
 // What RTSP, replay and a restart may ask of a session besides its request. The control API can set none of it.
-import type { Ticks } from "../../../adapters/mpegts/clock.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import type { Schedule } from "../../titles/file/schedule.ts";
+import type { Schedule } from "../../titles/source.ts";
+import type { Sink } from "../output/output.ts";
 import type { SessionInfo } from "./request.ts";
 
 export interface SourceOptions {
@@ -19,8 +19,8 @@ export interface DeliveryOptions {
   readonly localPort?: number;
   /** Sends no stuffing. */
   readonly silent?: boolean;
-  /** Takes the datagrams as they fall due, with their times on the stream's clock, in place of a socket. */
-  readonly sink?: { write(datagrams: Buffer[], times: Ticks[]): void };
+  /** In place of a socket. */
+  readonly sink?: Sink;
 }
 
 /** What another process needs, besides the request, to go on with a session. */

@@ -94,7 +94,9 @@ export class Player {
     const now = this.#options.output.now();
     if (this.#promised && now < this.#promised.after) return this.#promised;
     const leg = this.#reached;
-    return this.#splicer.playheadAt(now) ?? { leg, position: this.#options.items.at(leg.item).title.start.extent.start };
+    return (
+      this.#splicer.playheadAt(now) ?? { leg, position: this.#options.items.at(leg.item).title.start.extent.start }
+    );
   }
 
   /** Starts with the first item's own first packet. */

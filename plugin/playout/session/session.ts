@@ -6,8 +6,8 @@ import { SlicecastError } from "../../../adapters/errors.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Viewer } from "../../cache/heat/viewers.ts";
 import { validate } from "../../validation.ts";
-import type { Item } from "./item.ts";
 import type { Playhead } from "../splice/splicer.ts";
+import type { Item } from "./item.ts";
 import { type Checkpoint, checkpointIn, type PlayOptions } from "./options.ts";
 import { Player, type PlayerOptions } from "./player.ts";
 import {
@@ -245,8 +245,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     let rest: Seconds | "finished" = TICK;
     try {
       if (!this.#last) rest = player.step(now - this.#steppedAt, (playhead) => this.#showAudience(playhead, now));
-      if (rest === "finished")
-        this.#end(player.failure === undefined ? "finished" : "failed", player.failure);
+      if (rest === "finished") this.#end(player.failure === undefined ? "finished" : "failed", player.failure);
       else if (!this.#last) this.#account(now);
     } catch (error) {
       this.#end("failed", error);
@@ -274,7 +273,9 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     const item = items.at(leg.item);
     if (!run?.span) return;
     const place =
-      item.title.heatPositionOf({ extent: run.span.stretch.extent, offset: run.span.offsetOf(0) }) + position - run.position;
+      item.title.heatPositionOf({ extent: run.span.stretch.extent, offset: run.span.offsetOf(0) }) +
+      position -
+      run.position;
     if (this.#viewer?.item !== item) {
       this.#viewer?.viewer.leave();
       this.#viewer = { item, viewer: cache.audience.join(item.title.key, place, now) };

@@ -1,7 +1,8 @@
 import { canonicalAddress } from "../../../adapters/destination.ts";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { authority } from "../../http/listen.ts";
-import type { PlayExtras, PlayRequest } from "../../playout/session/request.ts";
+import type { DeliveryOptions } from "../../playout/session/options.ts";
+import type { PlayRequest } from "../../playout/session/request.ts";
 import type { Connection } from "../protocol/connection.ts";
 import type { Ports } from "../protocol/ports.ts";
 import { Refusal } from "../protocol/status.ts";
@@ -10,7 +11,7 @@ import type { Transport } from "../protocol/transport.ts";
 /** How one session's packets reach their receiver. */
 export interface MediaPath {
   readonly request: Pick<PlayRequest, "destination" | "joins">;
-  readonly extras: PlayExtras;
+  readonly delivery: DeliveryOptions;
   /** The connection that carries the media, if any. */
   readonly interleaved?: Connection;
   /** The address and port that the receiver's reports come from. */
@@ -47,8 +48,7 @@ export function mediaPathOf(
   const destination = `${rtp ? "rtp" : "udp"}://${authority({ host, port: interleaved?.clientPort ?? media })}`;
   const joins = player ? "flag" : undefined;
   // A viewer that could state its own bandwidth could book the whole edge.
-  const extras = {
-    hold: true,
+  const delivery = {
     silent: player,
     anyDestination: own,
     bandwidth: backOffice ? transport.bandwidth : undefined,
@@ -56,14 +56,14 @@ export function mediaPathOf(
   if (interleaved)
     return {
       request: { destination, joins },
-      extras,
+      delivery,
       interleaved,
       sendRtcp: (packet) => rtcp !== undefined && interleaved.sendFrames(rtcp, [packet]),
     };
   return {
     // A firewall or NAT lets in only what comes from the address that the client called.
     request: { destination: own ? `${destination}?localaddr=${localHost}` : destination, joins },
-    extras: { ...extras, localPort: ports.media },
+    delivery: { ...delivery, localPort: ports.media },
     rtcpPeer: rtcp === undefined ? undefined : authority({ host, port: rtcp }),
     sendRtcp: (packet) => rtcp !== undefined && ports.sendRtcp(packet, host, rtcp),
   };

@@ -72,12 +72,12 @@ describe("pause", () => {
     const resume = {
       item: 0,
       position: 20,
-      paused: true,
+      state: "paused",
       startedAt: "2020-01-01T00:00:00Z",
       playedSeconds: 20,
       sentBytes: 2_000_000,
     };
-    const output = await deck.play({ title: "film" }, { resume });
+    const output = await deck.play({ title: "film" }, { begin: resume });
     await deck.run(2);
     expect(pidsIn(output.bytes())).toEqual(new Set([0, 0x1000, 0x100, NULL_PID]));
     expect(output.session.toJSON()).toMatchObject({ state: "paused", position: 19.2 });

@@ -83,7 +83,7 @@ test("with MSG_ZEROCOPY forced on, titles many times the memory arrive unchanged
   );
   const playing = Object.entries(titles).map(async ([title, bytes]) => {
     const receiver = await listen();
-    const session = await playout.play({ title, destination: receiver.destination }, { exact: true });
+    const session = await playout.play({ title, destination: receiver.destination }, { splicing: "exact" });
     expect((await receiver.received(bytes.length)).equals(bytes)).toBe(true);
     await session.finished;
   });
@@ -107,7 +107,7 @@ test("a closed port is reported on its own session, and the stream beside it los
 
 describe("admission", () => {
   const held = (playout, destination, request = {}) =>
-    playout.play({ title: "film", destination, ...request }, { hold: true });
+    playout.play({ title: "film", destination, ...request }, { begin: "held" });
 
   async function admitted(playout, request = {}) {
     for (let count = 0; ; count++) {
