@@ -5,6 +5,7 @@ import { EventEmitter, setMaxListeners } from "node:events";
 import { isDeepStrictEqual } from "node:util";
 import { parseDestination } from "../../adapters/destination.ts";
 import { SlicecastError } from "../../adapters/errors.ts";
+import { unlessAborted } from "../../adapters/origins/abort.ts";
 import { keyOfTitle } from "../../adapters/origins/keys.ts";
 import type { Clock, Seconds } from "../../adapters/time.ts";
 import type { Cache } from "../cache/cache.ts";
@@ -15,6 +16,7 @@ import { type NetworkOptions, Networks, type Target } from "./output/networks.ts
 import { type PacerOptions, Pacers } from "./output/pacers.ts";
 import { PidMap } from "./program/pid-map.ts";
 import { admit } from "./session/admission.ts";
+import { START_TIMEOUT, within } from "./session/deadlines.ts";
 import { Item } from "./session/item.ts";
 import { ItemList } from "./session/item-list.ts";
 import { checkpointIn, type PlayOptions } from "./session/options.ts";
@@ -28,6 +30,7 @@ import {
 } from "./session/request.ts";
 import { Session } from "./session/session.ts";
 import { Ticker } from "./session/ticker.ts";
+import { TimeSlicer } from "./session/time-slicer.ts";
 
 export interface PlayoutOptions extends PacerOptions {
   readonly cache: Cache;
@@ -55,6 +58,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   readonly #clock: Clock;
   readonly #networks: Networks;
   readonly #pacers: Pacers;
+  readonly #slicer = new TimeSlicer();
   readonly #closing = new AbortController();
   readonly #opening = new Map<string, { readonly request: ValidRequest; readonly session: Promise<Session> }>();
   /** From their admission on. Those that are still opening are not shown. */
@@ -157,7 +161,9 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
 
   #open(key: string, options: TitleOptions): Promise<Title> {
     const { cache } = this.#options;
-    return openTitle(cache, key, options, { deadline: this.#clock() + START_WITHIN, signal: this.#closing.signal });
+    const { signal } = this.#closing;
+    const opening = openTitle(cache, key, options, { deadline: this.#clock() + START_WITHIN, signal });
+    return within(this.ticker, START_TIMEOUT, unlessAborted(opening, signal));
   }
 
   async #openItems(request: ValidRequest, play: PlayOptions): Promise<Item[]> {
@@ -184,7 +190,10 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     unclaim: () => void,
   ): Promise<Session> {
     const { cache, readAhead, maxPause = DEFAULT_MAX_PAUSE } = this.#options;
+    await this.#slicer.next();
+    this.#checkOpen();
     const items = await this.#openItems(request, play);
+    await this.#slicer.next();
     this.#checkOpen();
     const clock = this.#clock;
     const admission = admit({ request, play, items, target }, { cache, clock, pacers: this.#pacers, readAhead });
@@ -213,6 +222,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
       cache,
       readAhead,
       ticker,
+      slicer: this.#slicer,
       maxPause,
       unbook,
     });

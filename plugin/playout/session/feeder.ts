@@ -1,6 +1,7 @@
 // Keeps a stream's queue full: it reads through the items, and takes the viewer wherever they ask to go.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { SECOND, type Ticks } from "../../../adapters/mpegts/clock.ts";
+import { unlessAborted } from "../../../adapters/origins/abort.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
 import type { Cache, Reserve } from "../../cache/cache.ts";
 import { CALLED_OFF, patiently } from "../../titles/patience.ts";
@@ -12,11 +13,14 @@ import type { Splice } from "../splice/passage.ts";
 import type { Leg } from "../splice/run.ts";
 import type { Splicer } from "../splice/splicer.ts";
 import { TRICK_FRAME_TIME, type TrickFrame, TrickPlay } from "../splice/trick-play.ts";
+import type { Entry } from "./item.ts";
 import type { ItemList } from "./item-list.ts";
+import type { TimeSlicer } from "./time-slicer.ts";
 
 export interface FeederOptions {
   readonly items: ItemList;
   readonly clock: Clock;
+  readonly slicer: TimeSlicer;
   readonly cache: Cache;
   readonly splicer: Splicer;
   readonly reserve: Reserve;
@@ -39,6 +43,11 @@ interface Feed {
   readonly reading: Reading;
   readonly leg: Leg;
   splice: Splice | undefined;
+}
+
+interface SwitchHooks {
+  before(): void;
+  after(): void;
 }
 
 export class Feeder {
@@ -87,39 +96,22 @@ export class Feeder {
    * turn, `before` clears the way, the new runs are added, and `after` is called. A later call takes over from one that
    * is not ready.
    */
-  async goTo(leg: Leg, position: Seconds, { before, after }: { before(): void; after(): void }): Promise<void> {
-    this.#request?.abort(CALLED_OFF);
-    const request = new AbortController();
-    this.#request = request;
-    const wait = this.#waitFor(request.signal, 0);
-    const switchOver = (): void => {
-      request.signal.throwIfAborted();
-      before();
-      this.#endTask();
-      this.failure = undefined;
-    };
+  async goTo(leg: Leg, position: Seconds, hooks: SwitchHooks): Promise<void> {
+    this.abandonGoTo();
+    this.#request = new AbortController();
+    const { signal } = this.#request;
+    const wait = this.#waitFor(signal, 0);
+    const work = leg.scale === 1 ? this.#seek(leg, position, wait, hooks) : this.#wind(leg, position, wait, hooks);
     try {
-      if (leg.scale === 1) {
-        const feed = await this.#cue(leg, position, wait);
-        try {
-          switchOver();
-        } catch (error) {
-          feed.reading.close();
-          throw error;
-        }
-        this.#take(feed);
-        this.#queueFrom(feed, this.#options.readAhead);
-      } else {
-        const { title, from, to } = this.#options.items.at(leg.item);
-        const trickPlay = new TrickPlay(title, leg.scale, position, { from, to }, this.#options.bookedRate);
-        const shown = await trickPlay.next(0, wait);
-        switchOver();
-        this.#startTask((signal) => this.#playTrickFrames(trickPlay, leg, shown, signal));
-      }
-      after();
+      // A search may be waiting for what other sessions want too, which no signal ends.
+      await unlessAborted(work, signal);
     } catch (error) {
-      if (!request.signal.aborted) throw error;
+      if (!signal.aborted) throw error;
     }
+  }
+
+  abandonGoTo(): void {
+    this.#request?.abort(CALLED_OFF);
   }
 
   /** Unpins what has been sent, reads on, and queues what has come. */
@@ -146,7 +138,7 @@ export class Feeder {
 
   /** Stops all work. Its blocks stay pinned until `release`. */
   stop(): void {
-    this.#request?.abort(CALLED_OFF);
+    this.abandonGoTo();
     this.#task.abort(CALLED_OFF);
     this.#onFeed?.();
   }
@@ -170,19 +162,50 @@ export class Feeder {
     return { signal, deadline: this.#options.clock() + inHand };
   }
 
-  async #cue(leg: Leg, position: Seconds | undefined, wait: Wait): Promise<Feed> {
-    const item = this.#options.items.at(leg.item);
-    const { cursor, ...entry } = await (position === undefined
-      ? item.entryAtStart(wait)
-      : item.entryAt(position, wait));
-    const reading = this.#read(item.title, cursor);
+  #feedAt(leg: Leg, { cursor, ...entry }: Entry): Feed {
+    const { title } = this.#options.items.at(leg.item);
+    const splice = { ...entry, kind: "in-point", leg, hasSparseTables: title.hasSparseTables } as const;
+    return { reading: this.#read(title, cursor), leg, splice };
+  }
+
+  async #nextSlice({ signal }: Wait): Promise<void> {
+    await this.#options.slicer.next();
+    signal.throwIfAborted();
+  }
+
+  async #seek(leg: Leg, position: Seconds, wait: Wait, hooks: SwitchHooks): Promise<void> {
+    await this.#nextSlice(wait);
+    const entry = await this.#options.items.at(leg.item).entryAt(position, wait);
+    await this.#nextSlice(wait);
+    const feed = this.#feedAt(leg, entry);
     try {
-      await reading.gather(SPLICE_SIGHT, SPLICE_SIGHT, wait.signal);
+      await feed.reading.gather(SPLICE_SIGHT, SPLICE_SIGHT, wait.signal);
+      await this.#nextSlice(wait);
+      this.#switchOver(wait, hooks);
     } catch (error) {
-      reading.close();
+      feed.reading.close();
       throw error;
     }
-    return { reading, leg, splice: { ...entry, kind: "in-point", leg, hasSparseTables: item.title.hasSparseTables } };
+    this.#take(feed);
+    this.#queueFrom(feed, this.#options.readAhead);
+    hooks.after();
+  }
+
+  async #wind(leg: Leg, position: Seconds, wait: Wait, hooks: SwitchHooks): Promise<void> {
+    await this.#nextSlice(wait);
+    const { title, from, to } = this.#options.items.at(leg.item);
+    const trickPlay = new TrickPlay(title, leg.scale, position, { from, to }, this.#options.bookedRate);
+    const first = await trickPlay.next(0, wait);
+    this.#switchOver(wait, hooks);
+    this.#startTask((signal) => this.#playTrickFrames(trickPlay, leg, first, signal));
+    hooks.after();
+  }
+
+  #switchOver({ signal }: Wait, { before }: SwitchHooks): void {
+    signal.throwIfAborted();
+    before();
+    this.#endTask();
+    this.failure = undefined;
   }
 
   #take(feed: Feed): void {
@@ -217,6 +240,15 @@ export class Feeder {
     this.#options.splicer.finish();
   }
 
+  /** Where memory cuts a splice's sight short, it waits for what is queued to leave, for as long as it can. */
+  #seesEnough(reading: Reading): boolean {
+    const { splicer, now } = this.#options;
+    const canWait = splicer.secondsAhead(now()) > SPLICE_SIGHT / 2;
+    return canWait
+      ? reading.isComplete || reading.error !== undefined || reading.seconds >= SPLICE_SIGHT
+      : reading.has(SPLICE_SIGHT);
+  }
+
   /** Returns whether it queued anything. */
   #queueFrom(feed: Feed, target: Seconds): boolean {
     const { splicer, now } = this.#options;
@@ -231,7 +263,7 @@ export class Feeder {
       }
       const reachesCue = !feed.splice && splicer.positionOf(span) + (span.end - span.start) / SECOND > to;
       const untilCue = reachesCue ? Math.max(0, to - splicer.positionOf(span)) : 0;
-      if ((feed.splice || (reachesCue && untilCue === 0)) && !reading.has(SPLICE_SIGHT)) break;
+      if ((feed.splice || (reachesCue && untilCue === 0)) && !this.#seesEnough(reading)) break;
       if (feed.splice) {
         const first = takeSpans(spans, Math.min(SPLICE_SIGHT, to - feed.splice.position));
         splicer.splice(feed.splice, first);
@@ -262,11 +294,12 @@ export class Feeder {
   /** Goes on from a position, or from the item's start, once all that is queued has been sent. */
   #playOn(leg: Leg, position?: Seconds): void {
     this.#startTask(async (signal) => {
-      const { splicer, now } = this.#options;
+      const { splicer, now, items, clock } = this.#options;
+      const item = items.at(leg.item);
       const wait = this.#waitFor(signal, splicer.secondsAhead(now()));
-      const feed = await patiently(this.#options.clock, signal, () => this.#cue(leg, position, wait));
-      if (signal.aborted) feed.reading.close();
-      else this.#take(feed);
+      const find = () => (position === undefined ? item.entryAtStart(wait) : item.entryAt(position, wait));
+      const entry = await patiently(clock, signal, find);
+      if (!signal.aborted) this.#take(this.#feedAt(leg, entry));
     });
   }
 

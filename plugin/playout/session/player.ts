@@ -2,6 +2,7 @@
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { SECOND } from "../../../adapters/mpegts/clock.ts";
 import type { Seconds } from "../../../adapters/time.ts";
+import type { StreamStatus } from "../../../addon/addon.ts";
 import type { Output } from "../output/output.ts";
 import type { PidMap } from "../program/pid-map.ts";
 import { isStuffing, type Leg, type Run } from "../splice/run.ts";
@@ -9,10 +10,12 @@ import { type Playhead, type Release, Splicer } from "../splice/splicer.ts";
 import type { SpliceRules } from "../splice/strategy.ts";
 import { checkTrickPlay } from "../splice/trick-play.ts";
 import { Feeder, type FeederOptions } from "./feeder.ts";
+import { PlayedTime } from "./played-time.ts";
 import type { SessionEvent, SessionInfo } from "./request.ts";
 import { TICK } from "./ticker.ts";
 
-export interface PlayerOptions extends Pick<FeederOptions, "items" | "clock" | "cache" | "reserve" | "readAhead"> {
+export interface PlayerOptions
+  extends Pick<FeederOptions, "items" | "clock" | "slicer" | "cache" | "reserve" | "readAhead"> {
   readonly output: Output;
   readonly pidMap: PidMap;
   readonly rules: SpliceRules;
@@ -29,6 +32,7 @@ export class Player {
   #state: "starting" | "playing" | "paused" | "stalled" = "paused";
   #underruns = 0;
   #released: Release | undefined;
+  readonly #played = new PlayedTime();
   readonly #feeder: Feeder;
   readonly #options: PlayerOptions;
   readonly #onEvent: (type: SessionEvent["type"]) => void;
@@ -43,7 +47,7 @@ export class Player {
   #asked: { readonly item: number; readonly position: Seconds; readonly scale: number } | undefined;
 
   constructor(options: PlayerOptions, onProgress: () => void, onEvent: (type: SessionEvent["type"]) => void) {
-    const { output, pidMap, rules, cache, clock, readAhead, items, reserve } = options;
+    const { output, pidMap, rules, cache, clock, slicer, readAhead, items, reserve } = options;
     this.#onEvent = onEvent;
     const twoBlocks = (2 * cache.blockBytes * 8) / rules.bookedRate;
     this.#rest = Math.min(LONGEST_REST, readAhead / 4, Math.max(twoBlocks, readAhead / 16));
@@ -53,6 +57,7 @@ export class Player {
     this.#feeder = new Feeder({
       items,
       clock,
+      slicer,
       cache,
       reserve,
       onProgress,
@@ -75,6 +80,11 @@ export class Player {
   /** Of the packets that were last released. */
   get released(): Release | undefined {
     return this.#released;
+  }
+
+  /** As of the last `poll`. */
+  get playedSeconds(): Seconds {
+    return this.#played.seconds;
   }
 
   get skippedBytes(): number {
@@ -120,6 +130,7 @@ export class Player {
       const next: Leg = { item, scale, event: item === leg.item ? undefined : "item" };
       await this.#feeder.goTo(next, target.bounded(asked.position), {
         before: () => {
+          this.poll();
           if (!splicer.discardRest()) throw new SlicecastError("session-over", "The session has just ended.");
         },
         after: () => {
@@ -135,7 +146,20 @@ export class Player {
     }
   }
 
+  /** Gives up a `goTo` that is not ready. What is playing goes on. */
+  abandonGoTo(): void {
+    this.#feeder.abandonGoTo();
+  }
+
+  /** Brings the output's status up to date. */
+  poll(): StreamStatus {
+    const status = this.#options.output.poll();
+    this.#played.count(status, this.#state === "playing" ? this.#released?.time : undefined);
+    return status;
+  }
+
   pause(): void {
+    this.poll();
     if (!this.#splicer.hold()) return;
     if (this.#state === "stalled") this.#onEvent("resumed");
     this.#state = "paused";
@@ -172,7 +196,7 @@ export class Player {
     const { output, rules } = this.#options;
     const splicer = this.#splicer;
     output.pull();
-    const status = output.poll();
+    const status = this.poll();
     if (status.state === "overrun") {
       const position = splicer.playheadAt(status.time)?.position ?? 0;
       const detail = `Near ${position.toFixed(1)} s the title has a peak that "padTo" cannot carry before its decode time.`;

@@ -4,10 +4,9 @@ import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import type { Viewer } from "../../cache/heat/viewers.ts";
 import { validate } from "../../validation.ts";
 import type { Playhead } from "../splice/splicer.ts";
-import type { Item } from "./item.ts";
+import { BUTTON_TIMEOUT, START_TIMEOUT, within } from "./deadlines.ts";
 import { type Checkpoint, checkpointIn, type PlayOptions } from "./options.ts";
 import { Player, type PlayerOptions } from "./player.ts";
 import {
@@ -21,6 +20,7 @@ import {
   type ValidRequest,
 } from "./request.ts";
 import { type Alarm, TICK, type Ticker } from "./ticker.ts";
+import { ViewerReport } from "./viewer-report.ts";
 
 export interface SessionOptions extends PlayerOptions {
   readonly id: string;
@@ -52,14 +52,12 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   /** Set once it is over; its figures are final once `#live` is unset. */
   #last: SessionInfo | undefined;
   #resolve: (info: SessionInfo) => void = () => {};
-  #viewer: { readonly item: Item; readonly viewer: Viewer } | undefined;
+  readonly #viewer: ViewerReport;
   /** Whoever waits for the stream to reach some state. */
   #waiting: (() => boolean)[] = [];
   /** Where an earlier process left it. */
   readonly #checkpoint: Checkpoint | undefined;
-  #playedSeconds: Seconds;
   #steppedAt: Seconds;
-  #wasPlaying = false;
   #pausedAt: Seconds;
   #progressAt: Seconds;
   #isAnnounced = false;
@@ -73,7 +71,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     this.id = id;
     this.request = request;
     this.startedAt = this.#checkpoint?.startedAt ?? new Date().toISOString();
-    this.#playedSeconds = this.#checkpoint?.playedSeconds ?? 0;
+    this.#viewer = new ViewerReport(options.cache.audience);
     this.#steppedAt = this.#pausedAt = clock();
     this.#progressAt = clock() + PROGRESS_EVERY;
     this.finished = new Promise((resolve) => {
@@ -93,7 +91,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       const item = options.items.at(checkpoint?.item ?? 0);
       const position = checkpoint ? item.bounded(checkpoint.position) : (start ?? item.from);
       if (!checkpoint && position === 0 && (start === undefined || !item.title.isLive)) player.startPlainly();
-      else await player.goTo({ item: checkpoint?.item, position });
+      else await this.#goTo({ item: checkpoint?.item, position }, START_TIMEOUT);
       this.#running();
     } catch (error) {
       this.#end("failed", error);
@@ -153,10 +151,10 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   toJSON(): SessionInfo {
     if (this.#last) return this.#last;
     const { options, player } = this.#running();
-    const { output, items, rules, clock } = options;
+    const { output, items, rules } = options;
     const { leg, position } = player.playhead;
     const { name, title } = items.at(leg.item);
-    output.poll();
+    player.poll();
     return {
       id: this.id,
       title: name,
@@ -170,7 +168,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       sentBytes: output.sentBytes + (this.#checkpoint?.sentBytes ?? 0),
       underruns: player.underruns,
       startedAt: this.startedAt,
-      playedSeconds: toMilliseconds(this.#playedSeconds + (this.#wasPlaying ? clock() - this.#steppedAt : 0)),
+      playedSeconds: toMilliseconds(player.playedSeconds + (this.#checkpoint?.playedSeconds ?? 0)),
       bufferedSeconds: toMilliseconds(player.bufferedSeconds),
       skippedBytes: player.skippedBytes,
       lostSegments: items.all.reduce((sum, item) => sum + item.title.lostSegments, 0),
@@ -181,7 +179,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
 
   /** Lands on the keyframe at or before a position, in the current item or in another. */
   async seek(position: Seconds, item?: number): Promise<void> {
-    await this.#running().player.goTo({ item, position: validate(positionSchema, position, "invalid-request") });
+    await this.#goTo({ item, position: validate(positionSchema, position, "invalid-request") });
     this.#step();
   }
 
@@ -192,7 +190,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       this.#isAtScaleZero = true;
       return;
     }
-    await this.#running().player.goTo({ scale });
+    await this.#goTo({ scale });
     if (this.#isAtScaleZero) await this.resume();
     else this.#step();
   }
@@ -213,7 +211,9 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     if (isExacting) await this.#until(() => player.state !== "paused" || player.isQuiet);
     this.#running().player.resume();
     this.#step();
-    if (isExacting) await this.#until(() => player.state !== "starting");
+    if (!isExacting) return;
+    const started = this.#until(() => player.state !== "starting");
+    await within(options.ticker, BUTTON_TIMEOUT, started, () => void this.pause());
   }
 
   /** Resolves to its last state, with the position to resume from. */
@@ -225,6 +225,11 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   #running(): { options: SessionOptions; player: Player } {
     if (this.#live && !this.#last) return this.#live;
     throw new SlicecastError("session-over", `The session has ${this.#last?.state === "failed" ? "failed" : "ended"}.`);
+  }
+
+  #goTo(to: Parameters<Player["goTo"]>[0], timeout = BUTTON_TIMEOUT): Promise<void> {
+    const { options, player } = this.#running();
+    return within(options.ticker, timeout, player.goTo(to), () => player.abandonGoTo());
   }
 
   #until(isReached: () => boolean): Promise<void> {
@@ -244,7 +249,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     const now = options.clock();
     let rest: Seconds | "finished" = TICK;
     try {
-      if (!this.#last) rest = player.step(now - this.#steppedAt, (playhead) => this.#showAudience(playhead, now));
+      if (!this.#last) rest = player.step(now - this.#steppedAt, (playhead) => this.#reportViewer(playhead, now));
       if (rest === "finished") this.#end(player.failure === undefined ? "finished" : "failed", player.failure);
       else if (!this.#last) this.#account(now);
     } catch (error) {
@@ -257,9 +262,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
 
   #account(now: Seconds): void {
     const { options, player } = this.#running();
-    if (this.#wasPlaying) this.#playedSeconds += now - this.#steppedAt;
     this.#steppedAt = now;
-    this.#wasPlaying = player.state === "playing";
     if (now >= this.#progressAt) {
       this.#progressAt = now + PROGRESS_EVERY;
       this.#tell("progress");
@@ -267,20 +270,10 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     if (player.state === "paused" && now - this.#pausedAt > options.maxPause) this.#end("pause-timeout");
   }
 
-  /** Tells the cache where this viewer is, in the cache's own measure. */
-  #showAudience({ leg, position, run }: Playhead, now: Seconds): void {
-    const { cache, items } = this.#running().options;
-    const item = items.at(leg.item);
-    if (!run?.span) return;
-    const place =
-      item.title.heatPositionOf({ extent: run.span.stretch.extent, offset: run.span.offsetOf(0) }) +
-      position -
-      run.position;
-    if (this.#viewer?.item !== item) {
-      this.#viewer?.viewer.leave();
-      this.#viewer = { item, viewer: cache.audience.join(item.title.key, place, now) };
-    }
-    this.#viewer.viewer.move(place, this.state === "paused" || this.state === "stalled" ? 0 : leg.scale, now);
+  #reportViewer(playhead: Playhead, now: Seconds): void {
+    const { item, scale } = playhead.leg;
+    const isStill = this.state === "paused" || this.state === "stalled";
+    this.#viewer.move(this.#running().options.items.at(item).title, playhead, isStill ? 0 : scale, now);
   }
 
   #end(endReason: EndReason, error?: unknown): void {
@@ -290,7 +283,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       endReason === "failed" ? ({ state: "failed", error: errorOf(error) } as const) : ({ state: "ended" } as const);
     this.#last = { ...info, ...outcome, bufferedSeconds: 0, endedAt: new Date().toISOString(), endReason };
     this.#live.player.stop();
-    this.#viewer?.viewer.leave();
+    this.#viewer.leave();
     for (const isDone of this.#waiting.splice(0)) isDone();
     this.#giveBack();
   }

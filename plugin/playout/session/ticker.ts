@@ -18,21 +18,22 @@ interface Entry {
 }
 
 export class Ticker {
-  readonly #now: Clock;
+  readonly now: Clock;
   readonly #due = new Map<number, Entry[]>();
   #nextTick = 0;
   #alarms = 0;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(now: Clock) {
-    this.#now = now;
+    this.now = now;
   }
 
   /** The process stays alive until every alarm is cancelled. */
   alarm(wake: () => void): Alarm {
     const entry: Entry = { tick: undefined, wake };
+    let isCancelled = false;
     if (this.#alarms++ === 0) {
-      this.#nextTick = Math.floor(this.#now() / TICK);
+      this.#nextTick = Math.floor(this.now() / TICK);
       this.#timer = setInterval(() => this.run(), TICK * 1000);
     }
     return {
@@ -46,6 +47,8 @@ export class Ticker {
         else this.#due.set(tick, [entry]);
       },
       cancel: () => {
+        if (isCancelled) return;
+        isCancelled = true;
         entry.tick = undefined;
         if (--this.#alarms > 0) return;
         clearInterval(this.#timer);
@@ -57,7 +60,7 @@ export class Ticker {
   /** Wakes all that are due. The timer calls it, and so may a test that moves the clock itself. */
   run(): void {
     const first = this.#nextTick;
-    const last = Math.floor(this.#now() / TICK);
+    const last = Math.floor(this.now() / TICK);
     this.#nextTick = Math.max(first, last + 1);
     for (let tick = first; tick <= last; tick++) {
       const due = this.#due.get(tick);

@@ -4,7 +4,8 @@ import type { Clock, Seconds } from "../../../adapters/time.ts";
 import { authority } from "../../http/listen.ts";
 import type { Playout } from "../../playout/playout.ts";
 import { mayView, refusal, type ViewingRule } from "../../playout/session/authorize.ts";
-import type { PlayExtras, PlayRequest } from "../../playout/session/request.ts";
+import type { Checkpoint } from "../../playout/session/options.ts";
+import type { PlayRequest } from "../../playout/session/request.ts";
 import type { Session } from "../../playout/session/session.ts";
 import type { Reply, Request } from "../protocol/connection.ts";
 import type { Ports } from "../protocol/ports.ts";
@@ -35,7 +36,7 @@ interface SessionSetup {
   readonly content: RequestedContent["content"];
   readonly transport: Transport;
   readonly mediaPath: MediaPath;
-  readonly resumed?: { readonly id: string; readonly resume: PlayExtras["resume"] };
+  readonly resumed?: { readonly id: string; readonly checkpoint: Checkpoint };
 }
 
 export interface SessionsOptions extends ViewingRule {
@@ -129,11 +130,11 @@ export class Sessions {
   }
 
   /** Takes over a session of the process before. Its media path is judged afresh, by this edge's rules. */
-  async resume(setup: SetupRecord, { id = "", ...content }: PlayRequest, resume: PlayExtras["resume"]): Promise<void> {
+  async resume(setup: SetupRecord, { id = "", ...content }: PlayRequest, checkpoint: Checkpoint): Promise<void> {
     const backOffice = this.#options.isBackOffice(setup.client);
     const transport = chooseTransport(setup.transport, new Set());
     const mediaPath = mediaPathOf(transport, { ...setup, backOffice }, this.#options.ports);
-    const plan = { setup, content, transport, mediaPath, resumed: { id, resume } };
+    const plan = { setup, content, transport, mediaPath, resumed: { id, checkpoint } };
     await this.#withinQuota(setup.client, backOffice, (release) => this.#open(plan, release));
   }
 
@@ -155,7 +156,7 @@ export class Sessions {
     const { playout, persistence, clock, timeout } = this.#options;
     const {
       interleaved,
-      extras: { silent = false },
+      delivery: { silent = false },
     } = mediaPath;
     // A player would not follow a new connection, source port and SSRC. A QAM takes whatever comes.
     const isSaved = persistence !== undefined && !interleaved && (setup.isPlaylist || !silent);
@@ -173,16 +174,13 @@ export class Sessions {
     const write = (datagrams: Buffer[]) =>
       interleaved?.sendFrames(transport.media, datagrams, playback.stream.state !== "paused");
     const request = { ...content, ...mediaPath.request };
-    const extras = { ...mediaPath.extras, key: setup.key, sink: interleaved && { write } };
+    const delivery = { ...mediaPath.delivery, sink: interleaved && { write } };
+    const play = { source: { key: setup.key }, delivery, begin: "held" } as const;
     const first = await playout.play(
       { ...request, id: resumed?.id },
-      { ...extras, hold: !resumed, resume: resumed?.resume },
+      { ...play, begin: resumed?.checkpoint ?? "held" },
     );
-    const playback: PlaybackControl = new PlaybackControl(
-      first,
-      () => playout.play(request, extras).then(keep),
-      silent,
-    );
+    const playback: PlaybackControl = new PlaybackControl(first, () => playout.play(request, play).then(keep), silent);
     playback.until = setup.until;
     keep(first);
     const announces = setup.isPlaylist || transport.client !== "player";
