@@ -1,27 +1,37 @@
+// The cache: objects in RAM. store/ holds their blocks, fetch/ gets the missing ones, quota/ says who may pin how many,
+// and heat/ says which go first. This file is all that the rest of the edge calls.
 import { SlicecastError } from "../../adapters/errors.ts";
 import { unlessAborted } from "../../adapters/origins/abort.ts";
 import type { Origin } from "../../adapters/origins/exchange.ts";
 import { titleOfKey } from "../../adapters/origins/keys.ts";
 import { type Clock, monotonic, type Seconds } from "../../adapters/time.ts";
 import type { Arena } from "../../addon/addon.ts";
+import type { BlockSource } from "./fetch/block-source.ts";
+import { Derivations } from "./fetch/derivations.ts";
 import { Fills } from "./fetch/fills.ts";
 import { MAX_FILL_BLOCKS } from "./fetch/link-estimator.ts";
 import { Opener, type OpenOptions } from "./fetch/opener.ts";
-import { closedError, OriginPool } from "./fetch/origin-pool.ts";
+import { OriginPool } from "./fetch/origin-pool.ts";
 import type { Place } from "./heat/place.ts";
 import type { HeatName } from "./heat/policy.ts";
 import { Audience } from "./heat/viewers.ts";
-import { Booking, Ledger, type Pin, type Reserve } from "./quota/reserve.ts";
-import type { Block, CachedBlock } from "./store/block.ts";
+import { StreamBooking } from "./quota/booking.ts";
+import { WorkLease } from "./quota/lease.ts";
+import { Quota } from "./quota/quota.ts";
+import type { Booking, Lease, Pin, Reserve, Sharing } from "./quota/reserve.ts";
+import { SpareReserve } from "./quota/spare.ts";
+import type { CacheStats } from "./stats.ts";
+import { type Block, type CachedBlock, type CachedVersion, copyInto } from "./store/block.ts";
+import { DerivedVersion, type Recipe } from "./store/derived-version.ts";
+import { OriginVersion } from "./store/origin-version.ts";
 import { type CacheReport, describeStore } from "./store/report.ts";
 import { Store } from "./store/store.ts";
-import type { CachedVersion, Version } from "./store/version.ts";
+import type { Version } from "./store/version.ts";
 
-export type { Block, CacheReport, OpenOptions, Pin, Reserve, Version };
+export type { Block, Booking, CacheReport, CacheStats, Lease, OpenOptions, Pin, Recipe, Reserve, Sharing, Version };
 
 /** Warming is due this far ahead, which puts it behind every viewer. */
 const WARMING: Seconds = 60;
-const MIN_SPARE_BLOCKS = 4;
 
 export interface CacheOptions {
   origin: Origin;
@@ -33,41 +43,15 @@ export interface CacheOptions {
   clock?: Clock | undefined;
 }
 
-export interface CacheStats {
-  memoryBytes: number;
-  usedBytes: number;
-  /** Booked by streams. */
-  reservedBytes: number;
-  /** In use by readers or fills. */
-  pinnedBytes: number;
-  /** Fetched for a reader that has yet to come. */
-  prefetchedBytes: number;
-  protectedBytes: number;
-  objects: number;
-  slices: number;
-  /** Of the blocks that readers have pinned: those that cost the origin nothing, and the others. */
-  hitBytes: number;
-  missBytes: number;
-  originBytes: number;
-  originRequests: number;
-  originErrors: number;
-  originDown: boolean;
-  evictions: number;
-  evictedBytes: number;
-  /** Blocks that a reader waited for, and those waits added up. */
-  fills: number;
-  fillSeconds: Seconds;
-  fillsActive: number;
-  fillsWaiting: number;
-  connectionLimit: number;
-  roundTripSeconds: Seconds;
-  advisedReadAhead: Seconds;
-}
-
 interface Wait {
   deadline: Seconds;
   signal?: AbortSignal | undefined;
+  /** It is for a playing stream, and gets memory before seeks, opens and HTTP readers. */
+  patient?: boolean | undefined;
 }
+
+/** Every `Version` that the cache hands out is one of its own. */
+const stored = (version: Version) => version as Version & CachedVersion;
 
 /** The origin's objects, in RAM: opened by key, then read by pinning their blocks. */
 export class Cache {
@@ -77,13 +61,14 @@ export class Cache {
   /** Deadlines are on this clock. */
   readonly now: Clock;
   readonly audience = new Audience();
-  /** For probes and HTTP readers. It has `spareBlocks` that no stream can book, borrows more, and else waits its turn. */
-  readonly spare: Reserve;
+  /** For HTTP readers. Their pins queue with the leases, for `spareBlocks` that no stream can book and half of the unbooked. */
+  readonly spare: SpareReserve;
   readonly spareBlocks: number;
   readonly #store: Store;
-  readonly #link: OriginPool;
+  readonly #pool: OriginPool;
   readonly #fills: Fills;
-  readonly #ledger: Ledger;
+  readonly #derivations: Derivations;
+  readonly #quota: Quota;
   readonly #opener: Opener;
   readonly #sweeper: NodeJS.Timeout;
   #closed: Promise<void> | undefined;
@@ -96,31 +81,38 @@ export class Cache {
     this.blockBytes = store.blockBytes;
     this.sliceSize = store.blocksPerSlice * store.blockBytes;
     this.#store = store;
-    this.#link = new OriginPool(options.origin, now);
-    this.#fills = new Fills(store, this.#link, now, () => this.#ledger.prefetchShare);
-    this.#ledger = new Ledger(store, this.#fills);
+    this.#pool = new OriginPool(options.origin, now);
+    this.#fills = new Fills(store, this.#pool, now, () => this.#quota.prefetchShare);
+    this.#derivations = new Derivations(store, now, {
+      sourceOf: (version) => this.#sourceOf(version),
+      prefetch: (version, from, to, deadline) => this.prefetch(version, from, to, deadline),
+    });
+    this.#quota = new Quota(store, now, (version) => this.#sourceOf(version));
     this.#opener = new Opener({ store, fills: this.#fills, now }, options.growing ?? (() => false));
-    this.spareBlocks = Math.min(store.capacity, Math.max(MIN_SPARE_BLOCKS, store.capacity >> 4));
-    this.spare = new Booking(this.#ledger, this.spareBlocks, "spare");
+    this.spareBlocks = this.#quota.spareBlocks;
+    this.spare = new SpareReserve(this.#quota);
     this.#sweeper = setInterval(() => {
-      for (const part of [store, this.#fills, this.#opener]) part.sweep();
+      for (const part of [store, this.#fills, this.#opener, this.#derivations, this.#quota]) part.sweep();
     }, 1000).unref();
   }
 
   /** Seconds of read-ahead that the origin's measured slowness calls for; 0 when it is quick. */
   get advisedReadAhead(): Seconds {
-    return this.#link.gauge.advisedReadAhead(this.now());
+    return this.#pool.estimator.advisedReadAhead(this.now());
+  }
+
+  /** Why the cache cannot serve, while it cannot. */
+  get fault(): string | undefined {
+    if (this.#pool.closed) return "The cache is closed.";
+    return this.#quota.isExhausted
+      ? 'Seeks, opens and HTTP readers are not getting memory. Raise "memory".'
+      : undefined;
   }
 
   /** The current version, if it is cached and fresh. */
   peek(key: string, maxAge?: Seconds): Version | undefined {
-    const version = this.#store.catalogue.get(key);
+    const version = this.#store.catalogue.atOrigin(key);
     return version?.isFresh(this.now(), maxAge) ? version : undefined;
-  }
-
-  /** What is cached under a key, fresh or not, and under any query unless the key has one. */
-  versionsOf(key: string): Version[] {
-    return this.#store.catalogue.variantsOf(key);
   }
 
   /** The current version. A fresh one costs no request; otherwise one request also brings the wanted bytes. */
@@ -131,9 +123,7 @@ export class Cache {
   /** A copy of the bytes `[from, to)`, as far as there are any. */
   async read(version: Version, from: number, to: number, wait: Wait): Promise<Buffer> {
     const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(to, version.length) - from));
-    await this.#visit(version, from, from + bytes.length, wait, ({ chunk, at, offset, length }) => {
-      chunk.copy(bytes, Math.max(0, offset - from), at + Math.max(0, from - offset), at + length);
-    });
+    await this.#visit(version, from, from + bytes.length, wait, (block) => copyInto(bytes, from, block));
     return bytes;
   }
 
@@ -150,27 +140,50 @@ export class Cache {
 
   /** Asks the origin whether a growing object has grown. Rejects with `title-changed` if it was replaced. */
   async grow(version: Version, { signal }: { signal?: AbortSignal | undefined } = {}): Promise<boolean> {
-    return version.growing && this.#opener.grow(version as CachedVersion, signal);
+    return version.growing && this.#opener.grow(version as OriginVersion, signal);
   }
 
   /** The key that a URI in this object leads to. Throws `title-not-allowed` outside the configured hosts. */
   resolve(version: Version, uri: string): string {
-    return this.#link.origin.resolve(version.key, (version as CachedVersion).location, uri);
+    return this.#pool.origin.resolve(version.key, (version as OriginVersion).location, uri);
   }
 
-  /** Books blocks for a stream; nothing if they do not fit. */
-  reserve(blocks: number): Reserve | undefined {
-    return blocks <= this.#ledger.unpromised ? new Booking(this.#ledger, blocks, "stream") : undefined;
+  /**
+   * An object that is made from `source`, and is then cached, pinned and shared like any other. No key leads to it.
+   * Unless the recipe states its length, it is made now.
+   */
+  async derive(source: Version, name: string, recipe: Recipe, wait: Wait): Promise<Version> {
+    const version = this.#derivations.versionOf(stored(source), name, recipe);
+    if (version.length === Number.POSITIVE_INFINITY) await this.#withBlock(version, 0, wait, () => {});
+    return version;
+  }
+
+  /** Books blocks for a stream; nothing if they do not fit. Only other bookings can be in the way. */
+  reserve(blocks: number, sharing?: Sharing): Booking | undefined {
+    const booking = new StreamBooking(this.#quota);
+    if (booking.resize(blocks, sharing)) return booking;
+    booking.release();
+    return undefined;
+  }
+
+  /** For the booking of a stream that reads nothing but this version. */
+  sharing(version: Version): Sharing | undefined {
+    return version.growing ? undefined : { id: version, blocks: Math.ceil(version.length / this.blockBytes) };
+  }
+
+  /** Memory for a scan or a seek, all at once. Whoever holds one must not ask for another, or call `read`. */
+  lease(blocks: number, wait: Partial<Wait> = {}): Promise<Lease> {
+    return WorkLease.take(this.#quota, blocks, wait);
   }
 
   /** Starts to fetch what is missing of `[from, to)`, as far as there is memory to spare. */
   prefetch(version: Version, from: number, to: number, deadline: Seconds): void {
-    const cached = version as CachedVersion;
-    const end = this.#link.closed ? 0 : Math.min(to, version.length);
+    const cached = stored(version);
+    const end = this.#pool.closed ? 0 : Math.min(to, version.length);
     for (let index = Math.floor(from / this.blockBytes); index * this.blockBytes < end; index++) {
       if (cached.blocks.has(index)) continue;
-      if (this.#ledger.prefetchRoom <= 0) return;
-      this.#fills.prefetch(this.#store.blockOf(cached, index), deadline);
+      if (this.#quota.prefetchRoom <= 0) return;
+      this.#sourceOf(cached).prefetch(this.#store.blockOf(cached, index), deadline);
     }
   }
 
@@ -181,11 +194,16 @@ export class Cache {
 
   /** Tells heat where in a title the version lies. */
   place(version: Version, place: Place): void {
-    this.#store.place(version as CachedVersion, place);
+    this.#store.place(stored(version), place);
   }
 
   placeOf(version: Version): Place {
-    return (version as CachedVersion).place;
+    return stored(version).place;
+  }
+
+  /** The origin's versions of the key that are cached, fresh or not, under any query unless the key has one. */
+  versionsOf(key: string): Version[] {
+    return this.#store.catalogue.variantsOf(key).filter((version) => version instanceof OriginVersion);
   }
 
   /** The next open goes to the origin, under any query unless the key has one. Those who are reading go on. */
@@ -193,13 +211,14 @@ export class Cache {
     const { catalogue, counts } = this.#store;
     const before = counts.usedBytes;
     const versions = catalogue.variantsOf(key);
+    const objects = this.versionsOf(key).length;
     this.#opener.purge(key);
     for (const version of versions) {
       this.#opener.purge(version.key);
       catalogue.retire(version);
       this.#store.clear(version);
     }
-    return { title: titleOfKey(key), objects: versions.length, bytes: before - counts.usedBytes };
+    return { title: titleOfKey(key), objects, bytes: before - counts.usedBytes };
   }
 
   /** Fetches an object behind all viewers: all of it, or as much of its beginning as fits in half of the free memory. */
@@ -209,7 +228,7 @@ export class Cache {
     if (!version.shared) {
       throw new SlicecastError("forbidden", `${titleOfKey(key)}: the origin marks it private, so it cannot be kept.`);
     }
-    const bytes = Math.min(version.length, (this.#ledger.unpromised >> 1) * this.blockBytes);
+    const bytes = Math.min(version.length, (this.#quota.unbooked >> 1) * this.blockBytes);
     await this.#visit(version, 0, bytes, wait, () => {});
     return { title: titleOfKey(key), length: version.length, bytes };
   }
@@ -220,27 +239,28 @@ export class Cache {
 
   stats(): CacheStats {
     const store = this.#store;
-    const link = this.#link;
+    const pool = this.#pool;
     const { heldBytes, ...counts } = store.counts;
     let prefetchedBytes = 0;
     for (const block of store.prefetched.keys()) if (block.holds === 1) prefetchedBytes += block.size;
     return {
       memoryBytes: store.capacity * this.blockBytes,
       ...counts,
-      reservedBytes: (this.#ledger.booked - this.spareBlocks) * this.blockBytes,
+      reservedBytes: this.#quota.booked * this.blockBytes,
       pinnedBytes: heldBytes - prefetchedBytes,
       prefetchedBytes,
       protectedBytes: store.protectedBytes(),
       objects: store.catalogue.size,
       slices: store.slices.size,
-      ...this.#ledger.counts,
-      ...link.counts,
-      originDown: link.down,
+      ...this.#quota.counts,
+      memoryWaits: this.#quota.queued,
+      ...pool.counts,
+      originDown: pool.down,
       ...this.#fills.counts,
-      fillsActive: link.active,
-      fillsWaiting: link.queued,
-      connectionLimit: link.gauge.connections,
-      roundTripSeconds: link.gauge.roundTrip,
+      fillsActive: pool.active,
+      fillsWaiting: pool.queued,
+      connectionLimit: pool.estimator.connections,
+      roundTripSeconds: pool.estimator.roundTrip,
       advisedReadAhead: this.advisedReadAhead,
     };
   }
@@ -249,9 +269,10 @@ export class Cache {
   close(): Promise<void> {
     this.#closed ??= (async () => {
       clearInterval(this.#sweeper);
-      const idle = this.#link.close();
+      const idle = this.#pool.close();
       this.#opener.close();
-      for (const booking of this.#ledger.waiting) booking.failWaiting(closedError());
+      this.#quota.close();
+      this.#derivations.close();
       this.#fills.close();
       await idle;
       this.arena.close();
@@ -267,16 +288,25 @@ export class Cache {
         fetched = Math.min(to, Math.max(offset, fetched) + window);
         this.prefetch(version, offset, fetched, wait.deadline);
       }
-      const pin = this.spare.pin(version, offset, wait.deadline);
-      try {
-        if (!pin.block && !pin.error)
-          await unlessAborted(new Promise<void>((done) => pin.onSettled(done)), wait.signal);
-        if (!pin.block) throw pin.error;
-        see(pin.block);
-        offset = pin.block.offset + pin.block.length;
-      } finally {
-        pin.release();
-      }
+      offset = await this.#withBlock(version, offset, wait, (block) => {
+        see(block);
+        return block.offset + block.length;
+      });
     }
+  }
+
+  async #withBlock<T>(version: Version, offset: number, wait: Wait, use: (block: Block) => T): Promise<T> {
+    const pin = this.spare.pin(version, offset, wait.deadline, false, wait.patient);
+    try {
+      if (!pin.block && !pin.error) await unlessAborted(new Promise<void>((done) => pin.onSettled(done)), wait.signal);
+      if (!pin.block) throw pin.error;
+      return use(pin.block);
+    } finally {
+      pin.release();
+    }
+  }
+
+  #sourceOf(version: CachedVersion): BlockSource {
+    return version instanceof DerivedVersion ? this.#derivations : this.#fills;
   }
 }

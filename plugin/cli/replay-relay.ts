@@ -1,6 +1,6 @@
 // A cache and pacers that are just large enough for one input.
 import { createOrigin } from "../../adapters/origins/origin.ts";
-import { Cache, type Reserve } from "../cache/cache.ts";
+import { type Booking, Cache } from "../cache/cache.ts";
 import { arenaBytes } from "../memory-limit.ts";
 import { Playout } from "../playout/playout.ts";
 import type { Session } from "../playout/session/session.ts";
@@ -11,26 +11,15 @@ const FIRST_BYTES = 16 << 20;
 const SPREAD = 3;
 const STREAMS_PER_THREAD = 200;
 
-/** All streams read the same blocks at nearly the same time, so one booking serves any number of them. */
+/** All streams read the same blocks at nearly the same time, so their bookings share a few streams' worth of memory. */
 class OneBookingCache extends Cache {
   /** Set when the booking did not fit. */
   neededBytes: number | undefined;
-  #booking: Reserve | undefined;
 
-  override reserve(blocks: number): Reserve | undefined {
-    this.#booking ??= super.reserve(blocks * SPREAD);
-    const booking = this.#booking;
+  override reserve(blocks: number): Booking | undefined {
+    const booking = super.reserve(blocks * SPREAD, { id: this, blocks: blocks * SPREAD });
     if (!booking) this.neededBytes = FIRST_BYTES + 2 * blocks * SPREAD * this.blockBytes;
-    return (
-      booking && {
-        get hasRoom() {
-          return booking.hasRoom;
-        },
-        pin: (...wanted) => booking.pin(...wanted),
-        unpin: (block) => booking.unpin(block),
-        release() {},
-      }
-    );
+    return booking;
   }
 }
 

@@ -1,9 +1,9 @@
 import { crc32 } from "node:zlib";
 import { type Head, OriginError, type Sink } from "../../../adapters/origins/exchange.ts";
 import type { CachedBlock } from "../store/block.ts";
-import type { CachedVersion } from "../store/version.ts";
-import type { Witness } from "./block-checksums.ts";
-import { ENOUGH } from "./origin-pool.ts";
+import type { Checksum } from "../store/block-checksums.ts";
+import type { OriginVersion } from "../store/origin-version.ts";
+import { CANCELLED } from "./origin-pool.ts";
 
 /** What a fill needs of the cache. */
 export interface FillOwner {
@@ -14,7 +14,7 @@ export interface FillOwner {
   /** An answer that cannot skip is about to pass a block that it has not claimed. */
   passing(fill: Fill, index: number): void;
   /** An answer that cannot skip has all that was asked of it; the promise says when there is more to do. */
-  park(fill: Fill): Promise<void>;
+  pause(fill: Fill): Promise<void>;
 }
 
 const changedError = (key: string): OriginError =>
@@ -22,7 +22,7 @@ const changedError = (key: string): OriginError =>
 
 /** One answer of the origin on its way into blocks. No byte of it is published until it is known to be of this version. */
 export class Fill implements Sink {
-  readonly version: CachedVersion;
+  readonly version: OriginVersion;
   readonly control: AbortController;
   /** The blocks that it is to write, by index. It holds each until it is published or handed back. */
   readonly claimed = new Map<number, CachedBlock>();
@@ -37,17 +37,17 @@ export class Fill implements Sink {
   /** Bytes put into blocks. */
   stored = 0;
   /** It ended for want of memory, which is no fault of the origin's. */
-  starved = false;
+  isOutOfMemory = false;
   onPublished: (() => void) | undefined;
   readonly #owner: FillOwner;
   /** The block that the position is in, if it is being written, and that block's checksum, if it has one. */
   #block: CachedBlock | undefined;
-  #witness: Witness | undefined;
+  #checksum: Checksum | undefined;
   #crc = 0;
   #index = -1;
 
   /** `proven` is for the answer that defines its version. */
-  constructor(owner: FillOwner, version: CachedVersion, goal: number, proven = false, control = new AbortController()) {
+  constructor(owner: FillOwner, version: OriginVersion, goal: number, proven = false, control = new AbortController()) {
     this.control = control;
     this.#owner = owner;
     this.version = version;
@@ -74,8 +74,8 @@ export class Fill implements Sink {
     const verdict = this.version.judge(head);
     if (verdict === "changed") throw changedError(this.version.key);
     this.version.changing = this.version.growing && verdict !== "same";
-    // With no witness, no byte of the version has been read, and there is nothing to be at odds with.
-    this.proven = verdict === "same" || !this.version.witnesses?.last;
+    // With no checksum, no byte of the version has been read, and there is nothing to be at odds with.
+    this.proven = verdict === "same" || !this.version.checksums?.last;
   }
 
   space(): Buffer | undefined {
@@ -96,7 +96,7 @@ export class Fill implements Sink {
       this.#enter();
       const length = Math.min(bytes.length - at, (this.#index + 1) * blockBytes - this.position);
       const piece = length === bytes.length ? bytes : bytes.subarray(at, at + length);
-      if (this.#witness) this.#compare(this.#witness, piece);
+      if (this.#checksum) this.#compare(this.#checksum, piece);
       if (this.#block) this.#store(this.#block, piece);
       this.position += length;
       at += length;
@@ -104,8 +104,8 @@ export class Fill implements Sink {
     if (this.position < this.goal || this.position === end) return undefined;
     // An answer without a length may be about to end, and its connection is worth keeping.
     if (this.position === this.version.length) return undefined;
-    if (this.version.ranged || !this.proven || this.position > this.version.length) throw ENOUGH;
-    return this.#owner.park(this);
+    if (this.version.ranged || !this.proven || this.position > this.version.length) throw CANCELLED;
+    return this.#owner.pause(this);
   }
 
   /** The answer had no length and has ended, which gives the version its length. */
@@ -130,16 +130,16 @@ export class Fill implements Sink {
     const atStart = this.position === index * blockBytes;
     if (!this.version.ranged && atStart && !this.claimed.has(index)) this.#owner.passing(this, index);
     this.#block = this.claimed.get(index);
-    this.#witness = atStart ? this.version.witnesses?.at(this.position) : undefined;
+    this.#checksum = atStart ? this.version.checksums?.at(this.position) : undefined;
     this.#crc = 0;
   }
 
-  #compare(witness: Witness, piece: Uint8Array): void {
-    const left = witness.to - this.position;
+  #compare(checksum: Checksum, piece: Uint8Array): void {
+    const left = checksum.to - this.position;
     this.#crc = crc32(piece.subarray(0, left), this.#crc);
     if (piece.length < left) return;
-    this.#witness = undefined;
-    if (this.#crc !== witness.crc) throw changedError(this.version.key);
+    this.#checksum = undefined;
+    if (this.#crc !== checksum.crc) throw changedError(this.version.key);
     if (this.proven) return;
     if (!this.version.growing) this.version.accept(this.answer as Head);
     this.prove();
@@ -162,8 +162,8 @@ export class Fill implements Sink {
 
   #allocate(block: CachedBlock): void {
     if (block.size > 0 || this.#owner.allocate(block)) return;
-    this.starved = true;
-    throw ENOUGH;
+    this.isOutOfMemory = true;
+    throw CANCELLED;
   }
 
   #complete(block: CachedBlock): void {
@@ -174,7 +174,7 @@ export class Fill implements Sink {
   }
 
   #publish(block: CachedBlock): void {
-    this.version.witnesses?.add(block.offset, block.chunk.subarray(block.at, block.at + block.length));
+    this.version.checksums?.add(block.offset, block.chunk.subarray(block.at, block.at + block.length));
     this.#owner.publish(block);
     this.onPublished?.();
   }

@@ -1,92 +1,102 @@
+// Fetching: how a missing block gets its bytes, from the origin or by being derived from other objects.
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { type Head, OriginError } from "../../../adapters/origins/exchange.ts";
 import { type Clock, monotonic, type Seconds } from "../../../adapters/time.ts";
-import type { BlockPin } from "../quota/reserve.ts";
 import type { CachedBlock } from "../store/block.ts";
+import type { OriginVersion } from "../store/origin-version.ts";
 import type { Store } from "../store/store.ts";
-import type { CachedVersion, Version } from "../store/version.ts";
+import {
+  type BlockSource,
+  dismiss,
+  type Failure,
+  isOverdue,
+  MEMORY_RETRY,
+  report,
+  type Waiter,
+} from "./block-source.ts";
 import { Fill, type FillOwner } from "./fill.ts";
-import { closedError, ENOUGH, type OriginPool } from "./origin-pool.ts";
-import { PendingBlock } from "./pending-block.ts";
-import { BRIEF_PATIENCE } from "./retry-state.ts";
+import { CANCELLED, closedError, type OriginPool } from "./origin-pool.ts";
+import { PendingBlock, type PendingBlocks } from "./pending-block.ts";
+import { REQUEST_RETRY_TIMEOUT } from "./retry-state.ts";
 import { SequentialFetches } from "./sequential-fetches.ts";
 
 /** A stream with less than this in hand is running low. Nothing but a stream is ever due sooner. */
 export const LOW_WATER: Seconds = 1;
 /** A fill that stored this much before it broke is no failure in a row: the next goes on from there. */
-const HEADWAY_BYTES = 4 << 10;
-const MEMORY_RETRY: Seconds = 0.02;
+const PROGRESS_BYTES = 4 << 10;
 
 /** Gets missing blocks: one fill for each missing stretch, shared by all its readers, and tried again when it breaks. */
-export class Fills implements FillOwner {
-  readonly link: OriginPool;
+export class Fills implements BlockSource, FillOwner, PendingBlocks {
+  readonly pool: OriginPool;
   readonly blockBytes: number;
   readonly counts = { fills: 0, fillSeconds: 0 };
   /** How many blocks one reader may have fetched before it pins them. */
   readonly prefetchShare: () => number;
   readonly #store: Store;
   readonly #now: Clock;
-  readonly #taps: SequentialFetches;
-  readonly #wants = new Set<PendingBlock>();
+  readonly #sequential: SequentialFetches;
+  readonly #pending = new Map<CachedBlock, PendingBlock>();
 
-  constructor(store: Store, link: OriginPool, now: Clock, prefetchShare: () => number) {
+  constructor(store: Store, pool: OriginPool, now: Clock, prefetchShare: () => number) {
     this.prefetchShare = prefetchShare;
     this.#store = store;
-    this.link = link;
+    this.pool = pool;
     this.blockBytes = store.blockBytes;
     this.#now = now;
-    this.#taps = new SequentialFetches(now);
+    this.#sequential = new SequentialFetches(now);
   }
 
-  /** Why a pin can never be filled, if that is plain at once. */
-  refusal(version: Version, offset: number): SlicecastError | undefined {
-    if (this.link.closed) return closedError();
-    if (offset >= 0 && offset < version.length) return undefined;
-    return new SlicecastError("position-out-of-range", `Byte ${offset} is outside an object of ${version.length}.`);
+  demand(block: CachedBlock, waiter: Waiter): void {
+    const pending = this.#pendingOf(block);
+    const { ahead, patient, deadline } = waiter;
+    pending.waiters.add(waiter);
+    pending.ahead ||= ahead;
+    this.#request(pending, patient ? deadline : Math.max(deadline, this.#now() + LOW_WATER));
   }
 
-  demand(block: CachedBlock, pin: BlockPin): void {
-    const want = this.#wantOf(block);
-    want.pins.add(pin);
-    want.ahead ||= pin.ahead;
-    this.#request(want, pin.booking.patient ? pin.deadline : Math.max(pin.deadline, this.#now() + LOW_WATER));
+  hurry(block: CachedBlock, deadline: Seconds): void {
+    this.#pending.get(block)?.hurry(deadline);
   }
 
-  /** Fetches a block that nobody pins yet. It gets one try. */
   prefetch(block: CachedBlock, deadline: Seconds): void {
     this.#store.prefetch(block);
-    this.#request(this.#wantOf(block), Math.max(deadline, this.#now() + LOW_WATER));
+    this.#request(this.#pendingOf(block), Math.max(deadline, this.#now() + LOW_WATER));
   }
 
-  withdraw(block: CachedBlock, pin: BlockPin): void {
-    const { want } = block;
-    if (want?.pins.delete(pin) && want.pins.size === 0 && !want.fill) this.#forget(want);
+  withdraw(block: CachedBlock, waiter: Waiter): void {
+    const pending = this.#pending.get(block);
+    if (pending?.waiters.delete(waiter) && pending.waiters.size === 0 && !pending.fill) this.#forget(pending);
+  }
+
+  pendingAt(version: OriginVersion, index: number): PendingBlock | undefined {
+    const block = version.blocks.get(index);
+    return block && this.#pending.get(block);
   }
 
   /** A connection is free for this block. It takes its missing neighbours along. */
-  start(want: PendingBlock): void {
-    const { block } = want;
-    const tap = this.#taps.nearest(block);
-    if (block.holds === 0) this.#forget(want);
-    else if (tap) this.#claim(tap, block);
-    else this.#fetch(want);
+  start(pending: PendingBlock): void {
+    const { block } = pending;
+    const open = this.#sequential.nearest(block);
+    if (block.holds === 0) this.#forget(pending);
+    else if (open) this.#claim(open, block);
+    else this.#fetch(pending);
   }
 
-  #fetch(want: PendingBlock): void {
-    const { version } = want.block;
-    const mirror = want.pickMirror(version.mirror);
+  #fetch(pending: PendingBlock): void {
+    const { version } = pending;
+    const mirror = pending.pickMirror(version.mirror);
     const fill = new Fill(this, version, 0);
-    const first = this.#gather(fill, want);
+    const first = this.#gather(fill, pending);
     let from = first.offset + first.received;
     if (!version.isVouchedBy(mirror)) {
       // Reading again what we have had before proves the answer without a second request.
       from =
-        (version.witnesses?.at(first.offset) ?? version.witnesses?.at(first.offset - this.blockBytes))?.from ?? from;
+        (version.checksums?.at(first.offset) ?? version.checksums?.at(first.offset - this.blockBytes))?.from ?? from;
     }
-    if (!version.ranged) this.#taps.add(fill);
+    if (!version.ranged) this.#sequential.add(fill);
     const request = { key: version.key, mirror, range: { from, to: fill.goal }, growing: version.growing };
-    void this.link
-      .transfer(request, fill, want.trouble?.attempts ?? 0, fill.control)
+    void this.pool
+      .transfer(request, fill, pending.retries?.attempts ?? 0, fill.control)
       .then((failure) => this.finish(fill, mirror, failure));
   }
 
@@ -97,15 +107,15 @@ export class Fills implements FillOwner {
     if (version.ranged) return;
     // Reading the rest of a small object now saves a second pass.
     if (version.length <= this.#smallBytes) fill.goal = version.length;
-    this.#taps.add(fill);
+    this.#sequential.add(fill);
   }
 
   /** Unless it is `needed`, the fill takes the block only as far as it gets anyway. */
   #claim(fill: Fill, block: CachedBlock, needed = true): void {
-    const want = this.#wantOf(block);
-    want.unschedule();
-    want.fill = fill;
-    want.askedAt ??= monotonic();
+    const pending = this.#pendingOf(block);
+    pending.unschedule();
+    pending.fill = fill;
+    pending.askedAt ??= monotonic();
     this.#store.hold(block);
     fill.claim(block);
     if (needed) this.#extend(fill, block);
@@ -114,7 +124,7 @@ export class Fills implements FillOwner {
   /** The fill's exchange is over. What it has not delivered is tried again, or fails its pins. */
   async finish(fill: Fill, mirror: number, cause: SlicecastError | undefined): Promise<void> {
     const { version } = fill;
-    this.#taps.delete(fill);
+    this.#sequential.delete(fill);
     let failure = cause;
     if (!failure && fill.unproven.length > 0) {
       // Asked after the bytes came, so that a replacement at any time before them shows.
@@ -124,34 +134,32 @@ export class Fills implements FillOwner {
     }
     if (failure?.code === "title-changed" && mirror === version.mirror) this.#store.catalogue.retire(version);
     const sound = fill.proven && failure?.code !== "title-changed";
-    const headway = sound && fill.stored >= HEADWAY_BYTES;
-    const interrupted = fill.starved || fill.control.signal.reason === ENOUGH;
+    const progressed = sound && fill.stored >= PROGRESS_BYTES;
+    const interrupted = fill.isOutOfMemory || fill.control.signal.reason === CANCELLED;
+    const failures: Failure[] = [];
     for (const block of [...fill.unproven, ...fill.claimed.values()]) {
-      const want = block.want as PendingBlock;
-      want.fill = undefined;
+      const pending = this.#pending.get(block) as PendingBlock;
+      pending.fill = undefined;
       if (!sound && fill.stored > 0) block.received = 0;
-      if (headway) want.trouble = undefined;
+      if (progressed) pending.retries = undefined;
       else if (!interrupted) {
         const error = failure ?? new OriginError("outage", version.key, "the origin's answer ended early");
-        const verdict = want.failed(error, mirror, this.#now);
-        for (const pin of want.pins) {
-          const hopeless = verdict(pin.booking.patient);
-          if (hopeless) pin.fail(hopeless);
-        }
+        failures.push(...dismiss(pending.waiters, pending.failed(error, mirror, this.#now)));
       }
-      if (want.pins.size > 0) want.schedule(fill.starved ? MEMORY_RETRY : undefined);
-      else this.#forget(want);
+      if (pending.waiters.size > 0) pending.schedule(fill.isOutOfMemory ? MEMORY_RETRY : undefined);
+      else this.#forget(pending);
       this.#store.release(block);
     }
+    report(failures);
   }
 
-  /** Reads the latest witness again. The answer's head comes back only if it is of this version, or is a 304. */
-  async reread(version: CachedVersion, mirror: number, attempt: number, conditional = false) {
-    const { key, growing, witnesses } = version;
-    const range = (version.ranged ? undefined : witnesses?.at(0)) ?? witnesses?.last;
+  /** Reads the latest checksum again. The answer's head comes back only if it is of this version, or is a 304. */
+  async reread(version: OriginVersion, mirror: number, attempt: number, conditional = false) {
+    const { key, growing, checksums } = version;
+    const range = (version.ranged ? undefined : checksums?.at(0)) ?? checksums?.last;
     const fill = new Fill(this, version, range?.to ?? 0);
     const conditions = conditional ? version.conditionsFor(mirror) : undefined;
-    const failure = await this.link.transfer({ key, mirror, range, conditions, growing }, fill, attempt);
+    const failure = await this.pool.transfer({ key, mirror, range, conditions, growing }, fill, attempt);
     if (failure) return failure;
     if (fill.proven || fill.answer?.status === 304) return fill.answer as Head;
     return new OriginError("outage", key, "the origin's answer ended early");
@@ -159,30 +167,29 @@ export class Fills implements FillOwner {
 
   allocate(block: CachedBlock): boolean {
     if (this.#store.allocate(block)) return true;
-    this.#taps.closeParked(0);
+    this.#sequential.closePaused(0);
     return false;
   }
 
   publish(block: CachedBlock): void {
-    const want = block.want as PendingBlock;
+    const pending = this.#pending.get(block) as PendingBlock;
     block.ready = true;
-    block.want = undefined;
-    this.#wants.delete(want);
-    if (want.pins.size > 0) {
+    this.#pending.delete(block);
+    if (pending.waiters.size > 0) {
       const now = this.#now();
       this.counts.fills++;
-      this.counts.fillSeconds += now - want.since;
-      this.link.gauge.delivered(monotonic() - (want.askedAt as Seconds), now);
+      this.counts.fillSeconds += now - pending.since;
+      this.pool.estimator.delivered(monotonic() - (pending.askedAt as Seconds), now);
     }
-    for (const pin of want.pins) pin.settle(block);
     this.#store.release(block);
+    for (const waiter of pending.waiters) waiter.settle(block);
   }
 
   passing(fill: Fill, index: number): void {
     const { version, position, goal } = fill;
-    if (position >= version.length || !fill.proven || !this.#taps.has(fill)) return;
-    const want = version.blocks.get(index)?.want;
-    if (want && !want.fill) this.#claim(fill, want.block);
+    if (position >= version.length || !fill.proven || !this.#sequential.has(fill)) return;
+    const pending = this.pendingAt(version, index);
+    if (pending && !pending.fill) this.#claim(fill, pending.block);
     // What comes after a pause was asked for is what the reader wants next.
     else if (position >= goal) this.#claimAhead(fill, index, false);
     else if (position < this.#smallBytes && goal >= version.length && !version.blocks.has(index)) {
@@ -190,70 +197,79 @@ export class Fills implements FillOwner {
     }
   }
 
-  park(fill: Fill): Promise<void> {
-    return this.#taps.park(fill);
+  pause(fill: Fill): Promise<void> {
+    return this.#sequential.pause(fill);
   }
 
   /** To be called every second or so. */
   sweep(): void {
-    this.#taps.closeParked();
+    this.#sequential.closePaused();
     const now = this.#now();
-    for (const want of this.#wants) {
-      if (!want.queued) continue;
-      if (want.block.holds === 0) this.#forget(want);
-      if (!this.link.down || now - want.since < BRIEF_PATIENCE) continue;
-      // Behind the retries of every stream, these might never get their turn to fail.
-      for (const pin of want.pins) if (!pin.booking.patient) pin.fail(downError(want.block.version.key));
+    const failures: Failure[] = [];
+    for (const pending of this.#pending.values()) {
+      if (!pending.queued) continue;
+      const dismissed = dismiss(pending.waiters, (patient) =>
+        this.queueError(pending.version.key, patient, now - pending.since),
+      );
+      failures.push(...dismissed);
+      if (pending.block.holds === 0 || (dismissed.length > 0 && pending.waiters.size === 0)) this.#forget(pending);
     }
+    report(failures);
+  }
+
+  /** Why a wait for a connection ends after this long, if it does. Behind every stream's retries, its turn may never come. */
+  queueError(key: string, patient: boolean, waited: Seconds): OriginError | undefined {
+    const isDown = this.pool.down && !patient && waited >= REQUEST_RETRY_TIMEOUT;
+    if (!isDown && !isOverdue(patient, waited)) return undefined;
+    return new OriginError("outage", key, this.pool.down ? "the origin is not answering" : "the origin cannot keep up");
   }
 
   close(): void {
-    for (const want of this.#wants) {
-      want.unschedule();
-      for (const pin of want.pins) pin.fail(closedError());
-    }
+    const all = [...this.#pending.values()];
+    for (const pending of all) pending.unschedule();
+    report(all.flatMap((pending) => dismiss(pending.waiters, closedError)));
   }
 
   get #smallBytes(): number {
     return Math.min(64 << 20, (this.#store.capacity * this.blockBytes) / 8);
   }
 
-  #wantOf(block: CachedBlock): PendingBlock {
-    if (!block.want) {
-      block.want = new PendingBlock(this, block, this.#now());
-      this.#wants.add(block.want);
+  #pendingOf(block: CachedBlock): PendingBlock {
+    let pending = this.#pending.get(block);
+    if (!pending) {
+      pending = new PendingBlock(this, block, this.#now());
+      this.#pending.set(block, pending);
     }
-    return block.want;
+    return pending;
   }
 
-  #request(want: PendingBlock, deadline: Seconds): void {
-    want.hurry(deadline);
-    if (want.fill) this.#extend(want.fill, want.block);
-    else if (!want.queued && !want.backingOff) want.schedule(0);
+  #request(pending: PendingBlock, deadline: Seconds): void {
+    pending.hurry(deadline);
+    if (pending.fill) this.#extend(pending.fill, pending.block);
+    else if (!pending.queued && !pending.backingOff) pending.schedule(0);
   }
 
   #extend(fill: Fill, block: CachedBlock): void {
     fill.goal = Math.max(fill.goal, block.offset + block.length);
-    this.#taps.resume(fill);
+    this.#sequential.resume(fill);
   }
 
-  #forget(want: PendingBlock): void {
-    want.unschedule();
-    this.#wants.delete(want);
-    want.block.want = undefined;
-    this.#store.endPrefetch(want.block);
+  #forget(pending: PendingBlock): void {
+    pending.unschedule();
+    this.#pending.delete(pending.block);
+    this.#store.endPrefetch(pending.block);
   }
 
   /** Claims the run of waiting blocks round this one, and what spare memory buys after it. Returns the first. */
-  #gather(fill: Fill, want: PendingBlock): CachedBlock {
-    const most = this.link.gauge.fillBlocks(this.blockBytes);
+  #gather(fill: Fill, pending: PendingBlock): CachedBlock {
+    const most = this.pool.estimator.fillBlocks(this.blockBytes);
     // When many start or run low at once, each gets its next second before any gets more.
-    const { queued, nextDeadline, gauge } = this.link;
-    const rush = queued > gauge.connections && nextDeadline <= this.#now() + LOW_WATER;
-    const run = want.stretch(most, rush ? want.deadline + LOW_WATER : Number.POSITIVE_INFINITY);
+    const { queued, nextDeadline, estimator } = this.pool;
+    const isBacklog = queued > estimator.connections && nextDeadline <= this.#now() + LOW_WATER;
+    const run = pending.stretch(most, isBacklog ? pending.deadline + LOW_WATER : Number.POSITIVE_INFINITY);
     for (const { block } of run) this.#claim(fill, block);
     const [first, last] = [run[0] as PendingBlock, run.at(-1) as PendingBlock];
-    if (!last.ahead || rush) return first.block;
+    if (!last.ahead || isBacklog) return first.block;
     const end = last.block.index + 1 + Math.min(most - fill.claimed.size, this.prefetchShare());
     // Whether the next slice is fetched is for the reader's own window to say.
     for (let index = last.block.index + 1; index < end && index % this.#store.blocksPerSlice > 0; index++) {
@@ -272,5 +288,3 @@ export class Fills implements FillOwner {
     return true;
   }
 }
-
-export const downError = (key: string): OriginError => new OriginError("outage", key, "the origin is not answering");

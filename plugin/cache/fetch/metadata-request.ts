@@ -1,10 +1,10 @@
 import type { SlicecastError } from "../../../adapters/errors.ts";
 import { unlessAborted } from "../../../adapters/origins/abort.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
+import type { OriginVersion } from "../store/origin-version.ts";
 import type { Store } from "../store/store.ts";
-import type { CachedVersion } from "../store/version.ts";
 import type { Fills } from "./fills.ts";
-import { ENOUGH } from "./origin-pool.ts";
+import { CANCELLED } from "./origin-pool.ts";
 import { RetryJob } from "./retry-job.ts";
 
 export interface Parts {
@@ -13,10 +13,10 @@ export interface Parts {
   readonly now: Clock;
 }
 
-interface Asker {
+interface Caller {
   /** A stream, which outlasts an outage. */
   readonly patient: boolean;
-  resolve(version: CachedVersion): void;
+  resolve(version: OriginVersion): void;
   reject(error: SlicecastError): void;
 }
 
@@ -26,50 +26,50 @@ export abstract class MetadataRequest extends RetryJob {
   readonly since: Seconds;
   protected settled = false;
   protected readonly parts: Parts;
-  readonly #askers = new Set<Asker>();
+  readonly #callers = new Set<Caller>();
   readonly #onSettled: () => void;
 
   constructor(parts: Parts, key: string, onSettled: () => void) {
-    super(parts.fills.link);
+    super(parts.fills.pool);
     this.parts = parts;
     this.key = key;
     this.since = parts.now();
     this.#onSettled = onSettled;
   }
 
-  /** When the last asker has left, the question is dropped unless it is under way. */
-  async wait(deadline: Seconds, signal: AbortSignal | undefined, patient = false): Promise<CachedVersion> {
+  /** When the last caller has left, the question is dropped unless it is under way. */
+  async wait(deadline: Seconds, signal: AbortSignal | undefined, patient = false): Promise<OriginVersion> {
     this.hurry(deadline);
-    let asker!: Asker;
-    const answer = new Promise<CachedVersion>((resolve, reject) => {
-      asker = { patient, resolve, reject };
+    let caller!: Caller;
+    const answer = new Promise<OriginVersion>((resolve, reject) => {
+      caller = { patient, resolve, reject };
     });
-    this.#askers.add(asker);
+    this.#callers.add(caller);
     try {
       return await unlessAborted(answer, signal);
     } finally {
-      this.#askers.delete(asker);
-      if (this.#askers.size === 0 && (this.queued || this.backingOff)) this.fail(ENOUGH);
+      this.#callers.delete(caller);
+      if (this.#callers.size === 0 && (this.queued || this.backingOff)) this.fail(CANCELLED);
     }
   }
 
-  /** Fails each asker for whom the verdict is an error. */
+  /** Fails each caller for whom the verdict is an error. */
   dismiss(verdict: (patient: boolean) => SlicecastError | undefined): void {
-    for (const asker of this.#askers) {
-      const error = verdict(asker.patient);
+    for (const caller of this.#callers) {
+      const error = verdict(caller.patient);
       if (!error) continue;
-      this.#askers.delete(asker);
-      asker.reject(error);
+      this.#callers.delete(caller);
+      caller.reject(error);
     }
-    if (this.#askers.size === 0) this.#settle();
+    if (this.#callers.size === 0) this.#settle();
   }
 
   fail(error: SlicecastError): void {
     this.dismiss(() => error);
   }
 
-  protected succeed(version: CachedVersion): void {
-    for (const asker of this.#askers) asker.resolve(version);
+  protected succeed(version: OriginVersion): void {
+    for (const caller of this.#callers) caller.resolve(version);
     this.#settle();
   }
 

@@ -3,13 +3,12 @@ import { SlicecastError } from "../../../adapters/errors.ts";
 import { OriginError, type Range } from "../../../adapters/origins/exchange.ts";
 import { checkKey } from "../../../adapters/origins/keys.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import type { CachedVersion } from "../store/version.ts";
-import { downError, LOW_WATER } from "./fills.ts";
-import { Growth } from "./growth.ts";
+import type { OriginVersion } from "../store/origin-version.ts";
+import { LOW_WATER } from "./fills.ts";
+import { GrowthRequest } from "./growth-request.ts";
 import type { MetadataRequest, Parts } from "./metadata-request.ts";
-import { Opening } from "./opening.ts";
+import { OpenRequest } from "./open-request.ts";
 import { closedError } from "./origin-pool.ts";
-import { BRIEF_PATIENCE } from "./retry-state.ts";
 
 const MAX_OPENINGS = 20_000;
 /** A caller that will take a stale version waits this long for the origin's word. */
@@ -34,23 +33,23 @@ export interface OpenOptions {
 export class Opener {
   readonly #parts: Parts;
   readonly #growing: (key: string) => boolean;
-  readonly #openings = new Map<string, Opening>();
-  readonly #growths = new Map<CachedVersion, Growth>();
-  readonly #inquiries = new Set<MetadataRequest>();
-  readonly #askedAt = new WeakMap<CachedVersion, Seconds>();
+  readonly #openings = new Map<string, OpenRequest>();
+  readonly #growths = new Map<OriginVersion, GrowthRequest>();
+  readonly #requests = new Set<MetadataRequest>();
+  readonly #askedAt = new WeakMap<OriginVersion, Seconds>();
   /** Versions that may not be shared, once they have an owner. */
-  readonly #taken = new WeakSet<CachedVersion>();
+  readonly #taken = new WeakSet<OriginVersion>();
 
   constructor(parts: Parts, growing: (key: string) => boolean) {
     this.#parts = parts;
     this.#growing = growing;
   }
 
-  async open(key: string, options: OpenOptions): Promise<CachedVersion> {
+  async open(key: string, options: OpenOptions): Promise<OriginVersion> {
     const { store, fills, now } = this.#parts;
     options.signal?.throwIfAborted();
-    if (fills.link.closed) throw closedError();
-    const known = store.catalogue.get(key);
+    if (fills.pool.closed) throw closedError();
+    const known = store.catalogue.atOrigin(key);
     if (known?.isFresh(now(), options.maxAge)) return known;
     checkKey(key);
 
@@ -61,23 +60,23 @@ export class Opener {
       if (error instanceof OriginError && error.kind !== "refusal") return known;
       throw error;
     });
-    const wait = fills.link.down ? 0 : STALE_WAIT;
+    const wait = fills.pool.down ? 0 : STALE_WAIT;
     return Promise.race([answered, sleep(wait * 1000, known, { ref: false })]);
   }
 
-  async grow(version: CachedVersion, signal: AbortSignal | undefined): Promise<boolean> {
+  async grow(version: OriginVersion, signal: AbortSignal | undefined): Promise<boolean> {
     const { fills, now } = this.#parts;
-    if (fills.link.closed) throw closedError();
+    if (fills.pool.closed) throw closedError();
     const before = version.length;
     let growth = this.#growths.get(version);
     if (!growth) {
-      const started = new Growth(this.#parts, version, () => {
+      const started = new GrowthRequest(this.#parts, version, () => {
         this.#growths.delete(version);
-        this.#inquiries.delete(started);
+        this.#requests.delete(started);
         this.#askedAt.set(version, now());
       });
       this.#growths.set(version, started);
-      this.#inquiries.add(started);
+      this.#requests.add(started);
       started.schedule((this.#askedAt.get(version) ?? Number.NEGATIVE_INFINITY) + GROWTH_INTERVAL - now());
       growth = started;
     }
@@ -92,24 +91,27 @@ export class Opener {
     this.#openings.delete(key);
   }
 
-  /** Behind the retries of every stream, an open might never get its turn to fail. */
+  /** To be called every second or so. */
   sweep(): void {
-    if (!this.#parts.fills.link.down) return;
-    for (const inquiry of this.#inquiries) {
-      if (!inquiry.queued || this.#parts.now() - inquiry.since < BRIEF_PATIENCE) continue;
-      inquiry.dismiss((patient) => (patient ? undefined : (inquiry.trouble?.error ?? downError(inquiry.key))));
+    const { fills, now } = this.#parts;
+    for (const request of this.#requests) {
+      if (!request.queued) continue;
+      request.dismiss((patient) => {
+        const error = fills.queueError(request.key, patient, now() - request.since);
+        return error && (request.retries?.error ?? error);
+      });
     }
   }
 
   close(): void {
-    for (const inquiry of this.#inquiries) inquiry.fail(closedError());
+    for (const request of this.#requests) request.fail(closedError());
   }
 
-  async #current(key: string, known: CachedVersion | undefined, options: OpenOptions): Promise<CachedVersion> {
+  async #current(key: string, known: OriginVersion | undefined, options: OpenOptions): Promise<OriginVersion> {
     const { store, now } = this.#parts;
     const { signal, patient } = options;
     const deadline = patient ? options.deadline : Math.max(options.deadline, now() + LOW_WATER);
-    const ask = (opening: Opening) => opening.wait(deadline, signal, patient);
+    const ask = (opening: OpenRequest) => opening.wait(deadline, signal, patient);
     try {
       if (known?.growing && (await this.#stillGrows(known, signal))) return known;
       let opening = this.#openings.get(key);
@@ -127,7 +129,7 @@ export class Opener {
     }
   }
 
-  async #stillGrows(version: CachedVersion, signal: AbortSignal | undefined): Promise<boolean> {
+  async #stillGrows(version: OriginVersion, signal: AbortSignal | undefined): Promise<boolean> {
     try {
       await this.grow(version, signal);
       return true;
@@ -138,22 +140,22 @@ export class Opener {
     }
   }
 
-  #begin(key: string, want: Range = { from: 0, to: 1 }): Opening {
+  #begin(key: string, want: Range = { from: 0, to: 1 }): OpenRequest {
     const { store, fills } = this.#parts;
     const { blockBytes } = store;
-    if (fills.link.closed) throw closedError();
-    if (this.#inquiries.size >= MAX_OPENINGS) {
+    if (fills.pool.closed) throw closedError();
+    if (this.#requests.size >= MAX_OPENINGS) {
       throw new SlicecastError("no-capacity", `${MAX_OPENINGS} objects are already waiting for the origin.`);
     }
     const first = Math.floor(want.from / blockBytes);
     const wanted = Math.ceil(want.to / blockBytes) - first;
-    const blocks = Math.max(1, Math.min(wanted, fills.link.gauge.fillBlocks(blockBytes), fills.prefetchShare()));
+    const blocks = Math.max(1, Math.min(wanted, fills.pool.estimator.fillBlocks(blockBytes), fills.prefetchShare()));
     const range = { from: first * blockBytes, to: (first + blocks) * blockBytes };
-    const opening = new Opening(this.#parts, key, range, this.#growing(key), () => {
-      this.#inquiries.delete(opening);
+    const opening = new OpenRequest(this.#parts, key, range, this.#growing(key), () => {
+      this.#requests.delete(opening);
       if (this.#openings.get(key) === opening) this.#openings.delete(key);
     });
-    this.#inquiries.add(opening);
+    this.#requests.add(opening);
     opening.schedule(0);
     return opening;
   }

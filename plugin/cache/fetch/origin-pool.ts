@@ -38,13 +38,13 @@ interface Exchange {
 }
 
 /** Ends an exchange whose remaining bytes are of no use. */
-export const ENOUGH = new SlicecastError("closed", "The fill has what it needs.");
+export const CANCELLED = new SlicecastError("closed", "The fill has what it needs.");
 export const closedError = (): SlicecastError => new SlicecastError("closed", "The edge is closed.");
 
 /** The way to the origin: a bounded pool of exchanges, started earliest deadline first and watched for progress. */
 export class OriginPool {
   readonly origin: Origin;
-  readonly gauge = new LinkEstimator();
+  readonly estimator = new LinkEstimator();
   readonly counts = { originBytes: 0, originRequests: 0, originErrors: 0 };
   queued = 0;
   closed = false;
@@ -91,14 +91,14 @@ export class OriginPool {
     this.#queue.delete(job);
   }
 
-  /** `after` is the mirror that has just failed this errand, or -1. */
+  /** `after` is the mirror that has just failed this job, or -1. */
   pickMirror(after: number, home: number): number {
     return this.#mirrors.pick(after, home, this.#now());
   }
 
   /** One exchange, now. It resolves with the failure, if any, once the origin has stopped using the sink. */
   transfer(request: OriginRequest, sink: Sink, attempt: number, control = new AbortController()) {
-    const stall = (STALL + 4 * this.gauge.roundTrip) * 2 ** Math.min(attempt, 2);
+    const stall = (STALL + 4 * this.estimator.roundTrip) * 2 ** Math.min(attempt, 2);
     const exchange: Exchange = {
       key: request.key,
       control,
@@ -133,7 +133,7 @@ export class OriginPool {
     const watched: Sink = {
       space: () => sink.space(),
       head: (head) => {
-        this.gauge.answered(monotonic() - startedAt, this.#now());
+        this.estimator.answered(monotonic() - startedAt, this.#now());
         exchange.slowTicks = exchange.silentTicks = 0;
         this.#answered();
         this.#mirrors.answered(request.mirror);
@@ -155,7 +155,7 @@ export class OriginPool {
     };
     const failure = await this.origin.get(request, watched, exchange.control.signal).then(
       () => undefined,
-      (error: SlicecastError) => (error === ENOUGH ? undefined : error),
+      (error: SlicecastError) => (error === CANCELLED ? undefined : error),
     );
     this.#pause(exchange, false);
     this.#count(exchange, false);
@@ -163,7 +163,7 @@ export class OriginPool {
     if (failure instanceof OriginError) this.#failed(request.mirror, failure);
     // A short answer tells the round trip, not the rate.
     if (received >= 4 * MIN_PROGRESS_BYTES && !wasPaused) {
-      this.gauge.transferred(received, monotonic() - startedAt, this.queued > 0, this.#now());
+      this.estimator.transferred(received, monotonic() - startedAt, this.queued > 0, this.#now());
     }
     this.#wake();
     return failure;
@@ -174,8 +174,8 @@ export class OriginPool {
     const wasDown = this.down;
     this.#outages = 0;
     if (!wasDown) return;
-    const patience = SILENT_TICKS + (2 * this.gauge.roundTrip) / TICK;
-    for (const { silentTicks, control } of this.#exchanges.keys()) if (silentTicks > patience) control.abort(ENOUGH);
+    const allowed = SILENT_TICKS + (2 * this.estimator.roundTrip) / TICK;
+    for (const { silentTicks, control } of this.#exchanges.keys()) if (silentTicks > allowed) control.abort(CANCELLED);
     this.#wake();
   }
 
@@ -218,12 +218,12 @@ export class OriginPool {
 
   #hasRoom(): boolean {
     if (this.closed || (this.down && this.#probes >= PROBES)) return false;
-    return this.#busy < this.gauge.connections && this.active - this.#paused < MAX_CONNECTIONS;
+    return this.#busy < this.estimator.connections && this.active - this.#paused < MAX_CONNECTIONS;
   }
 
   #tick(): void {
     // An exchange far slower than the others is on a bad connection, and does better to go on over a new one.
-    const progress = Math.max(MIN_PROGRESS_BYTES, Math.min(MAX_PROGRESS_BYTES, (this.gauge.rate * STALL) / 10));
+    const progress = Math.max(MIN_PROGRESS_BYTES, Math.min(MAX_PROGRESS_BYTES, (this.estimator.rate * STALL) / 10));
     for (const exchange of this.#exchanges.keys()) {
       if (exchange.paused) continue;
       this.#count(exchange, ++exchange.silentTicks <= SILENT_TICKS);

@@ -1,31 +1,41 @@
 import type { Seconds } from "../../../adapters/time.ts";
-import type { BlockPin } from "../quota/reserve.ts";
 import type { CachedBlock } from "../store/block.ts";
+import type { OriginVersion } from "../store/origin-version.ts";
+import type { Waiter } from "./block-source.ts";
 import type { Fill } from "./fill.ts";
-import type { Fills } from "./fills.ts";
+import type { OriginPool } from "./origin-pool.ts";
 import { RetryJob } from "./retry-job.ts";
+
+export interface PendingBlocks {
+  readonly pool: OriginPool;
+  pendingAt(version: OriginVersion, index: number): PendingBlock | undefined;
+  /** A connection is free for the block. */
+  start(pending: PendingBlock): void;
+}
 
 /** A block that is not ready, and those who wait for it. */
 export class PendingBlock extends RetryJob {
   readonly block: CachedBlock;
-  readonly pins = new Set<BlockPin>();
+  readonly version: OriginVersion;
+  readonly waiters = new Set<Waiter>();
   fill: Fill | undefined = undefined;
   /** One of its readers will read on. */
   ahead = false;
   readonly since: Seconds;
   /** When the origin was first asked for it. */
   askedAt: Seconds | undefined = undefined;
-  readonly #fills: Fills;
+  readonly #all: PendingBlocks;
 
-  constructor(fills: Fills, block: CachedBlock, now: Seconds) {
-    super(fills.link);
-    this.#fills = fills;
+  constructor(all: PendingBlocks, block: CachedBlock, now: Seconds) {
+    super(all.pool);
+    this.#all = all;
+    this.version = block.version as OriginVersion;
     this.block = block;
     this.since = now;
   }
 
   start(): void {
-    this.#fills.start(this);
+    this.#all.start(this);
   }
 
   /** Itself and its waiting neighbours that are due by then, in order and at most `most`: one request brings them all. */
@@ -46,7 +56,7 @@ export class PendingBlock extends RetryJob {
   }
 
   #neighbour(step: number): PendingBlock | undefined {
-    const want = this.block.version.blocks.get(this.block.index + step)?.want;
-    return want?.queued || want?.backingOff ? want : undefined;
+    const other = this.#all.pendingAt(this.version, this.block.index + step);
+    return other?.queued || other?.backingOff ? other : undefined;
   }
 }

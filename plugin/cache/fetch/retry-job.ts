@@ -9,12 +9,12 @@ export abstract class RetryJob implements Job {
   heapIndex = -1;
   deadline: Seconds = Number.POSITIVE_INFINITY;
   /** Unset while all is well. */
-  trouble: RetryState | undefined = undefined;
-  protected readonly link: OriginPool;
+  retries: RetryState | undefined = undefined;
+  protected readonly pool: OriginPool;
   #timer: NodeJS.Timeout | undefined = undefined;
 
-  constructor(link: OriginPool) {
-    this.link = link;
+  constructor(pool: OriginPool) {
+    this.pool = pool;
   }
 
   abstract start(): void;
@@ -30,32 +30,32 @@ export abstract class RetryJob implements Job {
   hurry(deadline: Seconds): void {
     if (deadline >= this.deadline) return;
     this.deadline = deadline;
-    if (this.queued) this.link.enqueue(this, deadline);
+    if (this.queued) this.pool.enqueue(this, deadline);
   }
 
-  schedule(delay: Seconds = this.trouble?.backoff ?? 0): void {
+  schedule(delay: Seconds = this.retries?.backoff ?? 0): void {
     this.unschedule();
     if (delay > 0) this.#timer = setTimeout(() => this.schedule(0), delay * 1000);
-    else this.link.enqueue(this, this.deadline);
+    else this.pool.enqueue(this, this.deadline);
   }
 
   unschedule(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    this.link.dequeue(this);
+    this.pool.dequeue(this);
   }
 
   /** `home` is the mirror that the object last came from. */
   pickMirror(home = 0): number {
-    return this.link.pickMirror(this.trouble?.mirror ?? -1, home);
+    return this.pool.pickMirror(this.retries?.mirror ?? -1, home);
   }
 
   /** Notes a failure; the result gives the error to end on, or nothing if it is worth another try. */
   failed(error: SlicecastError, mirror: number, now: Clock): (patient: boolean) => SlicecastError | undefined {
     if (!(error instanceof OriginError)) return () => error;
-    this.trouble ??= new RetryState();
-    const { trouble } = this;
-    trouble.note(error, mirror, now());
-    return (patient) => (trouble.isHopeless(patient, this.link.origin.mirrors, now()) ? trouble.error : undefined);
+    this.retries ??= new RetryState();
+    const { retries } = this;
+    retries.note(error, mirror, now());
+    return (patient) => (retries.isExhausted(patient, this.pool.origin.mirrors, now()) ? retries.error : undefined);
   }
 }

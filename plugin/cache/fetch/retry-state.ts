@@ -2,16 +2,16 @@ import type { OriginError } from "../../../adapters/origins/exchange.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 
 /** How long a stream's fill is retried through an outage. */
-const STREAM_PATIENCE: Seconds = 120;
+export const STREAM_RETRY_TIMEOUT: Seconds = 120;
 /** The same for an open or an HTTP reader, which has someone waiting for an answer. */
-export const BRIEF_PATIENCE: Seconds = 5;
-const BRIEF_RETRIES = 5;
+export const REQUEST_RETRY_TIMEOUT: Seconds = 5;
+const REQUEST_RETRIES = 5;
 /** Answers in a row that make no sense, or say no, before a stream gives up. */
 const STREAM_FAULTS = 10;
 const FIRST_BACKOFF: Seconds = 0.05;
 const LONGEST_BACKOFF: Seconds = 1;
 
-/** The failures in a row of one errand, and what to do about them. */
+/** The failures in a row of one job, and what to do about them. */
 export class RetryState {
   attempts = 0;
   /** The mirror that failed last. */
@@ -30,11 +30,11 @@ export class RetryState {
     if (error.kind === "refusal" || this.error?.kind !== "refusal") this.error = error;
   }
 
-  isHopeless(patient: boolean, mirrors: number, now: Seconds): boolean {
+  isExhausted(patient: boolean, mirrors: number, now: Seconds): boolean {
     const refused = this.#refusedBy?.size === mirrors;
     if (refused && (!patient || this.error?.code === "title-changed")) return true;
-    if (patient) return this.#faults >= STREAM_FAULTS || now - this.#since >= STREAM_PATIENCE;
-    return this.attempts >= mirrors + (now - this.#since >= BRIEF_PATIENCE ? 0 : BRIEF_RETRIES);
+    if (patient) return this.#faults >= STREAM_FAULTS || now - this.#since >= STREAM_RETRY_TIMEOUT;
+    return this.attempts >= mirrors + (now - this.#since >= REQUEST_RETRY_TIMEOUT ? 0 : REQUEST_RETRIES);
   }
 
   /** The first retry is at once, as a kept-alive connection may just have been closed. */

@@ -1,11 +1,11 @@
 import type { Clock, Seconds } from "../../../adapters/time.ts";
 import type { CachedBlock } from "../store/block.ts";
-import type { CachedVersion } from "../store/version.ts";
+import type { OriginVersion } from "../store/origin-version.ts";
 import type { Fill } from "./fill.ts";
-import { ENOUGH } from "./origin-pool.ts";
+import { CANCELLED } from "./origin-pool.ts";
 
-const MAX_PARKED = 512;
-const PARKING: Seconds = 30;
+const MAX_PAUSED = 512;
+const PAUSE_TIMEOUT: Seconds = 30;
 
 /**
  * The open answers of origins that ignore Range. Each can only go forward, and a new one starts at byte 0. So one
@@ -13,9 +13,9 @@ const PARKING: Seconds = 30;
  */
 export class SequentialFetches {
   readonly #now: Clock;
-  readonly #open = new Map<CachedVersion, Set<Fill>>();
+  readonly #open = new Map<OriginVersion, Set<Fill>>();
   /** Oldest first. */
-  readonly #parked = new Map<Fill, { since: Seconds; resumed: Promise<void>; resume: () => void }>();
+  readonly #paused = new Map<Fill, { since: Seconds; resumed: Promise<void>; resume: () => void }>();
 
   constructor(now: Clock) {
     this.#now = now;
@@ -32,44 +32,44 @@ export class SequentialFetches {
   delete(fill: Fill): void {
     const fills = this.#open.get(fill.version);
     if (fills?.delete(fill) && fills.size === 0) this.#open.delete(fill.version);
-    this.#parked.delete(fill);
+    this.#paused.delete(fill);
   }
 
   /** The answer that has the least to pass before it comes to the block. */
   nearest(block: CachedBlock): Fill | undefined {
     let nearest: Fill | undefined;
-    for (const fill of this.#open.get(block.version) ?? []) {
+    for (const fill of this.#open.get(block.version as OriginVersion) ?? []) {
       if (fill.canReach(block) && fill.position >= (nearest?.position ?? 0)) nearest = fill;
     }
     return nearest;
   }
 
-  park(fill: Fill): Promise<void> {
-    if (!this.has(fill)) throw ENOUGH;
-    let parked = this.#parked.get(fill);
-    if (!parked) {
+  pause(fill: Fill): Promise<void> {
+    if (!this.has(fill)) throw CANCELLED;
+    let paused = this.#paused.get(fill);
+    if (!paused) {
       let resume = () => {};
       const resumed = new Promise<void>((resolve) => {
         resume = resolve;
       });
-      parked = { since: this.#now(), resumed, resume };
-      if (this.#parked.set(fill, parked).size > MAX_PARKED) this.closeParked();
+      paused = { since: this.#now(), resumed, resume };
+      if (this.#paused.set(fill, paused).size > MAX_PAUSED) this.closePaused();
     }
-    return parked.resumed;
+    return paused.resumed;
   }
 
-  /** Lets it go on, if it is parked short of its goal. */
+  /** Lets it go on, if it is paused short of its goal. */
   resume(fill: Fill): void {
     if (fill.position >= fill.goal) return;
-    this.#parked.get(fill)?.resume();
-    this.#parked.delete(fill);
+    this.#paused.get(fill)?.resume();
+    this.#paused.delete(fill);
   }
 
-  closeParked(after: Seconds = PARKING): void {
-    for (const [fill, { since }] of this.#parked) {
-      if (this.#parked.size <= MAX_PARKED && this.#now() - since < after) break;
+  closePaused(after: Seconds = PAUSE_TIMEOUT): void {
+    for (const [fill, { since }] of this.#paused) {
+      if (this.#paused.size <= MAX_PAUSED && this.#now() - since < after) break;
       this.delete(fill);
-      fill.control.abort(ENOUGH);
+      fill.control.abort(CANCELLED);
     }
   }
 }

@@ -1,3 +1,4 @@
+// Heat: how soon each cached slice will be read again, and so which one is evicted next.
 import type { Seconds } from "../../../adapters/time.ts";
 import { audience } from "./audience.ts";
 import { frequency, readsAt } from "./frequency.ts";
@@ -6,7 +7,7 @@ import { type Place, positionAt } from "./place.ts";
 import type { HeatName, Policy } from "./policy.ts";
 import { Protection } from "./protection.ts";
 import { Ranking, UNRANKED } from "./ranking.ts";
-import type { Title } from "./title.ts";
+import type { TitleAudience } from "./title-audience.ts";
 import { Usages } from "./usages.ts";
 import type { Audience } from "./viewers.ts";
 
@@ -22,7 +23,7 @@ export interface Resident<T> {
   readonly slice: T;
   readonly cachedAt: Seconds;
   place: Place;
-  title: Title;
+  title: TitleAudience;
   /** The bytes on offer. */
   from: number;
   to: number;

@@ -1,12 +1,12 @@
 import type { Seconds } from "../../../adapters/time.ts";
-import type { Title } from "./title.ts";
+import type { TitleAudience } from "./title-audience.ts";
 
 export const HEAT_NAMES = ["audience", "frequency", "lru"] as const;
 export type HeatName = (typeof HEAT_NAMES)[number];
 
 /** What a policy may know of a cached slice. */
 export interface Usage {
-  readonly title: Title;
+  readonly title: TitleAudience;
   /** False for a plain HTTP object, whose positions are only its byte offsets at a nominal rate. */
   readonly placed: boolean;
   /** The stretch of the title that eviction would take. */

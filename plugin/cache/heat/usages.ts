@@ -1,6 +1,6 @@
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Usage } from "./policy.ts";
-import type { Title } from "./title.ts";
+import type { TitleAudience } from "./title-audience.ts";
 
 const [START, END, READS, READ_AT, PLACED, PROTECTED, WIDTH] = [0, 1, 2, 3, 4, 5, 6];
 
@@ -9,7 +9,7 @@ const [START, END, READS, READ_AT, PLACED, PROTECTED, WIDTH] = [0, 1, 2, 3, 4, 5
  * memory than the CPU's cache holds. Its fields are those of the row that `at` last chose.
  */
 export class Usages implements Usage {
-  readonly #titles: Title[] = [];
+  readonly #titles: TitleAudience[] = [];
   #numbers = new Float64Array(64 * WIDTH);
   #row = 0;
 
@@ -19,7 +19,7 @@ export class Usages implements Usage {
   }
 
   /** Adds a row, which is protected. */
-  push(title: Title, placed: boolean, now: Seconds): void {
+  push(title: TitleAudience, placed: boolean, now: Seconds): void {
     this.#row = this.#titles.push(title) - 1;
     if (this.#row * WIDTH === this.#numbers.length) {
       const numbers = new Float64Array(2 * this.#numbers.length);
@@ -35,12 +35,12 @@ export class Usages implements Usage {
   remove(): void {
     const last = this.#titles.length - 1;
     for (let n = 0; n < WIDTH; n++) this.#write(n, this.#numbers[last * WIDTH + n] as number);
-    this.#titles[this.#row] = this.#titles[last] as Title;
+    this.#titles[this.#row] = this.#titles[last] as TitleAudience;
     this.#titles.pop();
   }
 
-  get title(): Title {
-    return this.#titles[this.#row] as Title;
+  get title(): TitleAudience {
+    return this.#titles[this.#row] as TitleAudience;
   }
 
   get placed(): boolean {
@@ -67,7 +67,7 @@ export class Usages implements Usage {
     return this.#read(READ_AT);
   }
 
-  setTitle(title: Title, placed: boolean): void {
+  setTitle(title: TitleAudience, placed: boolean): void {
     this.#titles[this.#row] = title;
     this.#write(PLACED, Number(placed));
   }

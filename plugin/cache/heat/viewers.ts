@@ -1,5 +1,5 @@
 import type { Seconds } from "../../../adapters/time.ts";
-import { Title, type Wanderer } from "./title.ts";
+import { type OffPaceViewer, TitleAudience } from "./title-audience.ts";
 
 /** Titles remembered though they have neither a viewer nor a cached slice. */
 export const MAX_IDLE_TITLES = 20_000;
@@ -7,7 +7,7 @@ export const MAX_IDLE_TITLES = 20_000;
 export const MAX_READERS = 20_000;
 const READER_TIMEOUT: Seconds = 30;
 /** A viewing that begins within this much of a title's beginning is a start. */
-const OPENING: Seconds = 15;
+const START_WINDOW: Seconds = 15;
 /** A playing viewer this close to where it was expected needs no new entry. */
 const DRIFT: Seconds = 0.25;
 
@@ -19,8 +19,8 @@ export interface Viewer {
 
 /** Every viewer's playhead, by title. */
 export class Audience {
-  readonly #titles = new Map<string, Title>();
-  readonly #idle = new Set<Title>();
+  readonly #titles = new Map<string, TitleAudience>();
+  readonly #idle = new Set<TitleAudience>();
   /** Least recently seen first. */
   readonly #readers = new Map<string, { viewer: Viewer; position: Seconds; seenAt: Seconds }>();
   #expiredAt: Seconds = Number.NEGATIVE_INFINITY;
@@ -32,8 +32,8 @@ export class Audience {
 
   join(name: string, position: Seconds, now: Seconds): Viewer {
     const title = this.hold(name);
-    if (position < OPENING) title.countStart(now);
-    let entry: Seconds | Wanderer | undefined = now - position;
+    if (position < START_WINDOW) title.countStart(now);
+    let entry: Seconds | OffPaceViewer | undefined = now - position;
     title.add(entry);
     return {
       move(position, scale, now) {
@@ -79,17 +79,17 @@ export class Audience {
   }
 
   /** The title's record, which is kept at least until the matching `release`. */
-  hold(name: string): Title {
+  hold(name: string): TitleAudience {
     let title = this.#titles.get(name);
     if (!title) {
-      title = new Title(name);
+      title = new TitleAudience(name);
       this.#titles.set(name, title);
     }
     if (title.holders++ === 0) this.#idle.delete(title);
     return title;
   }
 
-  release(title: Title): void {
+  release(title: TitleAudience): void {
     if (--title.holders > 0) return;
     this.#idle.add(title);
     if (this.#idle.size <= MAX_IDLE_TITLES) return;
@@ -102,7 +102,7 @@ export class Audience {
   }
 }
 
-function isExpected(entry: Seconds | Wanderer, position: Seconds, scale: number, now: Seconds): boolean {
+function isExpected(entry: Seconds | OffPaceViewer, position: Seconds, scale: number, now: Seconds): boolean {
   if (typeof entry === "number") return scale === 1 && Math.abs(now - position - entry) < DRIFT;
   return scale === 0 && entry.scale === 0 && Math.abs(position - entry.position) < DRIFT;
 }

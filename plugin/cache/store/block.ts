@@ -1,6 +1,6 @@
-import type { PendingBlock } from "../fetch/pending-block.ts";
+import type { Seconds } from "../../../adapters/time.ts";
 import type { Resident } from "../heat/eviction.ts";
-import type { CachedVersion } from "./version.ts";
+import { nominalPlace, type Place } from "../heat/place.ts";
 
 export interface Block {
   /** Its bytes are `chunk[at, at + length)`. */
@@ -15,7 +15,35 @@ export interface Block {
   memo: unknown;
 }
 
+/** Copies what the block has of `bytes`, which stand for the object's from `from` on. */
+export function copyInto(bytes: Buffer, from: number, { chunk, at, offset, length }: Block): void {
+  chunk.copy(bytes, Math.max(0, offset - from), at + Math.max(0, from - offset), at + length);
+}
+
 const NO_MEMORY: Buffer = Buffer.alloc(0);
+
+let versions = 0;
+
+/** What the store knows of a version, wherever its bytes come from. */
+export abstract class CachedVersion {
+  readonly key: string;
+  /** No other version has this number. */
+  readonly serial = ++versions;
+  /** Infinite until it is known. */
+  length: number;
+  /** Only a current one is found by its key. A retired one's memory is taken back when it falls idle. */
+  state: "draft" | "current" | "retired" = "draft";
+  place: Place;
+  usedAt: Seconds = 0;
+  readonly blocks = new Map<number, CachedBlock>();
+  readonly slices = new Map<number, Slice>();
+
+  constructor(key: string, length = Number.POSITIVE_INFINITY) {
+    this.key = key;
+    this.length = length;
+    this.place = nominalPlace(key);
+  }
+}
 
 /** A block from when it is first wanted. It gets memory when its first byte arrives. */
 export class CachedBlock implements Block {
@@ -39,8 +67,6 @@ export class CachedBlock implements Block {
   copied = 0;
   /** Pins, a fill, and being prefetched each count once. A held block's memory is never reused. */
   holds = 0;
-  /** Set until it is ready. */
-  want: PendingBlock | undefined = undefined;
 
   constructor(version: CachedVersion, index: number, blockBytes: number) {
     this.version = version;

@@ -1,4 +1,5 @@
-import type { CachedVersion } from "./version.ts";
+import type { CachedVersion } from "./block.ts";
+import { OriginVersion } from "./origin-version.ts";
 
 /** Versions remembered though none of their bytes is cached. */
 export const MAX_EMPTY_VERSIONS = 4096;
@@ -24,6 +25,12 @@ export class Catalogue {
     const prefix = `${key}?`;
     const exact = this.#current.get(key);
     return [...(exact ? [exact] : []), ...[...this.#queried].filter((version) => version.key.startsWith(prefix))];
+  }
+
+  /** The current version of one of the origin's objects. */
+  atOrigin(key: string): OriginVersion | undefined {
+    const version = this.#current.get(key);
+    return version instanceof OriginVersion ? version : undefined;
   }
 
   install(version: CachedVersion): void {

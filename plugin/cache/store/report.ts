@@ -2,7 +2,7 @@ import { titleOfKey } from "../../../adapters/origins/keys.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
 import { positionAt } from "../heat/place.ts";
 import type { Slice } from "./block.ts";
-import type { Shelf } from "./slices-by-title.ts";
+import type { TitleSlices } from "./slices-by-title.ts";
 import type { Store } from "./store.ts";
 
 export interface SliceReport {
@@ -38,23 +38,23 @@ export interface CacheReport {
 /** Dashboards poll this, so the titles that are left out cost only a comparison. */
 export function describeStore(store: Store, limit: number, now: Clock): CacheReport {
   // One viewer outranks any number of blocks.
-  const rankOf = ({ title, blocks }: Shelf) => title.viewers * store.capacity + blocks;
-  const best = (shelves: Shelf[]) => shelves.sort((a, b) => rankOf(b) - rankOf(a)).slice(0, limit);
-  let shown: Shelf[] = [];
+  const rankOf = ({ title, blocks }: TitleSlices) => title.viewers * store.capacity + blocks;
+  const best = (entries: TitleSlices[]) => entries.sort((a, b) => rankOf(b) - rankOf(a)).slice(0, limit);
+  let shown: TitleSlices[] = [];
   let lowest = 0;
-  for (const shelf of store.shelves.byTitle.values()) {
-    if (rankOf(shelf) <= lowest || shown.push(shelf) <= 2 * limit) continue;
+  for (const entry of store.titles.byTitle.values()) {
+    if (rankOf(entry) <= lowest || shown.push(entry) <= 2 * limit) continue;
     shown = best(shown);
-    lowest = rankOf(shown.at(-1) ?? shelf);
+    lowest = rankOf(shown.at(-1) ?? entry);
   }
   return {
-    titleCount: store.shelves.byTitle.size,
-    titles: best(shown).map((shelf) => describeTitle(store, shelf, now)),
+    titleCount: store.titles.byTitle.size,
+    titles: best(shown).map((entry) => describeTitle(store, entry, now)),
   };
 }
 
 /** What takes a walk over the slices is worked out when it is read, so a reply can spread its titles over turns. */
-function describeTitle(store: Store, { title, slices }: Shelf, now: Clock): TitleReport {
+function describeTitle(store: Store, { title, slices }: TitleSlices, now: Clock): TitleReport {
   let reports: SliceReport[] | undefined;
   return {
     title: titleOfKey(title.name),

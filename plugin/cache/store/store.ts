@@ -1,13 +1,13 @@
+// The store: the arena's blocks, grouped into slices, and the versions of objects that they belong to.
 import { getHeapStatistics } from "node:v8";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
 import { Arena, CHUNK_BYTES } from "../../../addon/addon.ts";
 import { Eviction, type EvictionOptions } from "../heat/eviction.ts";
 import type { Place } from "../heat/place.ts";
 import { Allocator } from "./allocator.ts";
-import { CachedBlock, type Slice } from "./block.ts";
+import { CachedBlock, type CachedVersion, type Slice } from "./block.ts";
 import { Catalogue } from "./catalogue.ts";
 import { SlicesByTitle } from "./slices-by-title.ts";
-import type { CachedVersion } from "./version.ts";
 
 const BLOCK_BYTES = 256 << 10;
 /** Slices are limited to one for each block, and to half of the JavaScript heap, but to no fewer than this. */
@@ -39,7 +39,7 @@ export class Store {
   readonly catalogue = new Catalogue();
   readonly eviction: Eviction<Slice>;
   readonly slices = new Set<Slice>();
-  readonly shelves = new SlicesByTitle();
+  readonly titles = new SlicesByTitle();
   /** Blocks fetched for a reader that has yet to pin them, oldest first, with when they were. */
   readonly prefetched = new Map<CachedBlock, Seconds>();
   readonly counts = { usedBytes: 0, heldBytes: 0, evictions: 0, evictedBytes: 0 };
@@ -156,9 +156,9 @@ export class Store {
   place(version: CachedVersion, place: Place): void {
     version.place = place;
     for (const slice of version.slices.values()) {
-      this.shelves.count(slice, -slice.count);
+      this.titles.count(slice, -slice.count);
       this.eviction.place(slice.resident, place, this.#now());
-      this.shelves.count(slice, slice.count);
+      this.titles.count(slice, slice.count);
     }
   }
 
@@ -194,7 +194,7 @@ export class Store {
       this.slices.add(slice);
     }
     slice.blocks[block.index % this.blocksPerSlice] = block;
-    this.shelves.count(slice, 1);
+    this.titles.count(slice, 1);
     slice.count++;
     block.slice = slice;
   }
@@ -203,7 +203,7 @@ export class Store {
     const { slice, version } = block;
     if (slice) {
       slice.blocks[block.index % this.blocksPerSlice] = undefined;
-      this.shelves.count(slice, -1);
+      this.titles.count(slice, -1);
       slice.count--;
       block.slice = undefined;
     }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { freshnessOf } from "../../../plugin/cache/fetch/freshness.ts";
+import { freshnessOf } from "../../../plugin/cache/store/freshness.ts";
 import { BLOCK, cacheWith, noise } from "../../support/cache.ts";
 
 const NOW = "Sat, 01 Jan 2000 12:00:00 GMT";

@@ -43,12 +43,12 @@ test("probes go on when streams have booked and pinned all they can", async () =
     expect(bytes.equals(blockOf(60 + index))).toBe(true);
 });
 
-test("a stream borrows past its booking, but leaves half of the unbooked memory to new streams", async () => {
+test("a stream pins no more than it has booked, so all that is unbooked can still be booked", async () => {
   const { cache, open } = await small();
-  const pins = await fillUp(cache.reserve(8), await open("film"), 0);
-  expect(pins).toHaveLength(8 + 10);
-  expect(cache.reserve(11)).toBeUndefined();
-  expect(cache.reserve(10)).toBeDefined();
+  const version = await open("film");
+  expect(await fillUp(cache.reserve(8), version, 0)).toHaveLength(8);
+  cache.prefetch(version, 8 * BLOCK, 100 * BLOCK, 0);
+  expect(await fillUp(cache.reserve(20), version, 50)).toHaveLength(20);
 });
 
 test("a pin without room waits its turn, and one that is released meanwhile is never called", async () => {
@@ -75,7 +75,7 @@ test("a pinned block keeps its bytes while everything else is evicted, even afte
   reserve.release();
   await stream(version);
   expect(view.equals(blockOf(3))).toBe(true);
-  expect(cache.reserve(32 - cache.spareBlocks)).toBeUndefined();
+  expect(cache.stats().pinnedBytes).toBe(BLOCK);
 });
 
 test("prefetched blocks yield to a reserve", async () => {

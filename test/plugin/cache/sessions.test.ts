@@ -55,7 +55,7 @@ const redirect = (location) => () => ({ status: 302, headers: { location } });
 test.concurrent.for([
   ["always answers the wrong range", () => ({ shift: 188 }), /wrong range/],
   ["redirects in a loop", redirect("/film.ts"), /in a loop/],
-  ["redirects to another host", redirect("http://127.0.0.1:1/film.ts?hunter2"), /not among the hosts/],
+  ["redirects to another host", redirect("http://127.0.0.1:1/film.ts?hunter2"), /not among the allowed hosts/],
   ["loses the file", () => ({ status: 404 }), /no such title/],
   ["replaces the file", replace, /replaced/],
   ["replaces the file, and has no validator", replace, /replaced/, { validator: "none" }],

@@ -1,13 +1,13 @@
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { type Head, OriginError } from "../../../adapters/origins/exchange.ts";
-import type { CachedVersion } from "../store/version.ts";
+import type { OriginVersion } from "../store/origin-version.ts";
 import { MetadataRequest, type Parts } from "./metadata-request.ts";
 
 /** Asks whether a growing object has grown. Its validator changes at every append, so a block read again must vouch. */
-export class Growth extends MetadataRequest {
-  readonly #version: CachedVersion;
+export class GrowthRequest extends MetadataRequest {
+  readonly #version: OriginVersion;
 
-  constructor(parts: Parts, version: CachedVersion, onSettled: () => void) {
+  constructor(parts: Parts, version: OriginVersion, onSettled: () => void) {
     super(parts, version.key, onSettled);
     this.#version = version;
   }
@@ -18,7 +18,7 @@ export class Growth extends MetadataRequest {
 
   async #ask(mirror: number): Promise<void> {
     const version = this.#version;
-    const answer = await this.parts.fills.reread(version, mirror, this.trouble?.attempts ?? 0, true);
+    const answer = await this.parts.fills.reread(version, mirror, this.retries?.attempts ?? 0, true);
     if (answer instanceof SlicecastError) {
       if (answer.code === "title-changed" && mirror === version.mirror) this.parts.store.catalogue.retire(version);
       this.retry(answer, mirror);

@@ -1,26 +1,26 @@
 import { type Head, OriginError, type Range, type Sink } from "../../../adapters/origins/exchange.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import { CachedVersion } from "../store/version.ts";
+import { OriginVersion } from "../store/origin-version.ts";
 import { Fill } from "./fill.ts";
 import { MetadataRequest, type Parts } from "./metadata-request.ts";
-import { ENOUGH } from "./origin-pool.ts";
+import { CANCELLED } from "./origin-pool.ts";
 
 /** An answer without a length is read to its end to learn it. One that has not ended after this long never will. */
-const MEASURING: Seconds = 120;
+const MEASURE_TIMEOUT: Seconds = 120;
 
 /** Learns an object's current version, by one request that also brings the wanted blocks unless we have that version. */
-export class Opening extends MetadataRequest {
+export class OpenRequest extends MetadataRequest {
   /** The object was purged meanwhile, so the answer is only for those who have asked already. */
   purged = false;
   readonly #growing: boolean;
-  readonly #known: CachedVersion | undefined;
+  readonly #known: OriginVersion | undefined;
   #range: Range | undefined;
 
   constructor(parts: Parts, key: string, range: Range, growing: boolean, onSettled: () => void) {
     super(parts, key, onSettled);
     this.#range = range;
     this.#growing = growing;
-    this.#known = parts.store.catalogue.get(key);
+    this.#known = parts.store.catalogue.atOrigin(key);
   }
 
   start(): void {
@@ -41,18 +41,18 @@ export class Opening extends MetadataRequest {
         again = head.status === 416 || (head.status === 206 && head.length === undefined && range !== undefined);
         if (again) this.#range = head.status === 416 && range?.from ? { from: 0, to: fills.blockBytes } : undefined;
         else fill = this.#receive(head, control);
-        if (again && head.status === 206) throw ENOUGH;
+        if (again && head.status === 206) throw CANCELLED;
       },
       space: () => fill?.space(),
       write: (bytes) => {
-        if (this.settled || now() - startedAt < MEASURING) return fill?.write(bytes);
-        throw new OriginError("refusal", key, `the origin sends no length, and no end within ${MEASURING} s`);
+        if (this.settled || now() - startedAt < MEASURE_TIMEOUT) return fill?.write(bytes);
+        throw new OriginError("refusal", key, `the origin sends no length, and no end within ${MEASURE_TIMEOUT} s`);
       },
     };
     const request = { key, mirror, range, conditions: this.#known?.conditionsFor(mirror), growing: this.#growing };
-    const failure = await this.link.transfer(request, sink, this.trouble?.attempts ?? 0, control);
-    if (fill && !failure && !fill.starved && fill.version.length === Number.POSITIVE_INFINITY) fill.measured();
-    if (fill && !failure && (fill.position >= fill.goal || fill.starved)) this.#open(fill.version);
+    const failure = await this.pool.transfer(request, sink, this.retries?.attempts ?? 0, control);
+    if (fill && !failure && !fill.isOutOfMemory && fill.version.length === Number.POSITIVE_INFINITY) fill.measured();
+    if (fill && !failure && (fill.position >= fill.goal || fill.isOutOfMemory)) this.#open(fill.version);
     if (fill) await fills.finish(fill, mirror, failure);
     if (fill?.version.state === "draft") this.parts.store.clear(fill.version);
     if (this.settled) return;
@@ -71,8 +71,8 @@ export class Opening extends MetadataRequest {
       return this.#reading(new Fill(fills, known, head.status === 206 ? range.to : 0, true, control), head);
     }
 
-    const options = { growing: this.#growing, mirrored: this.link.origin.mirrors > 1 };
-    const version = new CachedVersion(this.key, head, options, now());
+    const options = { growing: this.#growing, mirrored: this.pool.origin.mirrors > 1 };
+    const version = new OriginVersion(this.key, head, options, now());
     const fill = this.#reading(
       new Fill(fills, version, head.length === undefined ? version.length : 0, true, control),
       head,
@@ -82,7 +82,7 @@ export class Opening extends MetadataRequest {
     const end = Math.min(range.to, version.length);
     fills.adopt(fill, range.from / store.blockBytes, Math.ceil(end / store.blockBytes) - 1);
     // Without a validator, it is its first block that makes a version what it is.
-    if (version.witnesses) fill.onPublished = () => this.#open(version);
+    if (version.checksums) fill.onPublished = () => this.#open(version);
     else this.#open(version);
     return fill;
   }
@@ -92,7 +92,7 @@ export class Opening extends MetadataRequest {
     return fill;
   }
 
-  #open(version: CachedVersion): void {
+  #open(version: OriginVersion): void {
     if (version.state !== "draft" || version.length === Number.POSITIVE_INFINITY) return;
     const { catalogue } = this.parts.store;
     if (this.#known) catalogue.retire(this.#known);

@@ -1,23 +1,23 @@
 import { crc32 } from "node:zlib";
 import type { Range } from "../../../adapters/origins/exchange.ts";
 
-const MAX_WITNESSES = 128;
+const MAX_CHECKSUMS = 128;
 /** Fewer bytes than this could match by chance: null packets are all alike. */
 const CONVINCING_BYTES = 4096;
 
 /** The checksum of one block as it was first read. */
-export interface Witness extends Range {
+export interface Checksum extends Range {
   readonly crc: number;
 }
 
 /** Where no validator vouches for an answer, a second read of bytes that we have had before does. */
 export class BlockChecksums {
   /** The most recently read. */
-  last: Witness | undefined;
-  readonly #byOffset = new Map<number, Witness>();
+  last: Checksum | undefined;
+  readonly #byOffset = new Map<number, Checksum>();
 
   /** Of the block that starts there. */
-  at(offset: number): Witness | undefined {
+  at(offset: number): Checksum | undefined {
     return this.#byOffset.get(offset);
   }
 
@@ -26,7 +26,7 @@ export class BlockChecksums {
     this.last = { from, to: from + bytes.length, crc: crc32(bytes) };
     this.#byOffset.delete(from);
     this.#byOffset.set(from, this.last);
-    if (this.#byOffset.size <= MAX_WITNESSES) return;
+    if (this.#byOffset.size <= MAX_CHECKSUMS) return;
     // The first block's stays: every answer of an origin that ignores Range starts with it.
     for (const oldest of this.#byOffset.keys()) if (oldest > 0) return void this.#byOffset.delete(oldest);
   }

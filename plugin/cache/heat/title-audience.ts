@@ -6,20 +6,20 @@ const STARTS_DECAY = Math.LN2 / 3600;
 const PAUSE: Seconds = 60;
 
 /** A viewer who is paused (scale 0) or winding, and was at `position` at time `at`. */
-export interface Wanderer {
+export interface OffPaceViewer {
   position: Seconds;
   scale: number;
   at: Seconds;
 }
 
 /** Where one title's viewers are, and how often a new one starts it. */
-export class Title {
+export class TitleAudience {
   readonly name: string;
   /** Viewers and cached slices that refer to it. */
   holders = 0;
   /** For each playing viewer, the time at which it was or would have been at position 0. Playing keeps them sorted. */
   readonly #epochs: Seconds[] = [];
-  #wanderers: Set<Wanderer> | undefined;
+  #offPace: Set<OffPaceViewer> | undefined;
   /** When the count of starts will have decayed to 1. */
   #fadesAt: Seconds = Number.NEGATIVE_INFINITY;
 
@@ -28,12 +28,12 @@ export class Title {
   }
 
   get viewers(): number {
-    return this.#epochs.length + (this.#wanderers?.size ?? 0);
+    return this.#epochs.length + (this.#offPace?.size ?? 0);
   }
 
   playheads(now: Seconds): Seconds[] {
-    const wandering = [...(this.#wanderers ?? [])].map(({ position, scale, at }) => position + scale * (now - at));
-    return [...this.#epochs.map((epoch) => now - epoch), ...wandering].sort((a, b) => a - b);
+    const offPace = [...(this.#offPace ?? [])].map(({ position, scale, at }) => position + scale * (now - at));
+    return [...this.#epochs.map((epoch) => now - epoch), ...offPace].sort((a, b) => a - b);
   }
 
   countStart(now: Seconds): void {
@@ -45,14 +45,14 @@ export class Title {
     return this.#startsAt(now) * STARTS_DECAY;
   }
 
-  add(viewer: Seconds | Wanderer): void {
+  add(viewer: Seconds | OffPaceViewer): void {
     if (typeof viewer === "number") this.#epochs.splice(this.#firstFrom(viewer), 0, viewer);
-    else this.#wanderers = (this.#wanderers ?? new Set<Wanderer>()).add(viewer);
+    else this.#offPace = (this.#offPace ?? new Set<OffPaceViewer>()).add(viewer);
   }
 
-  delete(viewer: Seconds | Wanderer): void {
+  delete(viewer: Seconds | OffPaceViewer): void {
     if (typeof viewer === "number") this.#epochs.splice(this.#firstFrom(viewer), 1);
-    else if (this.#wanderers?.delete(viewer) && this.#wanderers.size === 0) this.#wanderers = undefined;
+    else if (this.#offPace?.delete(viewer) && this.#offPace.size === 0) this.#offPace = undefined;
   }
 
   /** Playing time until the nearest viewer reads `[start, end)`; infinite if none is heading there. */
@@ -61,9 +61,9 @@ export class Title {
     const last = end - Math.min(0.5, (end - start) / 2);
     const next = this.#firstFrom(now - last);
     let nearest = next < this.#epochs.length ? (this.#epochs[next] as number) + start - now : Number.POSITIVE_INFINITY;
-    if (this.#wanderers) {
+    if (this.#offPace) {
       // Winding at n times the speed gets there n times sooner but reads about one byte in n, which cancels out.
-      for (const { position, scale, at } of this.#wanderers) {
+      for (const { position, scale, at } of this.#offPace) {
         const here = position + scale * (now - at);
         if (scale < 0 ? here < start : here > last) continue;
         const way = Math.max(0, scale < 0 ? here - end : start - here);

@@ -1,0 +1,41 @@
+import { CachedVersion } from "./block.ts";
+import type { Version } from "./version.ts";
+
+/** How an object is made from others. */
+export interface Recipe {
+  /** The length of the result, if that is known without making it. */
+  readonly length?: number | undefined;
+  /**
+   * Must give the same bytes each time, as it runs again after eviction. It reads the cache only through `read`, which
+   * needs no memory beyond the block that its own reader has pinned. If it gives a function, the bytes that this returns
+   * are copied at once, so they may lie in a buffer that is used again.
+   */
+  make(read: (version: Version, from: number, to: number) => Promise<Buffer>): Promise<Uint8Array | (() => Uint8Array)>;
+}
+
+/** An object that the edge makes, such as a remuxed stretch or a decrypted segment. Like its source, it never changes. */
+export class DerivedVersion extends CachedVersion implements Version {
+  readonly growing = false;
+  readonly headers = {};
+  readonly shared = true;
+  readonly lifetime = Number.POSITIVE_INFINITY;
+  recipe: Recipe;
+
+  /** As a query of its source's key, it is purged and reported with that. With a space in it, no request can name it. */
+  static keyOf(source: CachedVersion, name: string): string {
+    return `${source.key}? ${source.serial} ${name}`;
+  }
+
+  constructor(key: string, recipe: Recipe) {
+    super(key, recipe.length);
+    this.recipe = recipe;
+  }
+
+  age(): number {
+    return 0;
+  }
+
+  isFresh(): boolean {
+    return true;
+  }
+}
