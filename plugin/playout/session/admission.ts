@@ -4,7 +4,7 @@ import { SlicecastError } from "../../../adapters/errors.ts";
 import { MILLISECOND, roundUpTo, SECOND, STAMP } from "../../../adapters/mpegts/clock.ts";
 import { PACKET_BITS } from "../../../adapters/mpegts/packet.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
-import type { Cache, Reserve } from "../../cache/cache.ts";
+import type { Booking, Cache } from "../../cache/cache.ts";
 import type { Target } from "../output/networks.ts";
 import { Output } from "../output/output.ts";
 import type { Pacers } from "../output/pacers.ts";
@@ -22,7 +22,7 @@ export interface AdmissionRequest {
 
 export interface Admission {
   readonly output: Output;
-  readonly reserve: Reserve;
+  readonly reserve: Booking;
   readonly rules: SpliceRules;
   /** Gives back all but the output, which its session frees. */
   readonly unbook: () => void;

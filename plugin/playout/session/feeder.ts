@@ -3,7 +3,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { SECOND, type Ticks } from "../../../adapters/mpegts/clock.ts";
 import { unlessAborted } from "../../../adapters/origins/abort.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
-import type { Cache, Reserve } from "../../cache/cache.ts";
+import type { Booking, Cache, Reserve } from "../../cache/cache.ts";
 import { CALLED_OFF, patiently } from "../../titles/patience.ts";
 import type { Reading } from "../../titles/reading.ts";
 import type { Cursor, Wait } from "../../titles/source.ts";
@@ -23,7 +23,7 @@ export interface FeederOptions {
   readonly slicer: TimeSlicer;
   readonly cache: Cache;
   readonly splicer: Splicer;
-  readonly reserve: Reserve;
+  readonly reserve: Booking;
   readonly readAhead: Seconds;
   readonly bookedRate: number;
   readonly isExact: boolean;
@@ -153,8 +153,8 @@ export class Feeder {
     return this.#options.splicer.phase !== "unstarted" ? queued : queued + SPLICE_SIGHT;
   }
 
-  #read(title: Title, cursor: Cursor): Reading {
-    const { reserve, isExact, items } = this.#options;
+  #read(title: Title, cursor: Cursor, reserve: Reserve = this.#options.reserve): Reading {
+    const { isExact, items } = this.#options;
     return title.read(cursor, { reserve, isJoined: !isExact && items.hasSplices });
   }
 
@@ -162,10 +162,10 @@ export class Feeder {
     return { signal, deadline: this.#options.clock() + inHand };
   }
 
-  #feedAt(leg: Leg, { cursor, ...entry }: Entry): Feed {
+  #feedAt(leg: Leg, { cursor, ...entry }: Entry, reserve?: Reserve): Feed {
     const { title } = this.#options.items.at(leg.item);
     const splice = { ...entry, kind: "in-point", leg, hasSparseTables: title.hasSparseTables } as const;
-    return { reading: this.#read(title, cursor), leg, splice };
+    return { reading: this.#read(title, cursor, reserve), leg, splice };
   }
 
   async #nextSlice({ signal }: Wait): Promise<void> {
@@ -177,17 +177,22 @@ export class Feeder {
     await this.#nextSlice(wait);
     const entry = await this.#options.items.at(leg.item).entryAt(position, wait);
     await this.#nextSlice(wait);
-    const feed = this.#feedAt(leg, entry);
+    const { cache, reserve, readAhead } = this.#options;
+    // What is playing fills the booking until the switch, so the new place is read in memory of its own.
+    const lease = await cache.lease(Math.min(1, SPLICE_SIGHT / readAhead) * (reserve.blocks - 2) + 2, wait);
+    const feed = this.#feedAt(leg, entry, lease);
     try {
       await feed.reading.gather(SPLICE_SIGHT, SPLICE_SIGHT, wait.signal);
       await this.#nextSlice(wait);
       this.#switchOver(wait, hooks);
     } catch (error) {
       feed.reading.close();
+      lease.release();
       throw error;
     }
+    reserve.absorb(lease);
     this.#take(feed);
-    this.#queueFrom(feed, this.#options.readAhead);
+    this.#queueFrom(feed, readAhead);
     hooks.after();
   }
 
