@@ -1,6 +1,7 @@
 // The addon moves bytes, and knows no codec or table. This is all that the plugin sees of it; binding/ has each subject.
 import type { ArenaExports } from "./binding/arena.ts";
 import type { EngineExports } from "./binding/engine.ts";
+import type { FileLockExports } from "./binding/file-lock.ts";
 import type { ReceiverExports } from "./binding/receiver.ts";
 import { loadBinary } from "./load.ts";
 
@@ -8,6 +9,6 @@ export * from "./binding/arena.ts";
 export * from "./binding/engine.ts";
 export * from "./binding/receiver.ts";
 
-export type Native = ArenaExports & EngineExports & ReceiverExports;
+export type Native = ArenaExports & EngineExports & FileLockExports & ReceiverExports;
 
 export const loadAddon = (): Native => loadBinary() as Native;

@@ -9,7 +9,7 @@ import { pathOfKey } from "../adapters/origins/keys.ts";
 import { createOrigin } from "../adapters/origins/origin.ts";
 import type { Seconds } from "../adapters/time.ts";
 import { SessionStore } from "./billing/session-store.ts";
-import { readState, type State, writeState } from "./billing/state-file.ts";
+import { StateFile } from "./billing/state-file.ts";
 import { Webhook } from "./billing/webhook.ts";
 import { Cache } from "./cache/cache.ts";
 import { type Config, configure, drainTimeout, type EdgeOptions } from "./config.ts";
@@ -61,7 +61,8 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   readonly #webhook: Webhook | undefined;
   readonly #startedAt = performance.now();
   readonly #ending = new AbortController();
-  #keeper: SessionStore | undefined;
+  readonly #stateFile: StateFile | undefined;
+  #sessionStore: SessionStore | undefined;
   #rtsp: RtspListener | undefined;
   #controlListener: Listener | undefined;
   #draining = false;
@@ -77,31 +78,32 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
           '(in pm2, exec_mode "fork"), or put "slicecast serve" behind the cluster. One edge can use every core.',
       );
     const config = { ...configure(options), isStandalone };
-    const state = config.stateFile ? await readState(config.stateFile) : undefined;
-    // Found out now, a folder that cannot be written is an error; at the next crash it would be lost sessions.
-    if (config.stateFile && state) await writeState(config.stateFile, state);
     const logger = neverThrowing(
       config.logger ?? pino({ name: "slicecast", level: "warn" }, new LogWriter(process.stderr)),
     );
     const growing = config.growing.length > 0 ? pathMatcher(config.growing) : undefined;
-    const cache = new Cache({
-      ...config,
-      origin: createOrigin(config),
-      growing: growing && ((key) => growing(`/${pathOfKey(key)}`)),
-    });
+    const stateFile = config.stateFile ? await StateFile.open(config.stateFile) : undefined;
+    let cache: Cache | undefined;
     let edge: Edge | undefined;
     try {
-      edge = new Edge(config, logger, cache);
-      await edge.#start(state);
+      cache = new Cache({
+        ...config,
+        origin: createOrigin(config),
+        growing: growing && ((key) => growing(`/${pathOfKey(key)}`)),
+      });
+      edge = new Edge(config, logger, cache, stateFile);
+      await edge.#start();
       return edge;
     } catch (error) {
-      await (edge ?? cache).close();
+      await (edge ?? cache)?.close();
+      await stateFile?.close();
       throw error;
     }
   }
 
-  private constructor(config: Config & { isStandalone: boolean }, logger: Logger, cache: Cache) {
+  private constructor(config: Config & { isStandalone: boolean }, logger: Logger, cache: Cache, stateFile?: StateFile) {
     super();
+    this.#stateFile = stateFile;
     this.#config = config;
     this.#logger = logger;
     this.#cache = cache;
@@ -138,9 +140,9 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     this.control = { middleware: apart.middleware, fetch: apart.fetch, claims: apart.claims };
   }
 
-  async #start(state: State | undefined): Promise<void> {
-    const { rtsp, controlListen, backOffice, titleTemplate, authorize, ignoreQuery, stateFile, resumeWithin } =
-      this.#config;
+  async #start(): Promise<void> {
+    const file = this.#stateFile;
+    const { rtsp, controlListen, backOffice, titleTemplate, authorize, ignoreQuery, resumeWithin } = this.#config;
     const parts = { playout: this.#playout, logger: this.#logger };
     if (controlListen) this.#controlListener = await listen(controlListen, "controlListen", this.control.middleware);
     if (rtsp) {
@@ -151,10 +153,10 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
         ignoreQuery,
         ...(this.#config.isStandalone ? rule : apartFromHost(rule)),
       };
-      // The keeper needs the listener, and is made before that can take a request.
-      const persistence: SessionPersistence | undefined = state && {
-        keep: (stream, terms) => this.#keeper?.keep(stream, terms),
-        resuming: (id) => this.#keeper?.resuming(id),
+      // The session store needs the listener, and is made before that can take a request.
+      const persistence: SessionPersistence | undefined = file && {
+        keep: (stream, terms) => this.#sessionStore?.keep(stream, terms),
+        resuming: (id) => this.#sessionStore?.resuming(id),
       };
       this.#rtsp = await listenRtsp({
         ...parts,
@@ -164,13 +166,17 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
         sessionTimeout: this.#config.rtspTimeout,
       });
     }
-    if (!stateFile || !state) return;
-    for (const event of state.events) this.#webhook?.add(event);
+    if (!file) return;
+    for (const event of file.saved.events.splice(0)) this.#webhook?.add(event);
     const publish = (event: SessionEvent) => this.#publish(event);
-    this.#keeper = new SessionStore(
-      { ...parts, path: stateFile, resumeWithin, rtsp: this.#rtsp, webhook: this.#webhook, publish },
-      state.sessions,
-    );
+    this.#sessionStore = new SessionStore({
+      ...parts,
+      file,
+      resumeWithin,
+      rtsp: this.#rtsp,
+      webhook: this.#webhook,
+      publish,
+    });
   }
 
   /** Where the edge's own listeners are, which tells the port when 0 was asked for. */
@@ -181,7 +187,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   /** Starts a session. It resolves once the title has opened. */
   async play(request: PlayRequest): Promise<Session> {
     const session = await this.#playout.play(request);
-    this.#keeper?.keep(session);
+    this.#sessionStore?.keep(session);
     return session;
   }
 
@@ -205,7 +211,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
       http: this.#pipelines[0].stats(),
       rtsp: this.#rtsp?.stats(),
       webhook: this.#webhook?.stats(),
-      stateFile: this.#keeper?.stats(),
+      stateFile: this.#sessionStore?.stats(),
       ...processStats(),
     };
   }
@@ -252,13 +258,14 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     this.#ended ??= (async () => {
       this.#refuseNew();
       this.#ending.abort();
-      this.#keeper?.freeze();
+      this.#sessionStore?.freeze();
       await this.#playout.close();
       // Saved before the flush too, since a supervisor may not wait for a webhook that is down.
-      await this.#keeper?.save();
+      await this.#sessionStore?.save();
       await this.#webhook?.flush(WEBHOOK_FLUSH);
       this.#webhook?.close();
-      if (this.#webhook) await this.#keeper?.save();
+      if (this.#webhook) await this.#sessionStore?.save();
+      await this.#stateFile?.close();
     })();
     return this.#ended;
   }

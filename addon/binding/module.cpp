@@ -5,6 +5,7 @@ namespace {
 Napi::Object define(Napi::Env /*env*/, Napi::Object exports) {
   slicecast::defineArena(exports);
   slicecast::defineEngine(exports);
+  slicecast::defineFileLock(exports);
   slicecast::defineReceiver(exports);
   return exports;
 }

@@ -12,6 +12,7 @@ namespace slicecast {
 /// Each adds its subject to the module's exports.
 void defineArena(Napi::Object exports);
 void defineEngine(Napi::Object exports);
+void defineFileLock(Napi::Object exports);
 void defineReceiver(Napi::Object exports);
 
 /// The arena behind a JavaScript object. Throws unless it is one, and open.

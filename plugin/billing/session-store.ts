@@ -1,3 +1,4 @@
+// billing/ is what must outlive the process: sessions in the state file, and their events on the way to the webhook.
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
@@ -9,7 +10,7 @@ import type { SessionEvent, SessionInfo } from "../playout/session/request.ts";
 import type { Session } from "../playout/session/session.ts";
 import type { Sessions } from "../rtsp/session/sessions.ts";
 import type { SetupRecord } from "../rtsp/session/setup-record.ts";
-import { type SavedSession, writeState } from "./state-file.ts";
+import type { SavedSession, StateFile } from "./state-file.ts";
 import type { Webhook } from "./webhook.ts";
 
 /** Positions are saved this often, and a start or an end sooner. */
@@ -17,8 +18,8 @@ const SAVE_EVERY_MS = 1000;
 const SAVE_SOON_MS = 50;
 const RETRY_MS = 2000;
 
-interface KeeperOptions {
-  path: string;
+interface SessionStoreOptions {
+  file: StateFile;
   resumeWithin: Seconds;
   playout: Playout;
   rtsp: Pick<Sessions, "resume"> | undefined;
@@ -30,12 +31,12 @@ interface KeeperOptions {
 
 /** Keeps sessions and undelivered events in the state file, and resumes those of the process before. */
 export class SessionStore {
-  readonly #options: KeeperOptions;
+  readonly #options: SessionStoreOptions;
   readonly #live = new Map<Session, (() => SetupRecord) | undefined>();
   /** By RTSP id. */
   readonly #resuming = new Map<string, Promise<void>>();
   /** Those that are not playing here: not yet resumed, or frozen for the next process. */
-  readonly #resting = new Map<string, SavedSession>();
+  readonly #dormant = new Map<string, SavedSession>();
   readonly #frozen = new AbortController();
   #timer: NodeJS.Timeout | undefined;
   #saving: Promise<void> | undefined;
@@ -43,13 +44,13 @@ export class SessionStore {
   #failures = 0;
   #failing = false;
 
-  constructor(options: KeeperOptions, saved: SavedSession[]) {
+  constructor(options: SessionStoreOptions) {
     this.#options = options;
     setMaxListeners(0, this.#frozen.signal);
     // A turn later, so that the host has added its listeners before the first event.
     const ready = nextTurn();
-    for (const entry of saved) {
-      this.#resting.set(entry.session.id, entry);
+    for (const entry of options.file.saved.sessions.splice(0)) {
+      this.#dormant.set(entry.session.id, entry);
       const resumed = ready.then(() => this.#resume(entry));
       const id = entry.rtsp?.id;
       if (id)
@@ -67,7 +68,7 @@ export class SessionStore {
 
   keep(session: Session, terms?: () => SetupRecord): void {
     if (this.#live.has(session) || this.#frozen.signal.aborted) return;
-    this.#resting.delete(session.id);
+    this.#dormant.delete(session.id);
     this.#live.set(session, terms);
     this.saveSoon();
     void session.finished.then(() => {
@@ -83,14 +84,14 @@ export class SessionStore {
   }
 
   stats() {
-    return { kept: this.#live.size, resuming: this.#resting.size, failedSaves: this.#failures };
+    return { kept: this.#live.size, resuming: this.#dormant.size, failedSaves: this.#failures };
   }
 
   /** Notes where each session is, for the next process. Call it before they are ended. */
   freeze(): void {
     this.#frozen.abort();
     clearTimeout(this.#timer);
-    for (const entry of [...this.#entries()]) this.#resting.set(entry.session.id, entry);
+    for (const entry of [...this.#entries()]) this.#dormant.set(entry.session.id, entry);
     this.#live.clear();
   }
 
@@ -102,8 +103,8 @@ export class SessionStore {
 
   *#entries(): Generator<SavedSession> {
     // Both lists are taken at once, since a session may move from one to the other during a write.
-    const [resting, live] = [[...this.#resting.values()], [...this.#live]];
-    yield* resting;
+    const [dormant, live] = [[...this.#dormant.values()], [...this.#live]];
+    yield* dormant;
     for (const [one, terms] of live) {
       const session = one.toJSON();
       if (!session.endedAt) yield { request: one.request, session, seenAt: Date.now(), rtsp: terms?.() };
@@ -133,7 +134,7 @@ export class SessionStore {
 
   async #write(): Promise<void> {
     try {
-      await writeState(this.#options.path, { sessions: this.#entries(), events: this.#events() });
+      await this.#options.file.write({ sessions: this.#entries(), events: this.#events() });
       this.#failing = false;
     } catch (error) {
       this.#failures++;
@@ -157,13 +158,14 @@ export class SessionStore {
         return;
       } catch (error) {
         failure = error instanceof SlicecastError ? error : new SlicecastError("internal", String(error));
-        if (failure.code !== "origin-failed") break;
+        // Memory may be short only while thousands of titles are being opened at once.
+        if (failure.code !== "origin-failed" && failure.code !== "no-capacity") break;
         await sleep(RETRY_MS, undefined, { signal }).catch(() => {});
       }
-      if (this.#resting.get(id) !== entry) return;
+      if (this.#dormant.get(id) !== entry) return;
     }
     if (signal.aborted || failure?.code === "draining") return;
-    this.#resting.delete(id);
+    this.#dormant.delete(id);
     this.saveSoon();
     const end: Partial<SessionInfo> = failure
       ? { state: "failed", endReason: "failed", error: { code: failure.code, detail: failure.detail } }

@@ -1,6 +1,7 @@
-import { readFile, rename, rm, writeFile } from "node:fs/promises";
+import { type FileHandle, open, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { z } from "zod";
 import { SlicecastError } from "../../adapters/errors.ts";
+import { loadAddon } from "../../addon/addon.ts";
 import { type PlayRequest, type SessionInfo, sessionSchema } from "../playout/session/request.ts";
 import { type SetupRecord, setupRecordSchema } from "../rtsp/session/setup-record.ts";
 import type { Delivery } from "./webhook.ts";
@@ -17,7 +18,7 @@ export interface SavedSession {
   rtsp?: SetupRecord | undefined;
 }
 
-export interface State {
+interface State {
   sessions: SavedSession[];
   events: Delivery[];
 }
@@ -36,8 +37,11 @@ const fileSchema = z.object({
 
 const unusable = (path: string, why: string) => new SlicecastError("invalid-option", `stateFile: ${path} ${why}`);
 
+const unwritable = (path: string, error: unknown) =>
+  unusable(path, `cannot be written (${(error as NodeJS.ErrnoException).code ?? error}). Its folder must be writable.`);
+
 /** A file that is not ours is refused, because the next save would overwrite it. */
-export async function readState(path: string): Promise<State> {
+async function readState(path: string): Promise<State> {
   const text = await readFile(path, "utf8").catch((error: NodeJS.ErrnoException) => {
     if (error.code === "ENOENT") return "";
     throw unusable(path, `cannot be read (${error.code}).`);
@@ -78,17 +82,62 @@ function* pieces(lists: Record<keyof State, Iterable<unknown>>): Generator<strin
   yield `${text}}\n`;
 }
 
-/** Whenever the process or the machine stops, the file is either the old one or the new one. */
-export async function writeState(
-  path: string,
-  state: { sessions: Iterable<SavedSession>; events: Iterable<Delivery> },
-): Promise<void> {
+/** The lock is on a file beside the state file, since each save replaces that. */
+async function lock(path: string): Promise<FileHandle> {
+  const { tryLock } = loadAddon();
+  let handle: FileHandle | undefined;
   try {
-    // RTSP ids steer streams. A file that is already there would keep its own mode and owner.
-    await rm(`${path}.tmp`, { force: true });
-    await writeFile(`${path}.tmp`, pieces(state), { flag: "wx", mode: 0o600, flush: true });
-    await rename(`${path}.tmp`, path);
+    handle = await open(`${path}.lock`, "a", 0o600);
+    if (tryLock(handle.fd)) return handle;
   } catch (error) {
-    throw unusable(path, `cannot be written (${(error as NodeJS.ErrnoException).code}). Its folder must be writable.`);
+    await handle?.close();
+    throw unwritable(path, error);
+  }
+  await handle.close();
+  throw unusable(path, "is in use by another edge. Stop that edge first, or give this one a file of its own.");
+}
+
+/** One edge at a time has it open, since two would both send each of its sessions. */
+export class StateFile {
+  /** What the process before left. */
+  readonly saved: State;
+  readonly #path: string;
+  readonly #lock: FileHandle;
+
+  static async open(path: string): Promise<StateFile> {
+    const handle = await lock(path);
+    try {
+      const file = new StateFile(path, handle, await readState(path));
+      // Found out now, a folder that cannot be written is an error; at the next crash it would be lost sessions.
+      await file.write(file.saved);
+      return file;
+    } catch (error) {
+      await handle.close();
+      throw error;
+    }
+  }
+
+  private constructor(path: string, handle: FileHandle, saved: State) {
+    this.#path = path;
+    this.#lock = handle;
+    this.saved = saved;
+  }
+
+  /** Whenever the process or the machine stops, the file is either the old one or the new one. */
+  async write(state: { sessions: Iterable<SavedSession>; events: Iterable<Delivery> }): Promise<void> {
+    const path = this.#path;
+    try {
+      // RTSP ids steer streams. A file that is already there would keep its own mode and owner.
+      await rm(`${path}.tmp`, { force: true });
+      await writeFile(`${path}.tmp`, pieces(state), { flag: "wx", mode: 0o600, flush: true });
+      await rename(`${path}.tmp`, path);
+    } catch (error) {
+      throw unwritable(path, error);
+    }
+  }
+
+  /** Leaves it to the next edge. */
+  close(): Promise<void> {
+    return this.#lock.close();
   }
 }
