@@ -1,7 +1,6 @@
 // One flow of a capture as a title: its packets as an origin's object, and the pace at which they were captured.
 import { Readable } from "node:stream";
 import parseRanges from "range-parser";
-import { PACKET_BYTES } from "../mpegts/packet.ts";
 import { parseRtp } from "../rtp.ts";
 import type { Seconds } from "../time.ts";
 import type { Bookmark } from "./capture.ts";
@@ -29,7 +28,7 @@ export async function openCapturedTitle(path: string, choice?: string): Promise<
   let first: Seconds | undefined;
   let length = 0;
   const step = (time: Seconds) => {
-    const packet = Math.floor(length / PACKET_BYTES);
+    const packet = Math.floor(length / flow.packetBytes);
     if (packet <= (packets.at(-1) ?? 0)) return;
     packets.push(packet);
     seconds.push(time);
@@ -44,12 +43,12 @@ export async function openCapturedTitle(path: string, choice?: string): Promise<
   }
   // No later datagram says how long the last ones take, so they go at the mean rate.
   const [timed = 0, took = 0] = [packets.at(-1), seconds.at(-1)];
-  step(timed > 0 ? (took * length) / PACKET_BYTES / timed : FINEST_STEP);
+  step(timed > 0 ? (took * length) / flow.packetBytes / timed : FINEST_STEP);
 
   async function* read(from: number, to: number): AsyncGenerator<Buffer> {
     const entry = index.findLast(({ offset }) => offset <= from);
     let at = entry?.offset ?? 0;
-    for await (const { datagrams } of readFlow(path, flow, entry?.start)) {
+    for await (const { datagrams } of readFlow(path, flow, { from: entry?.start })) {
       const bytes = Buffer.concat(datagrams.map(({ payload }) => packetsIn(flow, payload)));
       yield bytes.subarray(Math.max(0, from - at), to - at);
       at += bytes.length;

@@ -64,10 +64,16 @@ export function udpIn(frame: Frame): Udp | undefined {
   };
 }
 
-function hostOf(address: Buffer): string {
+export function hostOf(address: Buffer): string {
   if (address.length === 4) return address.join(".");
   const groups = Array.from({ length: 8 }, (_, n) => u16(address, 2 * n).toString(16));
   return `[${new SocketAddress({ address: groups.join(":"), family: "ipv6" }).address}]`;
+}
+
+/** Whether a key is of the same two hosts as another, and how far above that one's destination port it is. */
+export function portOffset(key: string, from: string): number | undefined {
+  const portOf = (key: string) => 256 * key.charCodeAt(key.length - 2) + key.charCodeAt(key.length - 1);
+  return key.slice(0, -4) === from.slice(0, -4) ? portOf(key) - portOf(from) : undefined;
 }
 
 /** A key in words: `SOURCE:PORT>DESTINATION:PORT`. */

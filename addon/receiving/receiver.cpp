@@ -98,7 +98,8 @@ public:
     for (std::size_t n = 0; n < used_; ++n) {
       Slot& slot = slots_[n];
       slot.vector = {slot.payload.data(), slot.payload.size()};
-      messages_[n].msg_hdr = {nullptr, 0, &slot.vector, 1, slot.control.data(), slot.control.size(), 0};
+      messages_[n].msg_hdr = {
+          slot.sender.data(), sizeof slot.sender, &slot.vector, 1, slot.control.data(), slot.control.size(), 0};
     }
     used_ = static_cast<std::size_t>(std::max(0, recvmmsg(socket, messages_.data(), kBatch, MSG_DONTWAIT, nullptr)));
     return {messages_.data(), used_};
@@ -107,6 +108,7 @@ public:
 private:
   struct Slot {
     iovec vector;
+    decltype(Arrival::sender) sender;
     alignas(cmsghdr) std::array<std::uint8_t, CMSG_SPACE(sizeof(timespec)) + CMSG_SPACE(sizeof(std::uint32_t))> control;
     std::array<std::uint8_t, Receiver::kLargestDatagram> payload;
   };
@@ -200,7 +202,8 @@ void Receiver::enqueue(std::uint16_t index, msghdr& message, std::size_t bytes) 
   dropped += static_cast<std::uint32_t>(socket.refused);
   const std::chrono::duration<double> time =
       std::chrono::seconds(stamp.tv_sec) + std::chrono::nanoseconds(stamp.tv_nsec) - start_.time_since_epoch();
-  const Arrival arrival{time.count(), dropped - socket.reported, index, static_cast<std::uint16_t>(bytes)};
+  Arrival arrival{time.count(), dropped - socket.reported, index, static_cast<std::uint16_t>(bytes), {}};
+  std::memcpy(arrival.sender.data(), message.msg_name, message.msg_namelen);
   socket.reported = dropped;
   write(position, std::bit_cast<std::array<std::uint8_t, sizeof arrival>>(arrival));
   write(position + sizeof arrival, {static_cast<const std::uint8_t*>(message.msg_iov->iov_base), bytes});

@@ -3,6 +3,7 @@
 
 #include "system/descriptor.h"
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
@@ -31,6 +32,7 @@ struct Arrival {
   std::uint32_t dropped; ///< Datagrams of this socket that were dropped here since its previous one.
   std::uint16_t socket;  ///< Its place among the addresses.
   std::uint16_t bytes;
+  std::array<std::uint8_t, 32> sender; ///< A `sockaddr_in` or a `sockaddr_in6`, and then zeros.
 };
 
 /// Receives UDP on its own thread into a bounded queue. One other thread calls the methods.

@@ -9,6 +9,7 @@ import {
   NULL_PID,
   PACKET_BITS,
   PACKET_BYTES,
+  PAT_PID,
   payloadAt,
   pcrOf,
   pidOf,
@@ -24,9 +25,9 @@ import { Faults, Repetition } from "./checks/faults.ts";
 import { PCR_INTERVAL, type PcrContext, PcrTrack } from "./checks/pcr.ts";
 import { Pid } from "./checks/pid.ts";
 import { ServiceInformation } from "./checks/service-information.ts";
-import { Framer } from "./checks/sync.ts";
+import { SyncCheck } from "./checks/sync.ts";
 import { Tables } from "./checks/tables.ts";
-import type { Report } from "./report.ts";
+import type { Check, Report } from "./report.ts";
 import { Series } from "./series.ts";
 import { ClockSelector } from "./time/clock-selector.ts";
 import { StreamTime } from "./time/stream-time.ts";
@@ -51,15 +52,23 @@ export interface AnalyserOptions {
 export interface Carrier {
   /** The counter, or a constant rate, shows packets to be missing between two offsets. */
   onMissing(by: "counter" | "rate", packets: number, from: number, to: number): void;
+  onSyncLoss(from: number, to: number, stride: number): void;
   onAdvance(measured: boolean): void;
 }
 
 export class Analyser {
-  readonly time = new StreamTime();
+  readonly time = new StreamTime(() => this.#nulls);
   readonly faults = new Faults(this.time);
   packets = 0;
   readonly #clocks = new ClockSelector(this.time);
-  readonly #framer = new Framer(this.faults, (bytes, at, stride, base) => this.#readRun(bytes, at, stride, base));
+  readonly #sync = new SyncCheck(this.faults, {
+    readRun: (bytes, at, stride, base) => this.#readRun(bytes, at, stride, base),
+    onSyncLoss: (from, to, stride) => {
+      this.#carrier?.onSyncLoss(from, to, stride);
+      const since = from - 2 * PACKET_BYTES;
+      if (!this.faults.holeBetween(since, from)) this.faults.addHole(since, from, "source");
+    },
+  });
   readonly #information: ServiceInformation;
   readonly #tables: Tables;
   readonly #buffers: Buffers | undefined;
@@ -77,7 +86,7 @@ export class Analyser {
     intervalsMs: new Series(0.25, Math.max),
     accuracyNs: new Series(0.25, Math.max),
     clocks: this.#clocks,
-    nulls: () => this.#pids[NULL_PID]?.packets ?? 0,
+    nulls: () => this.#nulls,
     onMissing: (pid, packets, from, to) => {
       if (pid === this.#firstPcrPid) this.#carrier?.onMissing("rate", packets, from, to);
     },
@@ -89,27 +98,32 @@ export class Analyser {
     this.#buffers = thirdPriority ? new Buffers(this.faults) : undefined;
     this.#pidTimeout = pidTimeout;
     this.#carrier = carrier;
-    this.time.onAdvance = (measured) => {
-      if (this.time.now >= this.#checkedAt + CHECK_EVERY) this.#checkRepetition();
-      carrier?.onAdvance(measured);
+    this.time.onPass = (isIdle) => {
+      if (this.time.now >= this.#checkedAt + CHECK_EVERY) this.#checkRepetition(isIdle);
     };
+    if (carrier) this.time.onAdvance = (measured) => carrier.onAdvance(measured);
+  }
+
+  get #nulls(): number {
+    return this.#pids[NULL_PID]?.packets ?? 0;
   }
 
   get bytes(): number {
-    return this.#framer.bytes;
+    return this.#sync.bytes;
   }
 
   /** Takes the next bytes, cut anywhere. It keeps no reference to them. */
   push(bytes: Uint8Array): void {
-    this.#framer.push(bytes);
+    this.#sync.push(bytes);
   }
 
   /** Ends the stream. Call it once. */
   finish(): Report {
-    this.#framer.push(new Uint8Array(0), true);
+    this.#sync.push(new Uint8Array(0), true);
     this.#clocks.end(this.bytes);
     for (const { pcrs } of this.#known) pcrs?.fit();
     if (this.time.isKnown) this.#checkRepetition();
+    else if (this.packets > 0) this.#checkWithoutClock();
     this.#checkWhatNeverCame();
     this.time.flush();
     return this.#report();
@@ -247,17 +261,30 @@ export class Analyser {
     }
   }
 
-  #checkRepetition(): void {
+  #checkRepetition(isIdle = false): void {
     const { time } = this;
     this.#tables.checkRepetition();
     for (const { due, offset, packets } of this.#due) {
-      if (due && due.seen !== packets) {
+      if (due && due.seen !== packets && !isIdle) {
         due.seen = packets;
         due.packet.restart(Math.max(this.#checkedAt, time.at(offset)), offset);
       }
       due?.packet.expect(time.now, time.offset);
     }
     this.#checkedAt = time.now;
+  }
+
+  /** No gap can be timed, but a stream with no programme at all must not pass for that. */
+  #checkWithoutClock(): void {
+    const raise = (check: Check, pid: number, detail: string) =>
+      this.faults.raise({ check, pid, offset: this.bytes, detail }, null);
+    const [program] = this.#tables.programs.values();
+    const hasMedia = this.#known.some(
+      ({ kind, packets }) => kind !== "table" && kind !== "null" && kind !== "pcr" && packets > 0,
+    );
+    if (!this.#pids[PAT_PID]) raise("1.3", PAT_PID, "the stream has no PAT");
+    else if (this.#due[0] && !hasMedia) raise("1.6", this.#due[0].pid, "the stream has no audio or video");
+    else if (program && !hasMedia && !this.#pids[program.pmtPid]) raise("1.5", program.pmtPid, "the stream has no PMT");
   }
 
   #checkWhatNeverCame(): void {
@@ -267,7 +294,7 @@ export class Analyser {
       const silence = end.time - Math.max(pcrs?.time ?? 0, clockSince ?? Infinity);
       if (silence <= (pcrs || clockSince ? 1 : PCR_INTERVAL / SECOND)) continue;
       const detail = pcrs ? `no PCR in the last ${silence.toFixed(1)} s` : "the programme's PCR PID carries no PCR";
-      this.faults.raise({ check: "2.3a", pid, offset: end.offset, detail }, end.time);
+      this.faults.raise({ check: "2.3a", pid, offset: end.offset, detail, since: pcrs?.offset }, end.time);
     }
     for (const { pid, firstScrambled: first } of this.#tables.hasCat ? [] : this.#known) {
       const detail = "packets are scrambled, but there is no CAT";
@@ -278,7 +305,7 @@ export class Analyser {
   #report(): Report {
     const { bytes, packets, faults } = this;
     const { services, networkName } = this.#information;
-    const stride = this.#framer.stride ?? PACKET_BYTES;
+    const stride = this.#sync.stride ?? PACKET_BYTES;
     const duration = this.time.isKnown ? this.time.now : null;
     const rateOf = (packets: number) => (duration ? Math.round((packets * PACKET_BITS) / duration) : null);
     const pids = this.#known.toSorted((a, b) => a.pid - b.pid);
@@ -290,7 +317,7 @@ export class Analyser {
     const report = {
       bytes,
       packets,
-      packetSize: this.#framer.stride ?? null,
+      packetSize: this.#sync.stride ?? null,
       skippedBytes: Math.max(0, bytes - packets * stride),
       duration,
       bitrate: rateOf(packets),

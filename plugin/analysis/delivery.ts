@@ -4,9 +4,12 @@ import { parseRtp, protocolOf } from "../../adapters/rtp.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { Analyser, type AnalyserOptions, type Carrier } from "./analyser.ts";
 import { Jitter } from "./network/jitter.ts";
+import { Repair } from "./network/repair.ts";
+import { type Datagram, Senders } from "./network/senders.ts";
 import { Sequence } from "./network/sequence.ts";
-import type { DeliveryReport, Report } from "./report.ts";
+import type { DeliveryReport, PortQueueReport, Report } from "./report.ts";
 import { Series, sum } from "./series.ts";
+import { LONGEST_SILENCE } from "./time/stream-time.ts";
 
 interface Arrival {
   readonly time: Seconds;
@@ -17,11 +20,30 @@ interface Arrival {
   readonly bytes: number;
 }
 
+export interface DeliveryOptions extends AnalyserOptions {
+  /** Work out what FEC would repair. */
+  readonly fec?: boolean;
+  /** Of the switch port that burstiness is judged for, in bits a second. */
+  readonly portSpeed?: number;
+}
+
+interface Ending {
+  /** All the datagrams that the analyser had no room for, which may include some after the last. */
+  readonly dropped?: number;
+  /** When the listening ended, on the datagrams' clock. */
+  readonly end?: Seconds;
+  readonly portQueue?: PortQueueReport | null;
+}
+
 const MOST_UNTIMED = 1 << 16;
+/** The longest run of lost datagrams that is told from where the next packet starts. */
+const LONGEST_RUN = 4;
 
 export class DeliveryAnalyser implements Carrier {
   readonly #analyser: Analyser;
   readonly #sequence = new Sequence();
+  readonly #senders = new Senders((datagram) => this.#take(datagram));
+  readonly #repair: Repair | undefined;
   readonly #jitter = new Jitter();
   readonly #lossPlot = new Series(1, sum);
   #protocol: "udp" | "rtp" | undefined;
@@ -31,6 +53,7 @@ export class DeliveryAnalyser implements Carrier {
   #now: Seconds = 0;
   #longestSilence: Seconds = 0;
   #packetsPerDatagram = 0;
+  #datagramBytes = 0;
   /** The datagram with the clock's last reading, and all since. */
   #arrivals: Arrival[] = [];
   #shift = 0;
@@ -39,10 +62,11 @@ export class DeliveryAnalyser implements Carrier {
   #paces = [0, 0];
   /** Bytes are missing since the last reading, and it is not known where or how many. */
   #hasBlindHole = false;
-  readonly #lost = { counter: 0, rate: 0 };
+  readonly #lost = { counter: 0, rate: 0, sync: 0 };
   #loss = { second: 0, packets: 0, worst: 0 };
 
-  constructor(options?: AnalyserOptions) {
+  constructor(options?: DeliveryOptions) {
+    this.#repair = options?.fec ? new Repair(this.#sequence) : undefined;
     this.#analyser = new Analyser(options, this);
   }
 
@@ -52,31 +76,64 @@ export class DeliveryAnalyser implements Carrier {
   }
 
   /** `dropped` datagrams before this one reached the machine but not the analyser. */
-  push(datagram: Buffer, time: Seconds, dropped = 0): void {
-    this.#protocol ??= protocolOf(datagram);
-    const rtp = this.#protocol === "rtp" ? parseRtp(datagram) : undefined;
-    if (this.#protocol === "rtp" && !rtp) return;
-    const payload = rtp?.payload ?? datagram;
+  push(bytes: Buffer, time: Seconds, dropped = 0, sender = ""): void {
+    this.#protocol ??= protocolOf(bytes);
+    const identity = this.#protocol === "rtp" ? parseRtp(bytes)?.ssrc : sender;
+    if (identity !== undefined) this.#senders.push({ bytes, time, dropped }, identity);
+  }
+
+  /** Takes a datagram from one of the stream's FEC ports. */
+  pushFec(bytes: Buffer): void {
+    this.#repair?.addParity(bytes);
+  }
+
+  #take({ bytes, time, dropped }: Datagram): void {
+    const rtp = this.#protocol === "rtp" ? parseRtp(bytes) : undefined;
+    const payload = rtp?.payload ?? bytes;
     const { faults, bytes: offset } = this.#analyser;
     this.#start ??= time;
-    const now = Math.max(this.#now, time - this.#start);
-    if (dropped === 0) this.#longestSilence = Math.max(this.#longestSilence, now - this.#now);
-    this.#now = now;
+    const now = this.#waitUntil(time - this.#start, dropped);
     this.#datagrams++;
     this.#dropped += dropped;
-    this.#packetsPerDatagram = Math.max(this.#packetsPerDatagram, Math.floor(payload.length / PACKET_BYTES));
+    this.#datagramBytes = Math.max(this.#datagramBytes, payload.length);
+    this.#packetsPerDatagram = Math.floor(this.#datagramBytes / PACKET_BYTES);
 
     const skipped = rtp ? this.#sequence.follow(rtp, dropped) : dropped;
+    if (rtp) this.#repair?.addMedia(bytes);
     if (skipped === undefined) return;
     if (skipped > 0) faults.addHole(offset - 1, offset, skipped > dropped ? "delivery" : "analyser");
     if (skipped > dropped) this.#countLoss((skipped - dropped) * this.#packetsPerDatagram);
-    const shift = this.#shift + skipped * this.#packetsPerDatagram * PACKET_BYTES;
+    const shift = this.#shift + skipped * this.#datagramBytes;
     if (this.#arrivals.length === MOST_UNTIMED) this.#arrivals = [];
     this.#arrivals.push({ time: now, offset, shift, bytes: payload.length });
     // A late datagram counts for jitter, but its place in the stream has passed.
     if (skipped < 0) return;
     this.#shift = shift;
     this.#analyser.push(payload);
+  }
+
+  #waitUntil(time: Seconds, dropped: number): Seconds {
+    const { faults, bytes: offset, time: streamTime } = this.#analyser;
+    const silence = Math.max(0, time - this.#now);
+    if (dropped === 0) this.#longestSilence = Math.max(this.#longestSilence, silence);
+    if (silence > LONGEST_SILENCE) faults.addHole(offset - 1, offset, dropped === 0 ? "delivery" : "analyser");
+    this.#now += silence;
+    streamTime.arrival = this.#now;
+    return this.#now;
+  }
+
+  /** Where datagrams are not whole packets, losing one cuts the packet that it began or ended in. */
+  onSyncLoss(from: number, to: number, stride: number): void {
+    const { faults } = this.#analyser;
+    const after = this.#arrivals.findLast(({ offset }) => offset <= from);
+    const followsCut = after && from - after.offset < 2 * stride && to - from < stride;
+    if (this.#protocol === "rtp" || !followsCut || this.#datagramBytes % stride === 0) return;
+    const known = faults.holeBetween(after.offset - 1, to);
+    if (known === "analyser") return;
+    if (!known) faults.addHole(after.offset - 1, to, "delivery");
+    const runs = Array.from({ length: LONGEST_RUN }, (_, n) => (n + 1) * this.#datagramBytes + to - from);
+    this.#lost.sync += Math.ceil((runs.find((bytes) => bytes % stride === 0) ?? this.#datagramBytes) / stride);
+    this.#hasBlindHole = true;
   }
 
   /** Bare UDP has no numbers, but a network loses only whole datagrams. */
@@ -98,7 +155,7 @@ export class DeliveryAnalyser implements Carrier {
 
   /** Times the datagrams up to the clock's latest reading. */
   onAdvance(measured: boolean): void {
-    const { offset, now } = this.#analyser.time;
+    const { offset, clock: now } = this.#analyser.time;
     const last = this.#arrivals.findLastIndex((arrival) => arrival.offset <= offset);
     const reading = { place: offset + (this.#arrivals[last]?.shift ?? 0), time: now };
     const pace = (now - this.#reading.time) / Math.max(1, reading.place - this.#reading.place);
@@ -118,8 +175,11 @@ export class DeliveryAnalyser implements Carrier {
     this.#hasBlindHole = false;
   }
 
-  /** `dropped` is the total, which may include some after the last datagram. */
-  finish(dropped = 0): Report & { delivery: DeliveryReport } {
+  finish({ dropped = 0, end, portQueue = null }: Ending = {}): Report & { delivery: DeliveryReport } {
+    this.#senders.finish();
+    const duration = this.#now;
+    if (end !== undefined && this.#start !== undefined)
+      this.#waitUntil(end - this.#start, Math.max(0, dropped - this.#dropped));
     const report = this.#analyser.finish();
     const jitter = this.#jitter.finish();
     const rtp = this.#protocol === "rtp" ? this.#sequence.counts : null;
@@ -128,13 +188,16 @@ export class DeliveryAnalyser implements Carrier {
     const delivery: DeliveryReport = {
       protocol: this.#protocol ?? "udp",
       datagrams: this.#datagrams,
-      duration: this.#now,
+      duration,
       jitterMs: jitter?.worstMs ?? null,
       jitter999Ms: jitter?.usualMs ?? null,
       longestSilenceMs: this.#longestSilence * 1e3,
       mdi: { delayFactorMs: jitter?.delayFactorMs ?? null, mediaLossRate: this.#loss.worst },
-      lostPackets: rtp ? rtp.lost * this.#packetsPerDatagram : Math.max(this.#lost.counter, this.#lost.rate),
+      lostPackets: rtp ? rtp.lost * this.#packetsPerDatagram : Math.max(...Object.values(this.#lost)),
       rtp,
+      fec: this.#repair?.report() ?? null,
+      portQueue,
+      otherSenders: { names: [...this.#senders.others], datagrams: this.#senders.otherDatagrams },
       analyserDrops: Math.max(dropped, this.#dropped),
       plots: {
         jitterMs: this.#jitter.delaysMs.plot(),

@@ -13,6 +13,7 @@ export interface InputOptions extends AnalyserOptions {
   /** Stop after this much of the stream. */
   readonly duration?: Seconds;
   readonly flow?: string;
+  readonly fec?: boolean;
   /** Ends the reading early. What has been read is still reported. */
   readonly signal?: AbortSignal;
 }
@@ -47,7 +48,7 @@ async function readFile(path: string, take: Take): Promise<void> {
 async function analysePieces(source: string, read: (take: Take) => Promise<void>, options: InputOptions) {
   const { duration, signal } = options;
   const analyser = new Analyser(options);
-  const isOver = () => duration !== undefined && analyser.time.now >= duration;
+  const isOver = () => duration !== undefined && analyser.time.least >= duration;
   let head: Buffer | undefined;
   await read((piece) => {
     head ??= Buffer.from(piece.subarray(0, 64));
@@ -73,9 +74,12 @@ async function analyseCapture(path: string, options: InputOptions): Promise<Anal
   const { chooseFlow, readFlow } = await import("../../adapters/pcap/flows.ts");
   const { DeliveryAnalyser } = await import("./delivery.ts");
   const flow = await chooseFlow(path, options.flow);
-  const analyser = new DeliveryAnalyser(options);
-  for await (const { datagrams } of readFlow(path, flow)) {
-    for (const { payload, time } of datagrams) if (analyser.elapsed < duration) analyser.push(payload, time);
+  const analyser = new DeliveryAnalyser({ ...options, fec: options.fec || flow.fecKeys.length > 0 });
+  for await (const { datagrams } of readFlow(path, flow, { withFec: true })) {
+    for (const { payload, time, isFec } of datagrams) {
+      if (isFec) analyser.pushFec(payload);
+      else if (analyser.elapsed < duration) analyser.push(payload, time);
+    }
     if (analyser.elapsed >= duration || signal?.aborted) break;
   }
   return { source: `${path} ${flow.name}`, ...analyser.finish() };

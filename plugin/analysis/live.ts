@@ -1,27 +1,40 @@
 // Analyses streams as they arrive.
+import { FEC_PORT_OFFSETS } from "../../adapters/fec.ts";
+import { monotonic } from "../../adapters/time.ts";
 import type { ListenAddress } from "../../addon/addon.ts";
 import type { AnalyserOptions } from "./analyser.ts";
-import { DeliveryAnalyser } from "./delivery.ts";
+import { DeliveryAnalyser, type DeliveryOptions } from "./delivery.ts";
 import { Listener } from "./listener.ts";
+import { PortQueue } from "./network/port-queue.ts";
 import type { Analysis, DeliveryReport, Report } from "./report.ts";
 
 export interface Watch {
   readonly ports: readonly number[];
-  /** Stops listening, and gives a report for each address. Call it once. */
-  finish(): Promise<(Report & { delivery: DeliveryReport })[]>;
+  /** Stops listening, and gives a report for each address. Call it once. `hasEnded`: the sender is known to be done. */
+  finish(hasEnded?: boolean): Promise<(Report & { delivery: DeliveryReport })[]>;
 }
 
-/** It is listening when this returns. */
-export function watchStreams(addresses: readonly ListenAddress[], options?: AnalyserOptions): Watch {
+/** It is listening when this returns. All the streams are taken to share one switch port. */
+export function watchStreams(addresses: readonly ListenAddress[], options: DeliveryOptions = {}): Watch {
   const analysers = addresses.map(() => new DeliveryAnalyser(options));
-  const listener = new Listener(addresses, (socket, payload, time, dropped) =>
-    analysers[socket]?.push(payload, time, dropped),
+  const queue = new PortQueue(options.portSpeed);
+  const fecAddresses = (options.fec ? FEC_PORT_OFFSETS : []).flatMap((offset) =>
+    addresses.map((address) => ({ ...address, port: address.port + offset })),
   );
+  const listener = new Listener([...addresses, ...fecAddresses], (socket, payload, time, dropped, sender) => {
+    const analyser = analysers[socket % analysers.length];
+    queue.add(time, payload.length);
+    if (socket < analysers.length) analyser?.push(payload, time, dropped, sender);
+    else analyser?.pushFec(payload);
+  });
+  const start = monotonic();
   return {
     ports: listener.ports,
-    async finish() {
+    async finish(hasEnded = false) {
+      const end = hasEnded ? undefined : monotonic() - start;
       const dropped = await listener.close();
-      return analysers.map((analyser, socket) => analyser.finish(dropped[socket]));
+      const portQueue = queue.finish();
+      return analysers.map((analyser, socket) => analyser.finish({ dropped: dropped[socket], end, portQueue }));
     },
   };
 }
@@ -37,7 +50,7 @@ export async function verify(
   try {
     await send(`rtp://127.0.0.1:${watch.ports[0]}`);
   } finally {
-    reports = await watch.finish();
+    reports = await watch.finish(true);
   }
   return { source, ...(reports[0] as Report) };
 }

@@ -98,6 +98,17 @@ export interface PortQueueReport {
   readonly worstQueueBytes: number;
 }
 
+/** SMPTE 2022-1. The size of the matrix is null until parity that tells it has come. */
+export interface FecReport {
+  readonly columns: number | null;
+  readonly rows: number | null;
+  readonly columnDatagrams: number;
+  readonly rowDatagrams: number;
+  /** The lost datagrams that a receiver would get back, and the rest. */
+  readonly repaired: number;
+  readonly unrepaired: number;
+}
+
 export interface DeliveryReport {
   readonly protocol: "udp" | "rtp";
   readonly datagrams: number;
@@ -111,6 +122,12 @@ export interface DeliveryReport {
   /** Transport packets that the network lost. */
   readonly lostPackets: number;
   readonly rtp: { lost: number; reordered: number; duplicates: number; restarts: number } | null;
+  /** Null unless it was listened for, or is in the capture. */
+  readonly fec: FecReport | null;
+  /** Only live. It is for all the streams that were listened to, together. */
+  readonly portQueue: PortQueueReport | null;
+  /** Who else sent to the port at the same time. Their datagrams are left out of everything else. */
+  readonly otherSenders: { readonly names: string[]; readonly datagrams: number };
   /** Datagrams that reached this machine and that the analyser had no room for. They are not counted as lost. */
   readonly analyserDrops: number;
   readonly plots: { readonly jitterMs: Plot; readonly delayFactorMs: Plot; readonly lostPackets: Plot };

@@ -5,11 +5,14 @@ import { type Analysis, CHECKS, type Check, type Report } from "./report.ts";
 /** A check of TR 101 290, or loss on the network, which the counters cannot always see. */
 export type Criterion = Check | "loss";
 
+/** Besides the chosen criteria: no packet came, or two senders share its port. */
+export type Failure = Criterion | "received" | "senders";
+
 export interface Judged extends Analysis {
   /** `inconclusive`: it fails, but only where the analyser itself dropped datagrams. */
   readonly verdict: "passed" | "failed" | "inconclusive";
   readonly failOn: readonly Criterion[];
-  readonly failures: readonly (Criterion | "received")[];
+  readonly failures: readonly Failure[];
 }
 
 export const CRITERIA = [...Object.keys(CHECKS), "loss"] as Criterion[];
@@ -30,6 +33,8 @@ export function parseCriteria(list: string): Criterion[] {
   });
 }
 
+const isCheck = (failure: Failure): failure is Check => failure in CHECKS;
+
 export const countOf = (report: Report, criterion: Criterion): number =>
   criterion === "loss" ? (report.delivery?.lostPackets ?? 0) : report.errors[criterion];
 
@@ -38,9 +43,11 @@ export function judge(
   { failOn = parseCriteria("1"), ignore = [] }: { failOn?: readonly Criterion[]; ignore?: readonly Criterion[] } = {},
 ): Judged {
   const chosen = CRITERIA.filter((criterion) => failOn.includes(criterion) && !ignore.includes(criterion));
-  const failures = analysis.packets === 0 ? (["received"] as const) : chosen.filter((c) => countOf(analysis, c) > 0);
-  const isOurs = (failure: Criterion | "received") =>
-    failure !== "loss" && failure !== "received" && analysis.causes.analyser[failure] === analysis.errors[failure];
+  const found = chosen.filter((criterion) => countOf(analysis, criterion) > 0);
+  const isShared = chosen.length > 0 && analysis.delivery?.otherSenders.datagrams;
+  const failures: Failure[] = analysis.packets === 0 ? ["received"] : isShared ? ["senders", ...found] : found;
+  const isOurs = (failure: Failure) =>
+    isCheck(failure) && analysis.causes.analyser[failure] === analysis.errors[failure];
   const verdict = failures.length === 0 ? "passed" : failures.every(isOurs) ? "inconclusive" : "failed";
   return { verdict, failures, failOn: chosen, ...analysis };
 }

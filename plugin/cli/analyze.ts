@@ -19,7 +19,7 @@ export interface ReportOptions {
   readonly html?: string;
 }
 
-type Options = ReportOptions & InputOptions & { readonly streams?: number };
+type Options = ReportOptions & InputOptions & { readonly streams?: number; readonly portSpeed?: string };
 
 const JOB_FAILED = 1;
 const STREAM_FAILED = 3;
@@ -89,13 +89,16 @@ export async function publish(analyses: readonly Analysis[], options: ReportOpti
 
 async function listen(input: string, options: Options, signal: AbortSignal): Promise<Analysis[]> {
   const { formatDestination, parseDestination } = await import("../../adapters/destination.ts");
+  const { bitrateSchema } = await import("../units.ts");
+  const { validate } = await import("../validation.ts");
+  const { steppedPorts } = await import("./ports.ts");
   const { watchStreams } = await import("../analysis/live.ts");
   const first = parseDestination(input);
-  const step = first.protocol === "rtp" ? 2 : 1;
-  const addresses = Array.from({ length: options.streams ?? 1 }, (_, n) => ({ ...first, port: first.port + n * step }));
+  const fec = options.fec || /[?&]fec=/.test(input);
+  const addresses = steppedPorts({ ...first, fec }, options.streams ?? 1).map((port) => ({ ...first, port }));
   const lastPort = addresses.at(-1)?.port ?? first.port;
-  if (lastPort > 65535) throw new SlicecastError("invalid-option", `--streams would need port ${lastPort}`);
-  const watch = watchStreams(addresses, options);
+  const portSpeed = validate(bitrateSchema.optional(), options.portSpeed, "invalid-option");
+  const watch = watchStreams(addresses, { ...options, fec, portSpeed });
   const ports = lastPort > first.port ? ` to port ${lastPort}` : "";
   const until = options.duration ? `for ${options.duration} s` : "until Ctrl-C";
   console.error(`listening on ${formatDestination(first)}${ports} ${until}`);
@@ -110,6 +113,7 @@ async function analyze(input: string, options: Options, signal: AbortSignal): Pr
   const isLive = scheme === "udp" || scheme === "rtp";
   const refuse = (detail: string) => Promise.reject(new SlicecastError("invalid-option", detail));
   if (options.streams && !isLive) return refuse("--streams is for udp:// and rtp://");
+  if (options.portSpeed && !isLive) return refuse("--port-speed is for udp:// and rtp://");
   if (!scheme) return [await analyseFile(input, { ...options, signal })];
   if (options.flow) return refuse("--flow is for a capture in a file");
   if (isLive) return listen(input, options, signal);
@@ -125,7 +129,9 @@ export function analyzeCommand(): Command {
     .argument("<input>", "a file, a pcap or pcapng capture, an HTTP URL, or udp://HOST:PORT or rtp://HOST:PORT")
     .option("--duration <seconds>", "listen for this long, or read this much of the stream", seconds)
     .option("--flow <flow>", "which stream of a capture: PORT, HOST, HOST:PORT or SOURCE:PORT>HOST:PORT")
-    .option("--streams <count>", "listen on this many ports, in steps of one, or two for RTP", streams)
+    .option("--streams <count>", "listen on this many ports, in steps of one, two for RTP, or six with FEC", streams)
+    .option("--fec", "also listen for SMPTE 2022-1 FEC, 2 and 4 ports up, and say what it would repair")
+    .option("--port-speed <bps>", "of the switch port that burstiness is judged for (default: 1G)")
     .option("--pid-timeout <seconds>", "how long an audio or video PID may be absent (default: 5)", seconds)
     .option("--json", "print JSON in place of the summary");
   return addReportOptions(command).action(async (input: string, options: Options) => {

@@ -31,6 +31,7 @@ export class Faults {
 
   /** Packets are missing somewhere after `from`, and before the byte at `to`. */
   addHole(from: number, to: number, cause: Cause): void {
+    this.#time.markHole(to);
     if (this.#holes.push({ from, to, cause }) > MOST_HOLES) this.#holes.shift();
   }
 

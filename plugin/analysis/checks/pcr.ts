@@ -5,7 +5,7 @@ import type { Seconds } from "../../../adapters/time.ts";
 import type { PcrReport } from "../report.ts";
 import type { Series } from "../series.ts";
 import { type ClockSelector, ClockSource } from "../time/clock-selector.ts";
-import type { StreamTime } from "../time/stream-time.ts";
+import { LONGEST_SILENCE, type StreamTime } from "../time/stream-time.ts";
 import { fitConstantRate, Interval } from "./accuracy.ts";
 import type { Faults } from "./faults.ts";
 
@@ -39,6 +39,9 @@ export class PcrTrack {
   offset = 0;
   time: Seconds = 0;
   #count = 0;
+  /** How often the latest PCR has come again, and how much time has been counted for that. */
+  #repeats = 0;
+  #frozen: Ticks = 0;
   #flags = 0;
   #pcr: Ticks = Number.NaN;
   #packet = 0;
@@ -65,6 +68,12 @@ export class PcrTrack {
   /** Takes a PCR, in the stream's `packet`th packet. */
   read(pcr: Ticks, offset: number, packet: number): void {
     const { time, clocks, intervalsMs } = this.#context;
+    if (pcr === this.#pcr && !this.flagged) {
+      this.#readRepeat(offset);
+      return;
+    }
+    if (this.#frozen > 0) this.forget();
+    this.#repeats = this.#frozen = 0;
     if (this.#window.length >= WINDOW + HELD_BACK) this.fit(WINDOW);
     if (this.#count > 0 && this.flagged) this.#flags++;
     const step = !Number.isNaN(this.#pcr) && !this.flagged ? this.#check(pcr, offset) : undefined;
@@ -82,6 +91,19 @@ export class PcrTrack {
     this.#packet = packet;
     this.offset = offset;
     this.flagged = false;
+  }
+
+  /** A few equal PCRs share the next interval. More are a clock that stands still, while time passes at their usual pace. */
+  #readRepeat(offset: number): void {
+    const { faults, clocks, time } = this.#context;
+    const { count, total } = this.#steps;
+    const frozen = (++this.#repeats * total) / Math.max(1, count);
+    this.#count++;
+    if (frozen <= LONGEST_SILENCE * SECOND) return;
+    if (this.#frozen === 0) faults.raise({ check: "2.3a", pid: this.#pid, offset, detail: "the PCR stands still" });
+    clocks.read(this.#source, offset, frozen - this.#frozen);
+    this.#frozen = frozen;
+    this.time = time.near(offset);
   }
 
   #check(pcr: Ticks, offset: number): Ticks | undefined {
@@ -103,7 +125,7 @@ export class PcrTrack {
     const { faults } = this.#context;
     // No network takes the clock far back.
     const hole = step < -SECOND ? undefined : faults.holeBetween(this.offset, offset);
-    // The hole's time is spread over the whole interval, so it explains whatever is late in any part of that.
+    // Where in the interval it lies is not known exactly, so it explains whatever is late in any part of that.
     if (hole) faults.addHole(this.offset, offset, hole);
     const jumped = wasRegular && !hole && byBytes <= PCR_INTERVAL && step > 4 * byBytes;
     const wasLate = isTime(step) ? !jumped : byBytes > LONGEST_STEP / 2;

@@ -26,6 +26,7 @@ function suiteOf(judged: Judged) {
   const criteria = CRITERIA.filter((criterion) => criterion !== "loss" || judged.delivery);
   const cases = [
     ["Received", judged.failures.includes("received") && xml`<failure message="${headline(judged)}"/>`],
+    ...(judged.failures.includes("senders") ? [["One sender", xml`<failure message="${headline(judged)}"/>`]] : []),
     ...criteria.map((criterion) => [nameOf(criterion), outcomeOf(judged, criterion)]),
   ].map(([title, outcome]) => xml`    <testcase classname="${name}" name="${title}">${outcome}</testcase>\n`);
   const counts = xml`tests="${cases.length}" failures="${judged.failures.length}" errors="0"`;

@@ -1,6 +1,6 @@
 // The report for a terminal.
 import type { Judged } from "../verdict.ts";
-import { headline, overview, remarks, type Table, tablesOf } from "./text.ts";
+import { burstiness, headline, overview, remarks, type Table, tablesOf } from "./text.ts";
 
 const FAULTS_OF_EACH_CHECK = 5;
 
@@ -25,5 +25,7 @@ export function summary(all: readonly Judged[]): string {
   }
   const unsound = all.filter(({ verdict }) => verdict !== "passed");
   const tally = `${all.length - unsound.length} of ${all.length} streams passed`;
-  return [setTable(overview(all)), [...unsound.map(verdictOf), tally].join("\n")].join("\n\n");
+  const queue = only?.delivery?.portQueue;
+  const shared = queue ? [`Burstiness, of all streams together: ${burstiness(queue)}.`] : [];
+  return [setTable(overview(all)), [...shared, ...unsound.map(verdictOf), tally].join("\n")].join("\n\n");
 }

@@ -1,6 +1,13 @@
 // An analysis in words and tables, which the summary, the page and the JUnit file all use.
-import { CHECKS, type Check, type DeliveryReport, type Fault } from "../report.ts";
-import { type Criterion, countOf, type Judged } from "../verdict.ts";
+import {
+  CHECKS,
+  type Check,
+  type DeliveryReport,
+  type Fault,
+  type FecReport,
+  type PortQueueReport,
+} from "../report.ts";
+import { CRITERIA, type Criterion, countOf, type Judged } from "../verdict.ts";
 
 export interface Table {
   readonly title: string;
@@ -30,25 +37,42 @@ export const faultLine = ({ pid, time, offset, cause, detail }: Fault): string =
   `PID ${pidName(pid)} at ${measure(time, "s", 3)}, byte ${offset} (${cause}): ${detail}`;
 
 export function headline(judged: Judged): string {
-  const { failures, delivery, errors } = judged;
+  const { failures, delivery } = judged;
   if (failures.includes("received")) {
     return delivery?.datagrams
       ? `${count(delivery.datagrams)} datagrams came, with no MPEG-TS`
       : "nothing was received";
   }
-  const failed = failures.map(
-    (failure) => failure !== "received" && `${nameOf(failure)} (${count(countOf(judged, failure))})`,
+  const failed = failures.map((failure) =>
+    failure === "senders" || failure === "received"
+      ? "more than one sender on the port"
+      : `${nameOf(failure)} (${count(countOf(judged, failure))})`,
   );
   if (failed.length > 0) return failed.join(", ");
-  return total(errors) > 0 ? `${count(total(errors))} found by checks that do not fail the stream` : "no errors";
+  const warned = CRITERIA.filter((criterion) => countOf(judged, criterion) > 0);
+  const warnings = warned.map((criterion) => `${nameOf(criterion)} (${count(countOf(judged, criterion))})`);
+  return warnings.length > 0 ? `with warnings: ${warnings.join(", ")}` : "no errors";
 }
 
 /** Whose fault it is, and what could not be checked. */
 export function remarks({ causes, delivery, duration, packets }: Judged): string[] {
+  const { fec, otherSenders, longestSilenceMs = 0 } = delivery ?? {};
   const [source, network] = [total(causes.source), total(causes.delivery)];
   const said: [unknown, string][] = [
+    [
+      delivery?.datagrams === 0,
+      "No datagram came to this address. Check that the sender is running and sends to it, and that no firewall drops UDP. For multicast, ?localaddr=ADDRESS picks the interface.",
+    ],
+    [
+      otherSenders?.datagrams,
+      `${count(otherSenders?.datagrams ?? 0)} datagrams from ${otherSenders?.names.join(", ")} came at the same time, and were left out. Stop that sender, or give it another port.`,
+    ],
+    [
+      longestSilenceMs > 500,
+      `Nothing came for ${measure(longestSilenceMs / 1e3, "s")}: the sender or the network stopped.`,
+    ],
     [delivery && source, `Errors in the stream itself, from the file or the encoder: ${count(source)}.`],
-    [network, `Errors from delivery, where the network lost or reordered datagrams: ${count(network)}.`],
+    [network, `Errors from delivery, where datagrams were lost, reordered or held up: ${count(network)}.`],
     [network && !delivery?.rtp, "Bare UDP has no sequence numbers, so any gap between datagrams counts as delivery's."],
     [
       delivery?.analyserDrops,
@@ -57,6 +81,10 @@ export function remarks({ causes, delivery, duration, packets }: Judged): string
     [
       (delivery?.jitterMs ?? 0) > QAM_BUFFER_MS,
       `Delivery: the jitter is over ${QAM_BUFFER_MS} ms, which some edge QAMs cannot absorb.`,
+    ],
+    [
+      fec?.repaired,
+      `FEC would repair ${count(fec?.repaired ?? 0)} of the ${count(delivery?.rtp?.lost ?? 0)} lost datagrams. The errors are counted before repair.`,
     ],
     [packets > 0 && duration === null, "The stream has no usable clock, so no repetition was checked."],
   ];
@@ -77,8 +105,19 @@ function streamTable(judged: Judged): Table {
   return { title: "Stream", rows };
 }
 
+const kibibytes = (bytes: number): string => measure(bytes / 1024, "KiB");
+
+export const burstiness = ({ portSpeed, queueBytes, worstQueueBytes }: PortQueueReport): string =>
+  `a ${portSpeed / 1e9} Gb/s port needs a buffer of ${kibibytes(worstQueueBytes)}; 95% meet at most ${kibibytes(queueBytes)}`;
+
+function fecLine({ columns, rows, columnDatagrams, rowDatagrams, repaired, unrepaired }: FecReport): string {
+  if (columns === null) return "none came";
+  const parts = [columnDatagrams > 0 && "columns", rowDatagrams > 0 && "rows"].filter(Boolean).join(" and ");
+  return `${columns}x${rows ?? "?"}, ${parts}; would repair ${count(repaired)} of ${count(repaired + unrepaired)} lost datagrams`;
+}
+
 function deliveryTable(delivery: DeliveryReport): Table {
-  const { rtp, mdi } = delivery;
+  const { rtp, mdi, fec, portQueue } = delivery;
   const rows = [
     [
       "Datagrams",
@@ -98,6 +137,8 @@ function deliveryTable(delivery: DeliveryReport): Table {
           ],
         ]
       : []),
+    ...(fec ? [["FEC", fecLine(fec)]] : []),
+    ...(portQueue ? [["Burstiness", burstiness(portQueue)]] : []),
     ["Dropped by the analyser", `${count(delivery.analyserDrops)} datagrams`],
   ];
   return { title: "Delivery", rows };

@@ -26,11 +26,37 @@ test("loss on a real socket is counted exactly, for each stream by itself", asyn
     await send(payload, watch.ports[0], "127.0.0.1");
     if (![20, 21, 50].includes(n)) await send(payload, watch.ports[1], "127.0.0.1");
   }
-  expect(await watch.finish()).toMatchObject([
+  expect(await watch.finish(true)).toMatchObject([
     { bytes: stream.length, faults: [], delivery: { rtp: { lost: 0 }, analyserDrops: 0 } },
     { delivery: { rtp: { lost: 3 }, lostPackets: 21, analyserDrops: 0 } },
     { packets: 0, delivery: { datagrams: 0, jitterMs: null } },
   ]);
+});
+
+test.each([
+  ["udp4", "127.0.0.1", /^127\.0\.0\.1:\d+$/],
+  ["udp6", "::1", /^\[::1\]:\d+$/],
+])("over %s, a second sender is told from the first by its address", async (type, host, name) => {
+  const [first, second] = [sender(type), sender(type)];
+  const watch = watchStreams([{ host, port: 0 }]);
+  const sent = datagramsOf(stream, "udp");
+  for (const [n, { payload }] of sent.entries()) {
+    await first(payload, watch.ports[0], host);
+    if (n < 10) await second(sent[n + 30].payload, watch.ports[0], host);
+  }
+  const [{ bytes, delivery }] = await watch.finish(true);
+  expect(delivery.otherSenders).toEqual({ names: [expect.stringMatching(name)], datagrams: 10 });
+  expect([bytes, delivery.lostPackets]).toEqual([stream.length, 0]);
+});
+
+test("the silence after the last datagram counts, and burstiness is judged for the port's speed", async () => {
+  const send = sender();
+  const watch = watchStreams([LOOPBACK], { portSpeed: 1e3 });
+  for (const { payload } of datagramsOf(stream, "udp")) await send(payload, watch.ports[0], "127.0.0.1");
+  await new Promise((resolve) => setTimeout(resolve, 700));
+  const [{ errors, delivery }] = await watch.finish();
+  expect(errors["1.3"]).toBeGreaterThan(0);
+  expect(delivery.portQueue.worstQueueBytes / stream.length).toBeCloseTo(1, 1);
 });
 
 test("times are the kernel's, however late JavaScript looks", async () => {
