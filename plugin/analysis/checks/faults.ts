@@ -42,7 +42,7 @@ export class Faults {
 
   /** Without a `time`, the fault gets that of its offset as soon as the stream's clock tells it. */
   raise({ check, pid, offset, detail, since }: Finding, time?: Seconds | null): void {
-    const cause = (since === undefined ? undefined : this.holeBetween(since, offset)) ?? "source";
+    const cause = (since === undefined ? undefined : this.holeBetween(since, offset + 1)) ?? "source";
     this.causes[cause][check]++;
     if (++this.errors[check] > MOST_LISTED) return;
     const list = (time: Seconds | null) => this.listed.push({ check, pid, time, offset, cause, detail });
