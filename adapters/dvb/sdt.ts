@@ -1,6 +1,6 @@
 // DVB's service information. This is the service description table (EN 300 468, 5.2.3).
 import { writeDescriptors } from "../mpegts/descriptors.ts";
-import { word, writeSection } from "../mpegts/sections.ts";
+import { word, writeSections } from "../mpegts/sections.ts";
 import { encodeText } from "./text.ts";
 
 export const SDT_PID = 0x11;
@@ -38,5 +38,5 @@ function entryOf({ number, name, provider, isRadio, isScrambled }: Service): num
   ];
 }
 
-export const writeSdt = ({ transportStreamId, networkId, version, services }: Sdt): Buffer =>
-  writeSection(SDT_ACTUAL_TABLE, transportStreamId, version, [...word(networkId), 0xff, ...services.flatMap(entryOf)]);
+export const writeSdt = ({ transportStreamId, networkId, version, services }: Sdt): Buffer[] =>
+  writeSections(SDT_ACTUAL_TABLE, transportStreamId, version, [...word(networkId), 0xff], services.map(entryOf));

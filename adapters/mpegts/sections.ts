@@ -22,16 +22,41 @@ export function sealSection(section: Buffer): Buffer {
 
 /** The longest section of a PAT, a PMT or one of DVB's SDT and NIT. */
 export const MOST_PSI_BYTES = 1024;
+/** A long section's header and CRC. */
+const ENVELOPE_BYTES = 12;
 /** From here on a table is DVB's, and sets a bit that MPEG's own tables leave clear. */
 const FIRST_DVB_TABLE = 0x40;
 
 export const word = (value: number): number[] => [value >> 8, value & 0xff];
 
-/** A table of one section, in the long form. */
-export function writeSection(table: number, id: number, version: number, body: readonly number[]): Buffer {
+/** A section in the long form. By default it is its table's only one. */
+export function writeSection(
+  table: number,
+  id: number,
+  version: number,
+  body: readonly number[],
+  [number, last] = [0, 0],
+): Buffer {
   const length = (table < FIRST_DVB_TABLE ? 0xb000 : 0xf000) | (body.length + 9);
-  const header = [table, ...word(length), ...word(id), 0xc1 | ((version & 31) << 1), 0, 0];
+  const header = [table, ...word(length), ...word(id), 0xc1 | ((version & 31) << 1), number, last];
   return sealSection(Buffer.from([...header, ...body, 0, 0, 0, 0]));
+}
+
+/** A table in as many sections as its entries need. Each has `head`, and then whole entries. */
+export function writeSections(
+  table: number,
+  id: number,
+  version: number,
+  head: readonly number[],
+  entries: readonly number[][],
+): Buffer[] {
+  const bodies = [[...head]];
+  for (const entry of entries) {
+    const body = bodies.at(-1) as number[];
+    if (body.length + entry.length + ENVELOPE_BYTES <= MOST_PSI_BYTES) body.push(...entry);
+    else bodies.push([...head, ...entry]);
+  }
+  return bodies.map((body, n) => writeSection(table, id, version, body, [n, bodies.length - 1]));
 }
 
 export const versionOf = (section: Uint8Array): number => (u8(section, 5) >> 1) & 31;

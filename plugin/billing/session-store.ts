@@ -107,7 +107,8 @@ export class SessionStore {
     yield* dormant;
     for (const [one, terms] of live) {
       const session = one.toJSON();
-      if (!session.endedAt) yield { request: one.request, session, seenAt: Date.now(), rtsp: terms?.() };
+      if (!session.endedAt)
+        yield { request: one.request, session, seenAt: Date.now(), program: one.programState, rtsp: terms?.() };
     }
   }
 
@@ -147,13 +148,14 @@ export class SessionStore {
     const { request, session, seenAt, rtsp: terms } = entry;
     const { playout, rtsp } = this.#options;
     const { id } = session;
+    const checkpoint = { ...session, program: entry.program };
     const { signal } = this.#frozen;
     let failure: SlicecastError | undefined;
     // After a long absence the back office may have given the destination to someone else.
     while (!signal.aborted && Date.now() - seenAt < this.#options.resumeWithin * 1000) {
       try {
-        if (!terms) this.keep(await playout.play({ ...request, id }, { begin: session }));
-        else if (rtsp) await rtsp.resume(terms, { ...request, id }, session);
+        if (!terms) this.keep(await playout.play({ ...request, id }, { begin: checkpoint }));
+        else if (rtsp) await rtsp.resume(terms, { ...request, id }, checkpoint);
         else throw new SlicecastError("invalid-option", 'It was set up over RTSP, and "rtsp" is now off.');
         return;
       } catch (error) {

@@ -2,6 +2,7 @@ import { type FileHandle, open, readFile, rename, rm, writeFile } from "node:fs/
 import { z } from "zod";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { loadAddon } from "../../addon/addon.ts";
+import { type ProgramState, programStateSchema } from "../playout/program/pid-map.ts";
 import { type PlayRequest, type SessionInfo, sessionSchema } from "../playout/session/request.ts";
 import { type SetupRecord, setupRecordSchema } from "../rtsp/session/setup-record.ts";
 import type { Delivery } from "./webhook.ts";
@@ -14,6 +15,8 @@ export interface SavedSession {
   session: SessionInfo;
   /** When `session` was last true, in milliseconds since the epoch. */
   seenAt: number;
+  /** Unless its title is sent as it is. */
+  program?: ProgramState | undefined;
   /** For one that was set up over RTSP. */
   rtsp?: SetupRecord | undefined;
 }
@@ -29,6 +32,7 @@ const fileSchema = z.object({
       request: z.custom<PlayRequest>((value) => value instanceof Object),
       session: sessionSchema,
       seenAt: z.number(),
+      program: programStateSchema.optional(),
       rtsp: setupRecordSchema.optional(),
     }),
   ),

@@ -20,6 +20,7 @@ import { START_TIMEOUT, within } from "./session/deadlines.ts";
 import { Item } from "./session/item.ts";
 import { ItemList } from "./session/item-list.ts";
 import { checkpointIn, type PlayOptions } from "./session/options.ts";
+import { programOf, programOptionsOf } from "./session/program-request.ts";
 import {
   type PlayRequest,
   playRequestSchema,
@@ -192,10 +193,13 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     const { cache, readAhead, maxPause = DEFAULT_MAX_PAUSE } = this.#options;
     await this.#slicer.next();
     this.#checkOpen();
+    const programOptions = programOptionsOf(request);
     const items = await this.#openItems(request, play);
     await this.#slicer.next();
     this.#checkOpen();
     const clock = this.#clock;
+    const program = play.splicing === "exact" ? undefined : programOf(programOptions, items);
+    const pidMap = new PidMap(checkpointIn(play)?.program ?? { program });
     const admission = admit({ request, play, items, target }, { cache, clock, pacers: this.#pacers, readAhead });
     const bookedBitrate = Math.round(admission.rules.bookedRate);
     const unbook = (): void => {
@@ -213,7 +217,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
       output,
       reserve,
       rules,
-      pidMap: new PidMap(),
+      pidMap,
       clock,
       id,
       request,

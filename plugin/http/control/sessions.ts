@@ -2,6 +2,7 @@ import type { Context } from "hono";
 import { z } from "zod";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import type { Playout } from "../../playout/playout.ts";
+import { languagesSchema } from "../../playout/program/options.ts";
 import {
   type PlayRequest,
   playRequestSchema,
@@ -35,8 +36,9 @@ const changeSchema = z
     item: z.int().min(0).optional().describe("The item to go to, counted from 0"),
     paused: z.boolean().optional(),
     scale: scaleSchema.optional().describe("1 plays, 0 pauses, and others wind"),
+    audio: languagesSchema.optional().describe("The audio languages to keep from now on"),
   })
-  .refine((change) => Object.keys(change).length > 0, "Give at least one of position, item, paused and scale.");
+  .refine((change) => Object.keys(change).length > 0, "Give at least one of position, item, paused, scale and audio.");
 
 async function select(sessions: Session[], { search, state, trouble, sort }: z.output<typeof listQuery>) {
   const wanted = search?.toLowerCase();
@@ -95,14 +97,15 @@ export function sessionOperations(playout: Playout, play: (request: PlayRequest)
     operation({
       method: "patch",
       path: "/sessions/{id}",
-      summary: "Seek, pause, resume or wind. The answer has the true position.",
+      summary: "Seek, pause, resume, wind or change the language. The answer has the true position.",
       access: "write",
       body: changeSchema,
       reply: { schema: sessionSchema },
-      async handle({ body: { position, item, paused, scale }, context }) {
+      async handle({ body: { position, item, paused, scale, audio }, context }) {
         const session = named(context);
         // Pause first and resume last, so that nothing plays from a place that was not asked for.
         if (paused === true) await session.pause();
+        if (audio) await session.setAudio(audio);
         if (position !== undefined || item !== undefined) await session.seek(position ?? 0, item);
         if (scale !== undefined) await session.setScale(scale);
         if (paused === false) await session.resume();

@@ -2,6 +2,7 @@
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Schedule } from "../../titles/source.ts";
 import type { Sink } from "../output/output.ts";
+import type { ProgramState } from "../program/pid-map.ts";
 import type { SessionInfo } from "./request.ts";
 
 export interface SourceOptions {
@@ -24,7 +25,12 @@ export interface DeliveryOptions {
 }
 
 /** What another process needs, besides the request, to go on with a session. */
-export type Checkpoint = Pick<SessionInfo, "item" | "position" | "state" | "startedAt" | "playedSeconds" | "sentBytes">;
+export type Checkpoint = Pick<
+  SessionInfo,
+  "item" | "position" | "state" | "startedAt" | "playedSeconds" | "sentBytes"
+> & {
+  readonly program?: ProgramState | undefined;
+};
 
 export interface PlayOptions {
   readonly source?: SourceOptions;

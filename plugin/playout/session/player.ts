@@ -11,6 +11,7 @@ import type { SpliceRules } from "../splice/strategy.ts";
 import { checkTrickPlay } from "../splice/trick-play.ts";
 import { Feeder, type FeederOptions } from "./feeder.ts";
 import { PlayedTime } from "./played-time.ts";
+import { lacksPmt } from "./program-request.ts";
 import type { SessionEvent, SessionInfo } from "./request.ts";
 import { TICK } from "./ticker.ts";
 
@@ -144,6 +145,19 @@ export class Player {
     } finally {
       if (this.#asked === asked) this.#asked = undefined;
     }
+  }
+
+  /** Goes on with other audio languages, from the next out point. */
+  selectAudio(audio: readonly string[]): void {
+    const { pidMap, items } = this.#options;
+    const formats = items.all.map(({ title }) => title.start.format);
+    if (!pidMap.selectAudio(audio, formats)) throw lacksPmt(items.at(this.#reached.item).name);
+    this.poll();
+    if (!this.#splicer.hold()) return;
+    this.#splicer.remap();
+    if (this.#state !== "playing") return;
+    if (this.#splicer.next) this.#release();
+    else this.#state = "starting";
   }
 
   /** Gives up a `goTo` that is not ready. What is playing goes on. */

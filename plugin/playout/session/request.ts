@@ -1,6 +1,8 @@
 // What a caller asks of a session, and what it is told of one.
 import { z } from "zod";
 import { bitrateSchema } from "../../units.ts";
+import { programOptionsSchema } from "../program/options.ts";
+import { programInfoSchema } from "../program/program.ts";
 
 export const MOST_ITEMS = 1000;
 const MOST_METADATA_BYTES = 4096;
@@ -37,6 +39,8 @@ export const playRequestSchema = z
     padTo: padToSchema.optional(),
     joins: z.enum(["restamp", "flag"]).optional(),
     program: z.int().min(1).max(0xffff).optional(),
+    extract: z.boolean().optional().describe("Send one programme of a multiplex alone"),
+    ...programOptionsSchema.shape,
     id: z
       .string()
       .regex(/^(?!\.+$)[\w.:@~-]{1,128}$/, "must be 1 to 128 letters, digits or _ . : @ ~ -")
@@ -71,6 +75,7 @@ export const sessionSchema = z.object({
   bufferedSeconds: z.number().describe("What is queued to be sent"),
   skippedBytes: z.int().describe("Bytes of the title that were dropped to regain sync"),
   lostSegments: z.int().describe("Playlist segments that were gaps, or gone before their turn"),
+  service: programInfoSchema.optional().describe("The output's programme, unless the title is sent as it is"),
   metadata: z.unknown().optional(),
   trouble: z.object({ at: z.enum(["origin", "edge", "network"]), detail: z.string() }).optional(),
   endedAt: z.iso.datetime().optional(),

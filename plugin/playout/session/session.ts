@@ -5,6 +5,9 @@ import { EventEmitter } from "node:events";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import { validate } from "../../validation.ts";
+import { languagesSchema } from "../program/options.ts";
+import type { ProgramState } from "../program/pid-map.ts";
+import { describeProgram } from "../program/program.ts";
 import type { Playhead } from "../splice/splicer.ts";
 import { BUTTON_TIMEOUT, START_TIMEOUT, within } from "./deadlines.ts";
 import { type Checkpoint, checkpointIn, type PlayOptions } from "./options.ts";
@@ -130,6 +133,12 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     return this.#live?.options.items.all.some(({ title }) => title.isLive) ?? false;
   }
 
+  /** For a checkpoint. Unset while the title is sent as it is. */
+  get programState(): ProgramState | undefined {
+    const live = this.#live;
+    return live?.options.pidMap.program && live.options.pidMap.stateWith(live.player.playhead.run?.patch.tables);
+  }
+
   /** The first RTP packet after the latest `resume()` of a held or silent session. */
   get rtp(): { ssrc: number; seq: number; timestamp: number } {
     const { options, player } = this.#running();
@@ -151,7 +160,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   toJSON(): SessionInfo {
     if (this.#last) return this.#last;
     const { options, player } = this.#running();
-    const { output, items, rules } = options;
+    const { output, items, rules, pidMap } = options;
     const { leg, position } = player.playhead;
     const { name, title } = items.at(leg.item);
     player.poll();
@@ -172,6 +181,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       bufferedSeconds: toMilliseconds(player.bufferedSeconds),
       skippedBytes: player.skippedBytes,
       lostSegments: items.all.reduce((sum, item) => sum + item.title.lostSegments, 0),
+      service: pidMap.program && describeProgram(pidMap.program),
       metadata: this.request.metadata,
       trouble: this.trouble,
     };
@@ -193,6 +203,12 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     await this.#goTo({ scale });
     if (this.#isAtScaleZero) await this.resume();
     else this.#step();
+  }
+
+  /** Keeps other audio languages from now on, on the same PIDs. */
+  async setAudio(audio: readonly string[]): Promise<void> {
+    this.#running().player.selectAudio(validate(languagesSchema, audio, "invalid-request"));
+    this.#step();
   }
 
   async pause(): Promise<void> {

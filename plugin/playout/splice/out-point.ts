@@ -63,12 +63,7 @@ export function takeTail(runs: readonly Run[], stamps: LastStamps): { tail: Uint
   const until = (runs[0]?.start ?? 0) + LONGEST_TAIL;
   const closed = new Uint8Array(NULL_PID + 1);
   // Stuffing repeats the tables, and half a table is only ignored.
-  for (const pid of [
-    NULL_PID,
-    PACKET_BITS,
-    PAT_PID,
-    ...(runs[0]?.span?.stretch.format.programs.map(({ pmtPid }) => pmtPid) ?? []),
-  ])
+  for (const pid of [NULL_PID, PAT_PID, ...(runs[0]?.span?.stretch.format.programs.map(({ pmtPid }) => pmtPid) ?? [])])
     closed[pid] = 1;
   let isOver = false;
   const rest = runs.flatMap((run) => {
@@ -88,7 +83,7 @@ export function takeTail(runs: readonly Run[], stamps: LastStamps): { tail: Uint
           tail.push(onlySpill(bytes, at, spill));
           return withoutSpill(bytes, at, spill);
         }
-      } else tail.push(span.packet(n));
+      } else if (outputPid(run.patch, pid) !== NULL_PID) tail.push(span.packet(n));
       return closed[pid] === 1;
     });
 

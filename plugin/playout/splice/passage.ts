@@ -19,6 +19,9 @@ export interface Splice {
 
 const LINK_FLAGS = { whole: 0, gap: RunFlag.rebase, frayed: RunFlag.renumber, break: RunFlag.rebase } as const;
 
+/** `before` are the tables that go out until the format's own. */
+export type Router = (format: Format, before: Uint8Array) => Routing;
+
 /** The packets from one splice to the next. It puts their spans on the stream's clock, as runs. */
 export class Passage {
   readonly splice: Splice;
@@ -26,7 +29,7 @@ export class Passage {
   patch: Patch;
   readonly #rules: SpliceRules;
   readonly #origin: Ticks;
-  readonly #reroute: (format: Format) => Routing;
+  readonly #route: Router;
   #replacesTables: boolean;
   #shift: Ticks;
   /** Until it would let everything in. */
@@ -34,21 +37,21 @@ export class Passage {
   /** For the next run only. */
   #openingFlags: number;
 
-  /** `reroute` is asked when the title's tables change on the way. */
+  /** `route` is asked when the title's tables change on the way. */
   constructor(
     splice: Splice,
     format: Format,
     { origin, routing }: SpliceFacts,
     plan: SplicePlan,
     rules: SpliceRules,
-    reroute: (format: Format) => Routing,
+    route: Router,
   ) {
     this.splice = splice;
     this.format = format;
     this.patch = plan.patch;
     this.#rules = rules;
     this.#origin = origin;
-    this.#reroute = reroute;
+    this.#route = route;
     this.#replacesTables = routing.replacesTables;
     this.#shift = plan.shift;
     this.#inPoint = splice.inPoint;
@@ -70,9 +73,9 @@ export class Passage {
   runOf(span: Span, extraFlags: number): Run {
     if (span.stretch.format !== this.format) {
       this.format = span.stretch.format;
-      const routing = this.#reroute(this.format);
-      this.#replacesTables = routing.replacesTables;
-      this.patch = patchOf(routing, this.patch.rewrites, this.patch.offset, this.patch.clock);
+      this.reroute(this.patch.tables);
+      // A PID that carries something else from here on must not be read by the old PMT, or from the old counter.
+      if (this.patch.dropsUnlisted) this.#openingFlags |= RunFlag.rebase | RunFlag.announce;
     }
     const isLeftAlone = this.#rules.strategy === "exact" || (this.#rules.keepsBreaks && span.link !== "gap");
     if (span.link === "frayed" && !isLeftAlone) this.patch = { ...this.patch, rewrites: true };
@@ -85,6 +88,14 @@ export class Passage {
     this.#openingFlags = 0;
     const [start, end] = [span.start + this.#shift, span.end + this.#shift];
     return new Run(span, start, end, flags, this.patch, this.splice.leg, this.positionOf(span));
+  }
+
+  /** Routes what is still to come afresh, after the tables `before`. */
+  reroute(before: Uint8Array): void {
+    const routing = this.#route(this.format, before);
+    const { rewrites, offset, clock } = this.patch;
+    this.#replacesTables = routing.replacesTables;
+    this.patch = patchOf(routing, rewrites || routing.replacesTables, offset, clock);
   }
 
   /** What is still to come leaves that much later, with another patch. */

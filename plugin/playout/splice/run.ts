@@ -1,4 +1,5 @@
 import { SECOND, stepBetween, type Ticks } from "../../../adapters/mpegts/clock.ts";
+import { NULL_PID } from "../../../adapters/mpegts/packet.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import { NEVER, type Patch, RunFlag } from "../../../addon/addon.ts";
 import type { Span } from "../../titles/span.ts";
@@ -87,7 +88,7 @@ export function partOf(run: Run, part: Span): Run {
 export const onStreamClock = ({ clock, offset }: Patch, stamp: Ticks, near: Ticks): Ticks =>
   Math.round(near) + stepBetween(Math.round(near) + clock, stamp + offset);
 
-export function outputPid({ pids }: Pick<Patch, "pids">, pid: number): number {
+export function outputPid({ pids, dropsUnlisted }: Pick<Patch, "pids" | "dropsUnlisted">, pid: number): number {
   for (let n = 0; n < pids.length; n += 2) if (pids[n] === pid) return pids[n + 1] ?? pid;
-  return pid;
+  return dropsUnlisted ? NULL_PID : pid;
 }

@@ -1,17 +1,17 @@
 // splice/ makes one unbroken stream of whatever spans it is given. The old packets stop at an out point, the new ones
 // enter at an in point, and a strategy carries the clock across. The splicer alone touches a stream's runs.
 import { MILLISECOND, roundUpTo, SECOND, STAMP, type Ticks } from "../../../adapters/mpegts/clock.ts";
-import type { Format } from "../../../adapters/mpegts/format.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import { type Patch, RunFlag, type Stream } from "../../../addon/addon.ts";
 import type { Span } from "../../titles/span.ts";
-import type { PidMap } from "../program/pid-map.ts";
+import { type PidMap, patchOf } from "../program/pid-map.ts";
 import { findOutPoint, runsFrom, tailRunOf, takeTail } from "./out-point.ts";
-import { Passage, type Splice } from "./passage.ts";
+import { Passage, type Router, type Splice } from "./passage.ts";
 import { endlessStuffing, isStuffing, type Leg, partOf, positionIn, Run, timeIn } from "./run.ts";
 import { type BlockRange, RunQueue } from "./run-queue.ts";
 import { LastStamps } from "./stamps.ts";
 import { type SpliceFacts, type SpliceRules, strategyFor } from "./strategy.ts";
+import { withoutOverlap } from "./track-change.ts";
 
 /** What the addon's last packets leave behind, for the next to follow. */
 interface OutPoint {
@@ -139,19 +139,20 @@ export class Splicer {
     const { start: origin, stretch } = first[0] as Span;
     const { format } = stretch;
     const repeatsTables = rules.strategy !== "exact" && (rules.isPadded || splice.hasSparseTables);
+    const before = this.#before();
     const facts: SpliceFacts = {
       kind,
       origin,
       end: this.#end,
-      before: this.#before(),
+      before,
       spans: first.flatMap((span) => inPoint?.pass(span) ?? span),
       earliest: inPoint?.earliest,
-      routing: this.#pidMap.route(format, format !== this.#passage?.format, repeatsTables),
+      routing: this.#pidMap.route(format, format !== this.#passage?.format, repeatsTables, before?.patch.tables),
     };
     const plan = strategyFor(rules, format, kind).plan(facts, rules);
     if (plan.stuffs && facts.before)
       this.#add(new Run(undefined, this.#end, origin + plan.shift, RunFlag.filler, facts.before.patch, leg, position));
-    const passage = new Passage(splice, format, facts, plan, rules, this.#rerouter(repeatsTables));
+    const passage = new Passage(splice, format, facts, plan, rules, this.#router(repeatsTables));
     this.#passage = passage;
     for (const span of facts.spans) this.#add(passage.runOf(span, plan.flags));
   }
@@ -236,6 +237,26 @@ export class Splicer {
     return true;
   }
 
+  /** Maps what is held back, and all that follows, onto the programme as it is now. `hold` must come first. */
+  remap(): void {
+    const state = this.#state;
+    if (state.phase === "sending") return;
+    const outPoint = state.phase === "holding" ? state.outPoint : undefined;
+    let tables = outPoint?.patch.tables;
+    const patches = new Map<Patch, Patch>();
+    const remapped = state.held.map(({ span, start, end, flags, patch, leg, position }) => {
+      if (span && !patches.has(patch)) {
+        const routing = this.#pidMap.route(span.stretch.format, false, true, tables);
+        tables = routing.tables;
+        patches.set(patch, patchOf(routing, true, patch.offset, patch.clock));
+      }
+      const added = span ? RunFlag.repeatTables | RunFlag.addPcrs : 0;
+      return new Run(span, start, end, flags | added, patches.get(patch) ?? patch, leg, position);
+    });
+    this.#state = { ...state, held: outPoint ? withoutOverlap(remapped, outPoint.patch, outPoint.stamps) : remapped };
+    this.#passage?.reroute(tables ?? this.#passage.patch.tables);
+  }
+
   /** Sends what was held back, as much later as it must be. `now` is the stream's time. */
   release(now: Ticks): Release | undefined {
     const state = this.#state;
@@ -273,8 +294,8 @@ export class Splicer {
   }
 
   /** A method of its own, so that the closure keeps none of a splice's spans alive. */
-  #rerouter(repeatsTables: boolean) {
-    return (format: Format) => this.#pidMap.route(format, false, repeatsTables);
+  #router(repeatsTables: boolean): Router {
+    return (format, before) => this.#pidMap.route(format, false, repeatsTables, before);
   }
 
   #queueLater(runs: readonly Run[], delay: Ticks): void {

@@ -126,7 +126,11 @@ function firstStampsIn(spans: readonly Span[]): Map<number, Stamps> {
 export function leastShift(
   last: LastStamps,
   spans: readonly Span[],
-  { routing, atLeast, earliest }: { routing: Pick<Patch, "pids">; atLeast: Ticks; earliest: Ticks | undefined },
+  {
+    routing,
+    atLeast,
+    earliest,
+  }: { routing: Pick<Patch, "pids" | "dropsUnlisted">; atLeast: Ticks; earliest: Ticks | undefined },
 ): Ticks {
   const { lead, mediaPids = [] } = spans[0]?.stretch.format ?? {};
   const first = firstStampsIn(spans);

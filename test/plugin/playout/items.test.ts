@@ -7,14 +7,10 @@ import { Analyser } from "../../../plugin/analysis/analyser.ts";
 import { startDeck } from "../../support/deck.ts";
 import { errorsIn, faultsOf, packetsIn, pcrsIn } from "../../support/soundness.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";
+import { sectionsOn } from "../../support/tracks.ts";
 
 const short = { bitrate: 600_000, duration: 2.4 };
 const pictures = (bytes) => framesIn(bytes).filter(({ kind }) => kind !== "A");
-
-function sectionsOn(pid, bytes) {
-  const reader = new SectionReader();
-  return packetsIn(bytes).flatMap((at) => (pidOf(bytes, at) === pid ? reader.read(bytes, at) : []));
-}
 
 /** The title with each PMT from some byte on changed. */
 function withPmts(title, from, change) {
@@ -78,7 +74,7 @@ describe("items", () => {
     ]);
   });
 
-  test("keep a stream that the first one lacks", async () => {
+  test("keep a stream that the first one lacks, which the PMT lists from the start", async () => {
     const withSound = synthetic({ ...short, seed: 1 });
     const silent = withPmts(withSound, 0, (pmt) => ({ ...pmt, streams: pmt.streams.slice(0, 1) }));
     const slate = Buffer.concat(
@@ -91,10 +87,8 @@ describe("items", () => {
     expect(framesIn(bytes).filter(({ pid }) => pid === 0x101).length).toBe(
       framesIn(film).length - pictures(film).length,
     );
-    expect(parsePmt(sectionsOn(0x1000, bytes).at(-1))).toMatchObject({
-      version: 1,
-      streams: [{ pid: 0x100 }, { pid: 0x101 }],
-    });
+    for (const pmt of sectionsOn(0x1000, bytes))
+      expect(parsePmt(pmt)).toMatchObject({ version: 0, streams: [{ pid: 0x100 }, { pid: 0x101 }] });
     expect(faultsOf(output, [slate, film])).toEqual([]);
   });
 
