@@ -75,6 +75,17 @@ const headers = z.union(
   'must be names with values, or "Name: value"',
 );
 
+/** A record of globs and seconds, or a list of records and of `glob=seconds`. */
+const lifetimes = z.preprocess(
+  (value: string | Record<string, number | string> | readonly (string | Record<string, number | string>)[]) =>
+    [value]
+      .flat()
+      .flatMap<unknown>((item) =>
+        typeof item === "string" ? [item.split(/\s*=(?=[^=]*$)/)] : Object.entries(item ?? {}),
+      ),
+  z.array(z.tuple([text, seconds(0, 31_536_000)], 'must be a glob with its seconds, such as "films/**=3600"')),
+);
+
 export const drainTimeout = seconds(0, 604_800).default(30);
 
 export const optionsSchema = z.strictObject({
@@ -140,6 +151,11 @@ export const optionsSchema = z.strictObject({
     z.union([code<(path: string) => boolean>(), list(text)], "must be globs or a function").optional(),
     "glob...",
     "the paths that are served as media (default: by extension)",
+  ),
+  freshFor: flag(
+    lifetimes.default([]),
+    "glob=seconds...",
+    "how long titles stay fresh, whatever the origin's caching headers say",
   ),
   growing: flag(list(text).default([]), "glob...", "titles that are still being appended to"),
   ignoreQuery: flag(list(text).default([]), "name...", "query parameters that are no part of the cache key"),

@@ -82,6 +82,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
       config.logger ?? pino({ name: "slicecast", level: "warn" }, new LogWriter(process.stderr)),
     );
     const growing = config.growing.length > 0 ? pathMatcher(config.growing) : undefined;
+    const lifetimes = config.freshFor.map(([glob, seconds]) => ({ matches: pathMatcher(glob), seconds }));
     const stateFile = config.stateFile ? await StateFile.open(config.stateFile) : undefined;
     let cache: Cache | undefined;
     let edge: Edge | undefined;
@@ -90,6 +91,8 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
         ...config,
         origin: createOrigin(config),
         growing: growing && ((key) => growing(`/${pathOfKey(key)}`)),
+        freshFor: (key) => lifetimes.find(({ matches }) => matches(`/${pathOfKey(key)}`))?.seconds,
+        warn: (fields, message) => logger.warn(fields, message),
       });
       edge = new Edge(config, logger, cache, stateFile);
       await edge.#start();

@@ -57,11 +57,19 @@ export class OriginError extends SlicecastError {
   readonly kind: FailureKind;
   /** The origin's, if it answered with an error. */
   readonly status: number | undefined;
+  /** The seconds for which the origin asked to be left alone. */
+  readonly retryAfter: number | undefined;
 
-  constructor(kind: FailureKind, key: string, cause: string, more: { code?: ErrorCode; status?: number } = {}) {
+  constructor(
+    kind: FailureKind,
+    key: string,
+    cause: string,
+    more: { code?: ErrorCode; status?: number; retryAfter?: number | undefined } = {},
+  ) {
     super(more.code ?? "origin-failed", `${titleOfKey(key)}: ${cause}.`);
     this.kind = kind;
     this.status = more.status;
+    this.retryAfter = more.retryAfter;
   }
 }
 
@@ -91,7 +99,7 @@ export function parseHead(
   if ((status === 304 && request.conditions) || (status === 416 && range)) return { ...head, status };
   const size = /^\d{1,15}$/.test(headers["content-length"] ?? "") ? Number(headers["content-length"]) : undefined;
   if (status === 200) return { ...head, status, to: size ?? Number.POSITIVE_INFINITY, length: size };
-  if (status !== 206) throw statusError(key, status, advice);
+  if (status !== 206) throw statusError(key, status, headers, advice);
 
   const parts = /^bytes (\d{1,15})-(\d{1,15})\/(?:(\d{1,15})|\*)$/i.exec(headers["content-range"] ?? "");
   const [from, to] = [Number(parts?.[1]), Number(parts?.[2]) + 1];
@@ -103,7 +111,18 @@ export function parseHead(
   throw new OriginError("fault", key, `the origin was asked for the bytes from ${wanted} and sent the wrong range`);
 }
 
-function statusError(key: string, status: number, ifDenied = 'Check "originHeaders" and "sign"'): OriginError {
+/** Retry-After is a number of seconds or a date, which is on the origin's clock (RFC 9110, 10.2.3). */
+function retryAfterOf({ "retry-after": after = "", date = "" }: Fields): number | undefined {
+  const seconds = /^\d+$/.test(after) ? Number(after) : (Date.parse(after) - (Date.parse(date) || Date.now())) / 1000;
+  return seconds > 0 ? seconds : undefined;
+}
+
+function statusError(
+  key: string,
+  status: number,
+  headers: Fields,
+  ifDenied = 'Check "originHeaders" and "sign"',
+): OriginError {
   if (status === 404 || status === 410) {
     return new OriginError("refusal", key, `the origin has no such title (${status})`, {
       code: "title-not-found",
@@ -112,5 +131,6 @@ function statusError(key: string, status: number, ifDenied = 'Check "originHeade
   }
   const kind = status >= 500 || status === 408 || status === 429 ? "outage" : status >= 400 ? "refusal" : "fault";
   const advice = status === 401 || status === 403 ? `. ${ifDenied}` : "";
-  return new OriginError(kind, key, `the origin answered ${status}${advice}`, { status });
+  const retryAfter = kind === "outage" ? retryAfterOf(headers) : undefined;
+  return new OriginError(kind, key, `the origin answered ${status}${advice}`, { status, retryAfter });
 }

@@ -10,7 +10,7 @@ import type { BlockSource } from "./fetch/block-source.ts";
 import { Derivations } from "./fetch/derivations.ts";
 import { Fills } from "./fetch/fills.ts";
 import { MAX_FILL_BLOCKS } from "./fetch/link-estimator.ts";
-import { Opener, type OpenOptions } from "./fetch/opener.ts";
+import { type KeyRules, Opener, type OpenOptions } from "./fetch/opener.ts";
 import { OriginPool } from "./fetch/origin-pool.ts";
 import type { Place } from "./heat/place.ts";
 import type { HeatName } from "./heat/policy.ts";
@@ -33,13 +33,12 @@ export type { Block, Booking, CacheReport, CacheStats, Lease, OpenOptions, Pin, 
 /** Warming is due this far ahead, which puts it behind every viewer. */
 const WARMING: Seconds = 60;
 
-export interface CacheOptions {
+export interface CacheOptions extends KeyRules {
   origin: Origin;
   memory: number;
   sliceSize: number;
   protection: Seconds;
   heat: HeatName;
-  growing?: ((key: string) => boolean) | undefined;
   clock?: Clock | undefined;
 }
 
@@ -88,7 +87,7 @@ export class Cache {
       prefetch: (version, from, to, deadline) => this.prefetch(version, from, to, deadline),
     });
     this.#quota = new Quota(store, now, (version) => this.#sourceOf(version));
-    this.#opener = new Opener({ store, fills: this.#fills, now }, options.growing ?? (() => false));
+    this.#opener = new Opener({ store, fills: this.#fills, now }, options);
     this.spareBlocks = this.#quota.spareBlocks;
     this.spare = new SpareReserve(this.#quota);
     this.#sweeper = setInterval(() => {

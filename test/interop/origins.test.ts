@@ -1,6 +1,7 @@
-import { appendFileSync } from "node:fs";
+import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { startApache } from "../support/apache.ts";
 import { BLOCK, cacheOf, eventually, noise } from "../support/cache.ts";
 import { makeCertificates } from "../support/certificate.ts";
 import { startNginx } from "../support/nginx.ts";
@@ -48,4 +49,20 @@ test("a file that grows under nginx, whose ETag changes at every append, stays o
   appendFileSync(join(nginx.root, "film"), film.subarray(version.length));
   expect(await read(version, 15 * BLOCK, 15 * BLOCK + 9)).toEqual(film.subarray(15 * BLOCK, 15 * BLOCK + 9));
   expect((await read(version)).equals(film.subarray(0, 20 * BLOCK))).toBe(true);
+});
+
+test("a file stays one version when Apache's ETag for it turns from weak to strong", async () => {
+  const apache = await startApache();
+  const { open, read } = cacheOf(apache.url);
+  let [version, files] = [undefined, 0];
+  await eventually(async () => {
+    writeFileSync(join(apache.root, `film${++files}`), film);
+    version = await open(`film${files}`);
+    expect(version.headers.etag).toMatch(/^W\//);
+  });
+  await eventually(async () => {
+    const { headers } = await fetch(apache.url + version.key, { method: "HEAD" });
+    expect(headers.get("etag")).toMatch(/^"/);
+  });
+  expect((await read(version)).equals(film)).toBe(true);
 });

@@ -75,7 +75,7 @@ export class Fill implements Sink {
     if (verdict === "changed") throw changedError(this.version.key);
     this.version.changing = this.version.growing && verdict !== "same";
     // With no checksum, no byte of the version has been read, and there is nothing to be at odds with.
-    this.proven = verdict === "same" || !this.version.checksums?.last;
+    this.proven = verdict === "same" || !this.version.checksums.last;
   }
 
   space(): Buffer | undefined {
@@ -130,7 +130,7 @@ export class Fill implements Sink {
     const atStart = this.position === index * blockBytes;
     if (!this.version.ranged && atStart && !this.claimed.has(index)) this.#owner.passing(this, index);
     this.#block = this.claimed.get(index);
-    this.#checksum = atStart ? this.version.checksums?.at(this.position) : undefined;
+    this.#checksum = atStart ? this.version.checksums.at(this.position) : undefined;
     this.#crc = 0;
   }
 
@@ -174,7 +174,7 @@ export class Fill implements Sink {
   }
 
   #publish(block: CachedBlock): void {
-    this.version.checksums?.add(block.offset, block.chunk.subarray(block.at, block.at + block.length));
+    this.version.checksums.add(block.offset, block.chunk.subarray(block.at, block.at + block.length));
     this.#owner.publish(block);
     this.onPublished?.();
   }

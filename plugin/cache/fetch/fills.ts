@@ -24,6 +24,7 @@ import { SequentialFetches } from "./sequential-fetches.ts";
 export const LOW_WATER: Seconds = 1;
 /** A fill that stored this much before it broke is no failure in a row: the next goes on from there. */
 const PROGRESS_BYTES = 4 << 10;
+const PROOF_TRIES = 8;
 
 /** Gets missing blocks: one fill for each missing stretch, shared by all its readers, and tried again when it breaks. */
 export class Fills implements BlockSource, FillOwner, PendingBlocks {
@@ -90,8 +91,7 @@ export class Fills implements BlockSource, FillOwner, PendingBlocks {
     let from = first.offset + first.received;
     if (!version.isVouchedBy(mirror)) {
       // Reading again what we have had before proves the answer without a second request.
-      from =
-        (version.checksums?.at(first.offset) ?? version.checksums?.at(first.offset - this.blockBytes))?.from ?? from;
+      from = (version.checksums.at(first.offset) ?? version.checksums.at(first.offset - this.blockBytes))?.from ?? from;
     }
     if (!version.ranged) this.#sequential.add(fill);
     const request = { key: version.key, mirror, range: { from, to: fill.goal }, growing: version.growing };
@@ -125,13 +125,7 @@ export class Fills implements BlockSource, FillOwner, PendingBlocks {
   async finish(fill: Fill, mirror: number, cause: SlicecastError | undefined): Promise<void> {
     const { version } = fill;
     this.#sequential.delete(fill);
-    let failure = cause;
-    if (!failure && fill.unproven.length > 0) {
-      // Asked after the bytes came, so that a replacement at any time before them shows.
-      const proof = await this.reread(version, mirror, 0);
-      if (proof instanceof SlicecastError) failure = proof;
-      else fill.prove();
-    }
+    const failure = cause ?? (fill.unproven.length > 0 ? await this.#prove(fill, mirror) : undefined);
     if (failure?.code === "title-changed" && mirror === version.mirror) this.#store.catalogue.retire(version);
     const sound = fill.proven && failure?.code !== "title-changed";
     const progressed = sound && fill.stored >= PROGRESS_BYTES;
@@ -153,10 +147,30 @@ export class Fills implements BlockSource, FillOwner, PendingBlocks {
     report(failures);
   }
 
-  /** Reads the latest checksum again. The answer's head comes back only if it is of this version, or is a 304. */
+  /** Asked after the bytes came, so that a replacement at any time before them shows. */
+  async #prove(fill: Fill, mirror: number): Promise<SlicecastError | undefined> {
+    const { version } = fill;
+    for (let tries = 0; tries < PROOF_TRIES; tries++) {
+      const proof = await this.reread(version, mirror, 0);
+      if (proof instanceof SlicecastError) return proof;
+      // Where servers share an address, the proof must come from one that gave the same ETag.
+      const answer = fill.answer as Head;
+      if (
+        !version.checksums.isSample ||
+        proof.headers.etag === answer.headers.etag ||
+        version.judge(answer) === "same"
+      ) {
+        fill.prove();
+        return undefined;
+      }
+    }
+    return new OriginError("outage", version.key, "the origin's servers disagree on its ETag");
+  }
+
+  /** Reads the bytes of the latest checksum again. The answer's head comes back only if it is of this version, or is a 304. */
   async reread(version: OriginVersion, mirror: number, attempt: number, conditional = false) {
     const { key, growing, checksums } = version;
-    const range = (version.ranged ? undefined : checksums?.at(0)) ?? checksums?.last;
+    const range = (version.ranged ? undefined : checksums.at(0)) ?? checksums.last;
     const fill = new Fill(this, version, range?.to ?? 0);
     const conditions = conditional ? version.conditionsFor(mirror) : undefined;
     const failure = await this.pool.transfer({ key, mirror, range, conditions, growing }, fill, attempt);

@@ -1,6 +1,6 @@
 import { type Head, OriginError, type Range, type Sink } from "../../../adapters/origins/exchange.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import { OriginVersion } from "../store/origin-version.ts";
+import { OriginVersion, type VersionOptions } from "../store/origin-version.ts";
 import { Fill } from "./fill.ts";
 import { MetadataRequest, type Parts } from "./metadata-request.ts";
 import { CANCELLED } from "./origin-pool.ts";
@@ -12,14 +12,14 @@ const MEASURE_TIMEOUT: Seconds = 120;
 export class OpenRequest extends MetadataRequest {
   /** The object was purged meanwhile, so the answer is only for those who have asked already. */
   purged = false;
-  readonly #growing: boolean;
+  readonly #options: VersionOptions;
   readonly #known: OriginVersion | undefined;
   #range: Range | undefined;
 
-  constructor(parts: Parts, key: string, range: Range, growing: boolean, onSettled: () => void) {
+  constructor(parts: Parts, key: string, range: Range, options: VersionOptions, onSettled: () => void) {
     super(parts, key, onSettled);
     this.#range = range;
-    this.#growing = growing;
+    this.#options = options;
     this.#known = parts.store.catalogue.atOrigin(key);
   }
 
@@ -49,7 +49,8 @@ export class OpenRequest extends MetadataRequest {
         throw new OriginError("refusal", key, `the origin sends no length, and no end within ${MEASURE_TIMEOUT} s`);
       },
     };
-    const request = { key, mirror, range, conditions: this.#known?.conditionsFor(mirror), growing: this.#growing };
+    const { growing } = this.#options;
+    const request = { key, mirror, range, conditions: this.#known?.conditionsFor(mirror), growing };
     const failure = await this.pool.transfer(request, sink, this.retries?.attempts ?? 0, control);
     if (fill && !failure && !fill.isOutOfMemory && fill.version.length === Number.POSITIVE_INFINITY) fill.measured();
     if (fill && !failure && (fill.position >= fill.goal || fill.isOutOfMemory)) this.#open(fill.version);
@@ -71,8 +72,7 @@ export class OpenRequest extends MetadataRequest {
       return this.#reading(new Fill(fills, known, head.status === 206 ? range.to : 0, true, control), head);
     }
 
-    const options = { growing: this.#growing, mirrored: this.pool.origin.mirrors > 1 };
-    const version = new OriginVersion(this.key, head, options, now());
+    const version = new OriginVersion(this.key, head, this.#options, now());
     const fill = this.#reading(
       new Fill(fills, version, head.length === undefined ? version.length : 0, true, control),
       head,
@@ -82,7 +82,7 @@ export class OpenRequest extends MetadataRequest {
     const end = Math.min(range.to, version.length);
     fills.adopt(fill, range.from / store.blockBytes, Math.ceil(end / store.blockBytes) - 1);
     // Without a validator, it is its first block that makes a version what it is.
-    if (version.checksums) fill.onPublished = () => this.#open(version);
+    if (!version.checksums.isSample) fill.onPublished = () => this.#open(version);
     else this.#open(version);
     return fill;
   }

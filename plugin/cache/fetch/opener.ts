@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { OriginError, type Range } from "../../../adapters/origins/exchange.ts";
-import { checkKey } from "../../../adapters/origins/keys.ts";
+import { checkKey, titleOfKey } from "../../../adapters/origins/keys.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { OriginVersion } from "../store/origin-version.ts";
 import { LOW_WATER } from "./fills.ts";
@@ -29,10 +29,19 @@ export interface OpenOptions {
   patient?: boolean | undefined;
 }
 
+/** What the operator has said of the origin's objects. */
+export interface KeyRules {
+  growing?: ((key: string) => boolean) | undefined;
+  /** A lifetime that overrules the origin's caching headers. */
+  freshFor?: ((key: string) => Seconds | undefined) | undefined;
+  warn?: ((fields: object, message: string) => void) | undefined;
+}
+
 /** Finds each object's current version, asking the origin once however many wait. */
 export class Opener {
   readonly #parts: Parts;
-  readonly #growing: (key: string) => boolean;
+  readonly #rules: KeyRules;
+  #hasWarned = false;
   readonly #openings = new Map<string, OpenRequest>();
   readonly #growths = new Map<OriginVersion, GrowthRequest>();
   readonly #requests = new Set<MetadataRequest>();
@@ -40,9 +49,9 @@ export class Opener {
   /** Versions that may not be shared, once they have an owner. */
   readonly #taken = new WeakSet<OriginVersion>();
 
-  constructor(parts: Parts, growing: (key: string) => boolean) {
+  constructor(parts: Parts, rules: KeyRules) {
     this.#parts = parts;
-    this.#growing = growing;
+    this.#rules = rules;
   }
 
   async open(key: string, options: OpenOptions): Promise<OriginVersion> {
@@ -121,12 +130,22 @@ export class Opener {
       }
       let version = await ask(opening);
       if (this.#taken.has(version)) version = await ask(this.#begin(key, options.want));
-      if (!version.shared) this.#taken.add(version);
+      if (!version.shared) this.#notePrivate(version);
       return version;
     } catch (error) {
       if (known && error instanceof OriginError && error.kind === "refusal") store.catalogue.retire(known);
       throw error;
     }
+  }
+
+  #notePrivate(version: OriginVersion): void {
+    this.#taken.add(version);
+    if (this.#hasWarned) return;
+    this.#hasWarned = true;
+    this.#rules.warn?.(
+      { title: titleOfKey(version.key) },
+      'the origin marks a title as private or no-store, so it is fetched again for every viewer. To cache such titles, list them in "freshFor"',
+    );
   }
 
   async #stillGrows(version: OriginVersion, signal: AbortSignal | undefined): Promise<boolean> {
@@ -151,7 +170,13 @@ export class Opener {
     const wanted = Math.ceil(want.to / blockBytes) - first;
     const blocks = Math.max(1, Math.min(wanted, fills.pool.estimator.fillBlocks(blockBytes), fills.prefetchShare()));
     const range = { from: first * blockBytes, to: (first + blocks) * blockBytes };
-    const opening = new OpenRequest(this.#parts, key, range, this.#growing(key), () => {
+    const { growing, freshFor } = this.#rules;
+    const options = {
+      growing: growing?.(key) ?? false,
+      freshFor: freshFor?.(key),
+      mirrored: fills.pool.origin.mirrors > 1,
+    };
+    const opening = new OpenRequest(this.#parts, key, range, options, () => {
       this.#requests.delete(opening);
       if (this.#openings.get(key) === opening) this.#openings.delete(key);
     });

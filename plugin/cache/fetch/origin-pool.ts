@@ -4,6 +4,7 @@ import { type Clock, monotonic, type Seconds } from "../../../adapters/time.ts";
 import { Heap, type HeapItem } from "../heap.ts";
 import { LinkEstimator, MAX_CONNECTIONS } from "./link-estimator.ts";
 import { Mirrors } from "./mirrors.ts";
+import { RetryAfter } from "./retry-state.ts";
 
 /** Time-outs are counted in ticks, so that a host that blocks its event loop does not make the origin look dead. */
 const TICK: Seconds = 0.25;
@@ -50,6 +51,7 @@ export class OriginPool {
   closed = false;
   readonly #now: Clock;
   readonly #mirrors: Mirrors;
+  readonly #retryAfter = new RetryAfter();
   readonly #queue = new Heap<Job>();
   readonly #exchanges = new Map<Exchange, Promise<unknown>>();
   readonly #ticker = setInterval(() => this.#tick(), TICK * 1000).unref();
@@ -98,6 +100,8 @@ export class OriginPool {
 
   /** One exchange, now. It resolves with the failure, if any, once the origin has stopped using the sink. */
   transfer(request: OriginRequest, sink: Sink, attempt: number, control = new AbortController()) {
+    const refusal = this.#retryAfter.refusal(request, this.#now());
+    if (refusal) return Promise.resolve(refusal);
     const stall = (STALL + 4 * this.estimator.roundTrip) * 2 ** Math.min(attempt, 2);
     const exchange: Exchange = {
       key: request.key,
@@ -160,7 +164,7 @@ export class OriginPool {
     this.#pause(exchange, false);
     this.#count(exchange, false);
     this.#exchanges.delete(exchange);
-    if (failure instanceof OriginError) this.#failed(request.mirror, failure);
+    if (failure instanceof OriginError) this.#failed(request, failure);
     // A short answer tells the round trip, not the rate.
     if (received >= 4 * MIN_PROGRESS_BYTES && !wasPaused) {
       this.estimator.transferred(received, monotonic() - startedAt, this.queued > 0, this.#now());
@@ -179,10 +183,12 @@ export class OriginPool {
     this.#wake();
   }
 
-  #failed(mirror: number, { kind }: OriginError): void {
+  #failed(request: OriginRequest, error: OriginError): void {
+    const { kind } = error;
+    this.#retryAfter.note(request, error, this.#now());
     this.counts.originErrors++;
     if (kind === "refusal") this.#answered();
-    else this.#mirrors.failed(mirror, this.#now());
+    else this.#mirrors.failed(request.mirror, this.#now());
     if (kind === "outage") this.#outages++;
   }
 

@@ -4,8 +4,9 @@ import type { Range } from "../../../adapters/origins/exchange.ts";
 const MAX_CHECKSUMS = 128;
 /** Fewer bytes than this could match by chance: null packets are all alike. */
 const CONVINCING_BYTES = 4096;
+const SAMPLE_BYTES = 16 << 10;
 
-/** The checksum of one block as it was first read. */
+/** The checksum of one block, or of its start, as it was first read. */
 export interface Checksum extends Range {
   readonly crc: number;
 }
@@ -15,13 +16,21 @@ export class BlockChecksums {
   /** The most recently read. */
   last: Checksum | undefined;
   readonly #byOffset = new Map<number, Checksum>();
+  /** It keeps only the start of the first block that is read, which is all that a version with a strong validator needs. */
+  readonly isSample: boolean;
+
+  constructor(isSample: boolean) {
+    this.isSample = isSample;
+  }
 
   /** Of the block that starts there. */
   at(offset: number): Checksum | undefined {
     return this.#byOffset.get(offset);
   }
 
-  add(from: number, bytes: Uint8Array): void {
+  add(from: number, block: Uint8Array): void {
+    if (this.isSample && this.last) return;
+    const bytes = this.isSample ? block.subarray(0, SAMPLE_BYTES) : block;
     if (bytes.length < CONVINCING_BYTES && this.last && from !== this.last.from) return;
     this.last = { from, to: from + bytes.length, crc: crc32(bytes) };
     this.#byOffset.delete(from);

@@ -13,37 +13,35 @@ const LIVE_GUESS: Seconds = 0.5;
 /** What RFC 9111 lets a shared cache do with an answer. */
 export interface Freshness {
   readonly shared: boolean;
+  /** The age at which it becomes stale. */
   readonly lifetime: Seconds;
   /** It may not be served stale. */
   readonly mustRevalidate: boolean;
 }
 
 /** `Date.parse` alone would read "-1" as a year. */
-const secondsOf = (date = ""): Seconds => (/\d\d:\d\d:\d\d/.test(date) ? Date.parse(date) / 1000 : Number.NaN);
+export const secondsOf = (date = ""): Seconds => (/\d\d:\d\d:\d\d/.test(date) ? Date.parse(date) / 1000 : Number.NaN);
 
-/** `date` is the origin's own, so its clock need not agree with ours. */
-export function freshnessOf(headers: Fields, date: string | undefined, live: boolean): Freshness {
+/** `date` is the origin's own, so its clock need not agree with ours. `age` is what a cache on the way has stated. */
+export function freshnessOf(headers: Fields, date: string | undefined, live: boolean, age: Seconds = 0): Freshness {
   const control = undici.parseCacheControlHeader(headers["cache-control"] ?? "");
   const now = secondsOf(date) || Date.now() / 1000;
   // An Expires that is no date, such as 0, means "already".
   const expires = headers.expires === undefined ? undefined : Math.max(0, secondsOf(headers.expires) - now || 0);
   const stated = control["no-cache"] === true ? 0 : (control["s-maxage"] ?? control["max-age"] ?? expires);
+  const mustRevalidate = ["no-cache", "must-revalidate", "proxy-revalidate", "s-maxage"].some(
+    (name) => name in control,
+  );
+  const guessed = live ? LIVE_GUESS : guess(now - secondsOf(headers["last-modified"]));
+  // A CDN that keeps an object for longer than it lets us would give the same answer if it were asked again at once.
+  const lifetimeOf = (seconds: Seconds) =>
+    age < seconds || "must-revalidate" in control ? seconds : age + Math.min(seconds, guessed, SHORTEST_GUESS);
   return {
     shared: control.private !== true && !control["no-store"] && !headers.vary?.includes("*"),
-    lifetime:
-      typeof stated === "number" ? stated : live ? LIVE_GUESS : guess(now - secondsOf(headers["last-modified"])),
-    mustRevalidate: ["no-cache", "must-revalidate", "proxy-revalidate", "s-maxage"].some((name) => name in control),
+    lifetime: typeof stated === "number" ? lifetimeOf(stated) : age + guessed,
+    mustRevalidate,
   };
 }
 
 const guess = (unchanged: Seconds): Seconds =>
   Number.isNaN(unchanged) ? BLIND_GUESS : Math.min(LONGEST_GUESS, Math.max(SHORTEST_GUESS, unchanged / 10));
-
-/** A value that changes whenever the bytes do, as the condition that asks whether it has. */
-export type Validator = { readonly "if-none-match": string } | { readonly "if-modified-since": string };
-
-/** A date is strong only once it is a second old: until then the object can change under it (RFC 9110, 8.8.2.2). */
-export function strongValidator({ etag, date, "last-modified": modified }: Fields): Validator | undefined {
-  if (etag && !etag.startsWith("W/")) return { "if-none-match": etag };
-  return modified && secondsOf(date) - secondsOf(modified) >= 1 ? { "if-modified-since": modified } : undefined;
-}
