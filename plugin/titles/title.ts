@@ -3,6 +3,7 @@
 import type { Track } from "../../adapters/mpegts/format.ts";
 import type { SurveyOptions } from "../../adapters/mpegts/timing/survey.ts";
 import type { Seconds } from "../../adapters/time.ts";
+import type { Sharing } from "../cache/cache.ts";
 import type { Reading, ReadingOptions, ScanOptions } from "./reading.ts";
 import type { Cursor, Frame, Location, Schedule, Seekable, Wait } from "./source.ts";
 import type { Span } from "./span.ts";
@@ -38,6 +39,8 @@ export interface Title extends Seekable {
   readonly peakBitrate: number;
   /** The most that its viewers together can pin. Infinite if it is live, or nothing tells. */
   readonly bytes: number;
+  /** Set where its viewers together need book no more than its size. */
+  readonly sharing?: Sharing | undefined;
   /** At its start. */
   readonly tracks: readonly Track[];
   /** It is still being added to. */

@@ -9,7 +9,7 @@ import { configure } from "../../config.ts";
 import { authority } from "../../http/listen.ts";
 import { createEdge, type Edge, type PlayRequest } from "../../index.ts";
 import { HIGHEST_LOAD } from "../../playout/output/pacers.ts";
-import { blocksFor } from "../../playout/session/admission.ts";
+import { blocksFor } from "../../playout/session/stream-memory.ts";
 import type { FarEnd } from "./far-end.ts";
 import { ceilingGbpsPerCore, measure, SPREAD, scattered, startStreams, warm } from "./load.ts";
 import type { BenchOptions } from "./options.ts";

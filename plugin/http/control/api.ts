@@ -69,11 +69,13 @@ export function createControl(options: ControlOptions): { all: Control; health: 
   const health = operation({
     method: "get",
     path: "/health",
-    summary: "200, or 503 while draining.",
+    summary: "200, or 503 while the edge drains or cannot serve.",
     access: "anyone",
     reply: { schema: z.object({ status: z.literal("ok") }) },
     handle() {
       if (options.isDraining()) throw new SlicecastError("draining", "This edge takes no new sessions.");
+      const { fault } = cache;
+      if (fault) throw new SlicecastError("no-capacity", fault);
       return { status: "ok" };
     },
   });

@@ -3,8 +3,7 @@ import { formatBitrate } from "../../../adapters/bitrate.ts";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { MILLISECOND, roundUpTo, SECOND, STAMP } from "../../../adapters/mpegts/clock.ts";
 import { PACKET_BITS } from "../../../adapters/mpegts/packet.ts";
-import type { Clock, Seconds } from "../../../adapters/time.ts";
-import type { Booking, Cache } from "../../cache/cache.ts";
+import type { Clock } from "../../../adapters/time.ts";
 import type { Target } from "../output/networks.ts";
 import { Output } from "../output/output.ts";
 import type { Pacers } from "../output/pacers.ts";
@@ -12,6 +11,7 @@ import type { SpliceRules } from "../splice/strategy.ts";
 import type { Item } from "./item.ts";
 import { checkpointIn, type PlayOptions } from "./options.ts";
 import type { ValidRequest } from "./request.ts";
+import { type MemoryOptions, StreamMemory } from "./stream-memory.ts";
 
 export interface AdmissionRequest {
   readonly request: ValidRequest;
@@ -22,7 +22,7 @@ export interface AdmissionRequest {
 
 export interface Admission {
   readonly output: Output;
-  readonly reserve: Booking;
+  readonly memory: StreamMemory;
   readonly rules: SpliceRules;
   /** Gives back all but the output, which its session frees. */
   readonly unbook: () => void;
@@ -39,6 +39,16 @@ function checkPadding(padTo: number, items: readonly Item[]): void {
       throw new SlicecastError("rate-too-low", detail);
     }
   }
+}
+
+const meanOf = (items: readonly Item[]): number => Math.max(...items.map(({ title }) => title.bitrate));
+
+/** A session that is resumed books what it had, since all of those fitted together. */
+function peakOf(items: readonly Item[], play: PlayOptions): number {
+  const checkpoint = checkpointIn(play);
+  return checkpoint
+    ? Math.max(checkpoint.bitrate, meanOf(items))
+    : Math.max(...items.map(({ title }) => title.peakBitrate));
 }
 
 function rulesOf({
@@ -64,21 +74,17 @@ function rulesOf({
     padTo,
     // Enough for a PCR, the tables and the wait for a slot to come before a packet.
     padSlack: padTo ? roundUpTo(STAMP, 10 * MILLISECOND + (6 * PACKET_BITS * SECOND) / padTo) : 0,
-    bookedRate: padTo ?? play.delivery?.bandwidth ?? Math.max(...items.map(({ title }) => title.bitrate)),
+    bookedRate: padTo ?? play.delivery?.bandwidth ?? peakOf(items, play),
     limit: (play.limit?.duration ?? Number.POSITIVE_INFINITY) * SECOND,
   };
 }
 
-/** A stream's reserve. One more block is being sent, and one is being fetched. */
-export const blocksFor = (readAhead: Seconds, rate: number, blockBytes: number): number =>
-  Math.ceil((readAhead * rate) / 8 / blockBytes) + 2;
-
 export function admit(
   asked: AdmissionRequest,
-  { cache, clock, pacers, readAhead }: { cache: Cache; clock: Clock; pacers: Pacers; readAhead: Seconds },
+  { clock, pacers, ...memoryOptions }: MemoryOptions & { clock: Clock; pacers: Pacers },
 ): Admission {
   const { target, items } = asked;
-  const { silent = false, sink, localPort } = asked.play.delivery ?? {};
+  const { silent = false, sink, localPort, bandwidth } = asked.play.delivery ?? {};
   const rules = rulesOf(asked);
   const { bookedRate, padTo, padSlack } = rules;
   const undo: (() => void)[] = [];
@@ -87,18 +93,14 @@ export function admit(
   };
   let output: Output | undefined;
   try {
-    // A stated bandwidth that is too low must not leave the stream short of memory.
-    const readRate = Math.max(bookedRate, ...items.map(({ title }) => title.bitrate));
-    const blocks = blocksFor(readAhead, readRate, cache.blockBytes);
-    const reserve = cache.reserve(blocks);
-    if (!reserve) {
-      const needed = `${((blocks * cache.blockBytes) / 2 ** 20).toFixed(1)} MiB`;
-      throw new SlicecastError(
-        "no-capacity",
-        `The stream needs ${needed} of memory for its read-ahead, and that is not free. Raise "memory".`,
-      );
-    }
-    undo.push(() => reserve.release());
+    // Memory grows for a peak when that comes. A stated rate that is too low must not leave the stream short of it.
+    const usualRate = Math.max(padTo ?? bandwidth ?? 0, meanOf(items));
+    const memory = new StreamMemory(
+      items.map(({ title }) => title),
+      usualRate,
+      memoryOptions,
+    );
+    undo.push(() => memory.booking.release());
     undo.push(target.book(bookedRate));
     const { destination } = target;
     output = new Output(pacers.engine, clock, {
@@ -110,7 +112,7 @@ export function admit(
       sink,
     });
     if (!sink) undo.push(pacers.connect(output.stream, bookedRate, target, localPort));
-    return { output, reserve, rules, unbook };
+    return { output, memory, rules, unbook };
   } catch (error) {
     output?.stream.free();
     unbook();

@@ -3,18 +3,18 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { SECOND, type Ticks } from "../../../adapters/mpegts/clock.ts";
 import { unlessAborted } from "../../../adapters/origins/abort.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
-import type { Booking, Cache, Reserve } from "../../cache/cache.ts";
+import type { Cache, Reserve } from "../../cache/cache.ts";
 import { CALLED_OFF, patiently } from "../../titles/patience.ts";
 import type { Reading } from "../../titles/reading.ts";
-import type { Cursor, Wait } from "../../titles/source.ts";
-import { type Span, takeSpans } from "../../titles/span.ts";
-import type { Title } from "../../titles/title.ts";
-import type { Splice } from "../splice/passage.ts";
+import type { Wait } from "../../titles/source.ts";
+import { Feed, SPLICE_SIGHT } from "../splice/feed.ts";
 import type { Leg } from "../splice/run.ts";
 import type { Splicer } from "../splice/splicer.ts";
+import type { SpliceKind } from "../splice/strategy.ts";
 import { TRICK_FRAME_TIME, type TrickFrame, TrickPlay } from "../splice/trick-play.ts";
 import type { Entry } from "./item.ts";
 import type { ItemList } from "./item-list.ts";
+import type { StreamMemory } from "./stream-memory.ts";
 import type { TimeSlicer } from "./time-slicer.ts";
 
 export interface FeederOptions {
@@ -23,7 +23,7 @@ export interface FeederOptions {
   readonly slicer: TimeSlicer;
   readonly cache: Cache;
   readonly splicer: Splicer;
-  readonly reserve: Booking;
+  readonly memory: StreamMemory;
   readonly readAhead: Seconds;
   readonly bookedRate: number;
   readonly isExact: boolean;
@@ -33,17 +33,8 @@ export interface FeederOptions {
   readonly onProgress: () => void;
 }
 
-/** A splice looks this far into the new spans for each PID's first frame. */
-const SPLICE_SIGHT: Seconds = 1.2;
 /** Keyframes are queued this far ahead, so that a blocked event loop does not stop them either. */
 const TRICK_PLAY_AHEAD: Seconds = 2.5;
-
-/** A reading, and how it is spliced into the stream; `splice` is unset once it has been. */
-interface Feed {
-  readonly reading: Reading;
-  readonly leg: Leg;
-  splice: Splice | undefined;
-}
 
 interface SwitchHooks {
   before(): void;
@@ -75,20 +66,13 @@ export class Feeder {
   /** Memory is all that keeps more from being queued. */
   get isFull(): boolean {
     const reading = this.#feed?.reading;
-    return !this.#options.splicer.hasRoom || (reading?.isIdle === true && !this.#options.reserve.hasRoom);
+    return !this.#options.splicer.hasRoom || (reading?.isIdle === true && !this.#options.memory.booking.hasRoom);
   }
 
   /** Starts with an item's own first packet, and leaves everything as it is. */
   startPlainly(item: number): void {
-    const { title } = this.#options.items.at(item);
-    const leg = { item, scale: 1 };
-    const splice = {
-      kind: "start",
-      leg,
-      position: title.start.extent.start,
-      hasSparseTables: title.hasSparseTables,
-    } as const;
-    this.#take({ reading: this.#read(title, title.start), leg, splice });
+    const { start } = this.#options.items.at(item).title;
+    this.#take(this.#feedAt({ item, scale: 1 }, { cursor: start, position: start.extent.start }, "start"));
   }
 
   /**
@@ -116,7 +100,7 @@ export class Feeder {
 
   /** Unpins what has been sent, reads on, and queues what has come. */
   feed(): void {
-    const { splicer, now, readAhead } = this.#options;
+    const { splicer, now } = this.#options;
     const firstBlock = splicer.blocks.first;
     for (const reading of this.#spent) reading.releaseBefore(firstBlock);
     if (this.#spent[0]?.holdsBlocks === false) this.#spent = this.#spent.filter(({ holdsBlocks }) => holdsBlocks);
@@ -125,14 +109,8 @@ export class Feeder {
     if (!feed || splicer.isEnded) return;
     const { reading } = feed;
     reading.releaseBefore(firstBlock);
-    const target = Math.max(readAhead, this.#options.cache.advisedReadAhead);
-    for (let wanted = target - splicer.secondsAhead(now()); wanted > 0 && this.#feed === feed; ) {
-      // Spans that were left there wait for a splice, which must see further.
-      const isSplicing = feed.splice !== undefined || reading.spans.length > 0;
-      reading.advance(isSplicing ? Math.max(wanted, SPLICE_SIGHT) : wanted, this.#timeInHand(target - wanted));
-      if (!this.#queueFrom(feed, target) && (isSplicing || reading.spans.length === 0)) break;
-      wanted = target - splicer.secondsAhead(now());
-    }
+    do this.#readOn(feed);
+    while (this.#feed === feed && this.#fitMemory(reading));
     if (splicer.phase === "sending") reading.hurryIfLow(splicer.secondsAhead(now()));
   }
 
@@ -148,24 +126,38 @@ export class Feeder {
     for (const reading of this.#spent.splice(0)) reading.close();
   }
 
-  /** A stream that has yet to start waits behind those that are running low. */
-  #timeInHand(queued: Seconds): Seconds {
-    return this.#options.splicer.phase !== "unstarted" ? queued : queued + SPLICE_SIGHT;
+  #readOn(feed: Feed): void {
+    const { splicer, now, readAhead, cache } = this.#options;
+    const target = Math.max(readAhead, cache.advisedReadAhead);
+    for (let queued = splicer.secondsAhead(now()); queued < target && this.#feed === feed; ) {
+      const { awaitsSplice, reading } = feed;
+      // A stream that has yet to start waits behind those that are running low.
+      const inHand = splicer.phase === "unstarted" ? queued + SPLICE_SIGHT : queued;
+      reading.advance(Math.max(target - queued, awaitsSplice ? SPLICE_SIGHT : 0), inHand);
+      if (!this.#queueFrom(feed, target) && (awaitsSplice || reading.spans.length === 0)) break;
+      queued = splicer.secondsAhead(now());
+    }
   }
 
-  #read(title: Title, cursor: Cursor, reserve: Reserve = this.#options.reserve): Reading {
-    const { isExact, items } = this.#options;
-    return title.read(cursor, { reserve, isJoined: !isExact && items.hasSplices });
+  /** Returns whether there is now room to read more. */
+  #fitMemory(reading: Reading): boolean {
+    const { memory, splicer, now } = this.#options;
+    if (memory.booking.hasRoom) memory.shrink();
+    // Just after a seek, the old position's blocks are about to be given back.
+    else if (reading.isIdle && !reading.isComplete && this.#spent.length === 0)
+      return memory.growIfLow(splicer.secondsAhead(now()) + reading.seconds, reading.title);
+    return false;
   }
 
   #waitFor(signal: AbortSignal, inHand: Seconds): Wait {
     return { signal, deadline: this.#options.clock() + inHand };
   }
 
-  #feedAt(leg: Leg, { cursor, ...entry }: Entry, reserve?: Reserve): Feed {
-    const { title } = this.#options.items.at(leg.item);
-    const splice = { ...entry, kind: "in-point", leg, hasSparseTables: title.hasSparseTables } as const;
-    return { reading: this.#read(title, cursor, reserve), leg, splice };
+  #feedAt(leg: Leg, { cursor, position, inPoint }: Entry, kind: SpliceKind, lease?: Reserve): Feed {
+    const { splicer, memory, isExact, items } = this.#options;
+    const { title, to } = items.at(leg.item);
+    const reading = title.read(cursor, { reserve: lease ?? memory.booking, isJoined: !isExact && items.hasSplices });
+    return new Feed(splicer, reading, { kind, leg, position, inPoint, hasSparseTables: title.hasSparseTables }, to);
   }
 
   async #nextSlice({ signal }: Wait): Promise<void> {
@@ -177,10 +169,10 @@ export class Feeder {
     await this.#nextSlice(wait);
     const entry = await this.#options.items.at(leg.item).entryAt(position, wait);
     await this.#nextSlice(wait);
-    const { cache, reserve, readAhead } = this.#options;
+    const { memory, readAhead } = this.#options;
     // What is playing fills the booking until the switch, so the new place is read in memory of its own.
-    const lease = await cache.lease(Math.min(1, SPLICE_SIGHT / readAhead) * (reserve.blocks - 2) + 2, wait);
-    const feed = this.#feedAt(leg, entry, lease);
+    const lease = await memory.lease(SPLICE_SIGHT, wait);
+    const feed = this.#feedAt(leg, entry, "in-point", lease);
     try {
       await feed.reading.gather(SPLICE_SIGHT, SPLICE_SIGHT, wait.signal);
       await this.#nextSlice(wait);
@@ -190,7 +182,7 @@ export class Feeder {
       lease.release();
       throw error;
     }
-    reserve.absorb(lease);
+    memory.booking.absorb(lease);
     this.#take(feed);
     this.#queueFrom(feed, readAhead);
     hooks.after();
@@ -245,44 +237,14 @@ export class Feeder {
     this.#options.splicer.finish();
   }
 
-  /** Where memory cuts a splice's sight short, it waits for what is queued to leave, for as long as it can. */
-  #seesEnough(reading: Reading): boolean {
-    const { splicer, now } = this.#options;
-    const canWait = splicer.secondsAhead(now()) > SPLICE_SIGHT / 2;
-    return canWait
-      ? reading.isComplete || reading.error !== undefined || reading.seconds >= SPLICE_SIGHT
-      : reading.has(SPLICE_SIGHT);
-  }
-
-  /** Returns whether it queued anything. */
+  /** Returns whether it queued anything, and may go on. */
   #queueFrom(feed: Feed, target: Seconds): boolean {
-    const { splicer, now } = this.#options;
-    const { reading, leg } = feed;
-    const { spans, title } = reading;
-    const { to = Number.POSITIVE_INFINITY } = this.#options.items.at(leg.item);
-    const [count, stopAt] = [spans.length, splicer.end + (target - splicer.secondsAhead(now()) + 1) * SECOND];
-    for (let span = spans[0]; span && splicer.hasRoom && splicer.end < stopAt && !splicer.isEnded; span = spans[0]) {
-      if (span.link === "break" && !feed.splice) {
-        const position = span.stretch.extent.discontinuous ? span.stretch.extent.start : splicer.endPosition;
-        feed.splice = { kind: "break", leg, position, hasSparseTables: title.hasSparseTables };
-      }
-      const reachesCue = !feed.splice && splicer.positionOf(span) + (span.end - span.start) / SECOND > to;
-      const untilCue = reachesCue ? Math.max(0, to - splicer.positionOf(span)) : 0;
-      if ((feed.splice || (reachesCue && untilCue === 0)) && !this.#seesEnough(reading)) break;
-      if (feed.splice) {
-        const first = takeSpans(spans, Math.min(SPLICE_SIGHT, to - feed.splice.position));
-        splicer.splice(feed.splice, first);
-        feed.splice = undefined;
-      } else if (untilCue > 0) for (const early of takeSpans(spans, untilCue)) splicer.append(early);
-      else if (reachesCue) {
-        splicer.appendToOutPoint(takeSpans(spans, Number.POSITIVE_INFINITY));
-        this.#nextItem(leg);
-        return false;
-      } else splicer.append(spans.shift() as Span);
-    }
-    if (spans.length === 0 && reading.error !== undefined) this.#fail(reading.error);
-    else if (spans.length === 0 && reading.isComplete) this.#nextItem(leg);
-    return spans.length < count && !splicer.isEnded;
+    const { spans, error } = feed.reading;
+    const queued = feed.queue(target, this.#options.now());
+    if (queued === "all") this.#nextItem(feed.leg);
+    else if (spans.length === 0 && error !== undefined) this.#fail(error);
+    else return queued === "some";
+    return false;
   }
 
   #nextItem(leg: Leg): void {
@@ -304,7 +266,7 @@ export class Feeder {
       const wait = this.#waitFor(signal, splicer.secondsAhead(now()));
       const find = () => (position === undefined ? item.entryAtStart(wait) : item.entryAt(position, wait));
       const entry = await patiently(clock, signal, find);
-      if (!signal.aborted) this.#take(this.#feedAt(leg, entry));
+      if (!signal.aborted) this.#take(this.#feedAt(leg, entry, "in-point"));
     });
   }
 

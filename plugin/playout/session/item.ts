@@ -8,7 +8,7 @@ import { InPoint } from "../splice/in-point.ts";
 export interface Entry {
   readonly cursor: Cursor;
   readonly position: Seconds;
-  readonly inPoint: InPoint;
+  readonly inPoint?: InPoint;
 }
 
 /** One title of a session, between its cue points. */

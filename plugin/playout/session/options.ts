@@ -27,7 +27,7 @@ export interface DeliveryOptions {
 /** What another process needs, besides the request, to go on with a session. */
 export type Checkpoint = Pick<
   SessionInfo,
-  "item" | "position" | "state" | "startedAt" | "playedSeconds" | "sentBytes"
+  "item" | "position" | "bitrate" | "state" | "startedAt" | "playedSeconds" | "sentBytes"
 > & {
   readonly program?: ProgramState | undefined;
 };

@@ -16,7 +16,7 @@ import type { SessionEvent, SessionInfo } from "./request.ts";
 import { TICK } from "./ticker.ts";
 
 export interface PlayerOptions
-  extends Pick<FeederOptions, "items" | "clock" | "slicer" | "cache" | "reserve" | "readAhead"> {
+  extends Pick<FeederOptions, "items" | "clock" | "slicer" | "cache" | "memory" | "readAhead"> {
   readonly output: Output;
   readonly pidMap: PidMap;
   readonly rules: SpliceRules;
@@ -38,7 +38,7 @@ export class Player {
   readonly #options: PlayerOptions;
   readonly #onEvent: (type: SessionEvent["type"]) => void;
   readonly #splicer: Splicer;
-  /** Between two steps. The reserve's two extra blocks hold what is sent meanwhile. */
+  /** Between two steps. The booking's two extra blocks hold what is sent meanwhile. */
   readonly #rest: Seconds;
   /** The leg that the viewer was last seen on. */
   #reached: Leg;
@@ -48,7 +48,7 @@ export class Player {
   #asked: { readonly item: number; readonly position: Seconds; readonly scale: number } | undefined;
 
   constructor(options: PlayerOptions, onProgress: () => void, onEvent: (type: SessionEvent["type"]) => void) {
-    const { output, pidMap, rules, cache, clock, slicer, readAhead, items, reserve } = options;
+    const { output, pidMap, rules, cache, clock, slicer, readAhead, items, memory } = options;
     this.#onEvent = onEvent;
     const twoBlocks = (2 * cache.blockBytes * 8) / rules.bookedRate;
     this.#rest = Math.min(LONGEST_REST, readAhead / 4, Math.max(twoBlocks, readAhead / 16));
@@ -60,7 +60,7 @@ export class Player {
       clock,
       slicer,
       cache,
-      reserve,
+      memory,
       onProgress,
       readAhead: readAhead + this.#rest / 2,
       splicer: this.#splicer,
@@ -197,8 +197,13 @@ export class Player {
     return this.#splicer.isAtLastRun(this.#options.output.status.firstRunInUse);
   }
 
-  /** Set while the origin does not keep up. */
+  /** Set while the stream has less in hand than it should. */
   get trouble(): SessionInfo["trouble"] {
+    if (this.#options.memory.isShort && !this.#splicer.isEnded) {
+      const detail =
+        'The edge is short of memory for this part of the title, so it reads less far ahead. Raise "memory".';
+      return { at: "edge", detail };
+    }
     if (this.#state === "stalled") return { at: "origin", detail: "The stream has run dry, and waits for the origin." };
     const isLow =
       this.#state === "playing" && !this.#splicer.isEnded && this.bufferedSeconds < this.#options.readAhead / 4;

@@ -106,6 +106,10 @@ class FileTitle extends CachedTitle implements Title {
     return this.isLive ? Number.POSITIVE_INFINITY : this.start.extent.to;
   }
 
+  get sharing() {
+    return this.cache.sharing(this.start.extent.version);
+  }
+
   get rateDoubt(): number {
     return this.#index.kind === "variable" ? PEAK_DOUBT : 1;
   }

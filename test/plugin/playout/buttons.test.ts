@@ -76,6 +76,7 @@ describe("pause", () => {
       startedAt: "2020-01-01T00:00:00Z",
       playedSeconds: 20,
       sentBytes: 2_000_000,
+      bitrate: 1_000_000,
     };
     const output = await deck.play({ title: "film" }, { begin: resume });
     await deck.run(2);

@@ -1,0 +1,80 @@
+// A stream's booking of memory. It starts at what the mean rate needs, grows for a loud passage, and shrinks after it.
+import { SlicecastError } from "../../../adapters/errors.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import type { Booking, Cache, Lease } from "../../cache/cache.ts";
+import type { Wait } from "../../titles/source.ts";
+import type { Title } from "../../titles/title.ts";
+
+/** One more block is being sent, and one is being fetched. */
+const SPARE_BLOCKS = 2;
+/** A booking is too small when it holds less than this share of the read-ahead. */
+const ENOUGH_SHARE = 0.8;
+/** Short segments each take a block, however little of it they fill. */
+const MOST_SEGMENTS_A_SECOND = 2;
+
+export const blocksFor = (readAhead: Seconds, rate: number, blockBytes: number): number =>
+  Math.ceil((readAhead * rate) / 8 / blockBytes) + SPARE_BLOCKS;
+
+export interface MemoryOptions {
+  readonly cache: Cache;
+  readonly readAhead: Seconds;
+  /** False while what is unbooked is owed to others. */
+  readonly mayGrow: () => boolean;
+}
+
+export class StreamMemory {
+  readonly booking: Booking;
+  readonly #options: MemoryOptions;
+  readonly #leastBlocks: number;
+  #isShort = false;
+
+  /** Throws if the read-ahead at `rate`, in bits a second, does not fit. */
+  constructor(titles: readonly Title[], rate: number, options: MemoryOptions) {
+    const { cache, readAhead } = options;
+    const blocks = blocksFor(readAhead, rate, cache.blockBytes);
+    const sharing = titles[0]?.sharing;
+    const booking = cache.reserve(
+      blocks,
+      titles.every((title) => title.sharing?.id === sharing?.id) ? sharing : undefined,
+    );
+    if (!booking) {
+      const needed = `${((blocks * cache.blockBytes) / 2 ** 20).toFixed(1)} MiB`;
+      const detail = `The stream needs ${needed} of memory for its read-ahead, and that is not free. Raise "memory".`;
+      throw new SlicecastError("no-capacity", detail);
+    }
+    this.booking = booking;
+    this.#options = options;
+    this.#leastBlocks = blocks;
+  }
+
+  /** It holds too little of the title, and could not grow. */
+  get isShort(): boolean {
+    return this.#isShort;
+  }
+
+  /** Memory beside the booking, for about `seconds` of the title. */
+  lease(seconds: Seconds, wait: Wait): Promise<Lease> {
+    const share = Math.min(1, seconds / this.#options.readAhead);
+    return this.#options.cache.lease(share * (this.booking.blocks - SPARE_BLOCKS) + SPARE_BLOCKS, wait);
+  }
+
+  /** For a booking that is full with `held` of the title. Returns whether it has grown. */
+  growIfLow(held: Seconds, title: Title): boolean {
+    const { cache, readAhead, mayGrow } = this.#options;
+    const { booking } = this;
+    this.#isShort = held < ENOUGH_SHARE * readAhead;
+    if (!this.#isShort || !mayGrow()) return false;
+    const most =
+      blocksFor(readAhead, title.peakBitrate, cache.blockBytes) + Math.ceil(readAhead * MOST_SEGMENTS_A_SECOND);
+    // A step at most doubles it, since what it holds says little of what comes next.
+    const wanted = Math.min(most, Math.ceil(booking.blocks * Math.min(2, readAhead / held)));
+    this.#isShort = !(wanted > booking.blocks && (booking.resize(wanted) || booking.resize(booking.blocks + 1)));
+    return !this.#isShort;
+  }
+
+  /** For a booking that has room for more than the stream wants. */
+  shrink(): void {
+    this.#isShort = false;
+    if (this.booking.blocks > this.#leastBlocks) this.booking.resize(this.booking.blocks - 1);
+  }
+}
