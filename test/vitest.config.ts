@@ -2,7 +2,7 @@ import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
-const shared = { root, testTimeout: 60_000, hookTimeout: 60_000 };
+const shared = { root, testTimeout: 60_000, hookTimeout: 60_000, setupFiles: ["test/support/setup.ts"] };
 
 export default defineConfig({
   test: {

@@ -69,6 +69,9 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   readonly #destinations = new Map<string, string>();
   readonly #totals = { bookedBitrate: 0, underruns: 0, refusals: 0 };
   #isDraining = false;
+  /** How many sessions of an earlier process are opening. The memory that is free is theirs. */
+  #resuming = 0;
+  readonly #mayGrow = (): boolean => this.#resuming === 0;
 
   constructor(options: PlayoutOptions) {
     super();
@@ -95,6 +98,8 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     const unclaim = sink ? () => {} : this.#claim(target, id);
     const session = this.#start(id, request, play, target, unclaim);
     this.#opening.set(id, { request, session });
+    const resumes = checkpointIn(play) ? 1 : 0;
+    this.#resuming += resumes;
     try {
       return await session;
     } catch (error) {
@@ -103,6 +108,8 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
       if (error instanceof SlicecastError && error.code === "no-capacity") this.#totals.refusals++;
       this.#checkOpen();
       throw error;
+    } finally {
+      this.#resuming -= resumes;
     }
   }
 
@@ -191,16 +198,19 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     unclaim: () => void,
   ): Promise<Session> {
     const { cache, readAhead, maxPause = DEFAULT_MAX_PAUSE } = this.#options;
-    await this.#slicer.next();
+    await this.#slicer.next(request);
     this.#checkOpen();
     const programOptions = programOptionsOf(request);
     const items = await this.#openItems(request, play);
-    await this.#slicer.next();
+    await this.#slicer.next(request);
     this.#checkOpen();
     const clock = this.#clock;
     const program = play.splicing === "exact" ? undefined : programOf(programOptions, items);
     const pidMap = new PidMap(checkpointIn(play)?.program ?? { program });
-    const admission = admit({ request, play, items, target }, { cache, clock, pacers: this.#pacers, readAhead });
+    const admission = admit(
+      { request, play, items, target },
+      { cache, clock, pacers: this.#pacers, readAhead, mayGrow: this.#mayGrow },
+    );
     const bookedBitrate = Math.round(admission.rules.bookedRate);
     const unbook = (): void => {
       admission.unbook();
@@ -212,10 +222,10 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     };
     const passes = request.loop ? Number.POSITIVE_INFINITY : (play.limit?.passes ?? 1);
     const { ticker } = this;
-    const { output, reserve, rules } = admission;
+    const { output, memory, rules } = admission;
     const session = new Session({
       output,
-      reserve,
+      memory,
       rules,
       pidMap,
       clock,

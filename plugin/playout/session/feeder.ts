@@ -161,7 +161,7 @@ export class Feeder {
   }
 
   async #nextSlice({ signal }: Wait): Promise<void> {
-    await this.#options.slicer.next();
+    await this.#options.slicer.next(signal);
     signal.throwIfAborted();
   }
 

@@ -13,11 +13,11 @@ export class PlayedTime {
     return this.#ticks / SECOND;
   }
 
-  /** `playingSince` is the stream's time at which play last began; it is unset in a pause or an underrun. */
-  count({ time, sentDatagrams, droppedDatagrams }: StreamStatus, playingSince: Ticks | undefined): void {
+  /** Play last began at the stream's time `from`, which is unset in a pause or an underrun. Stuffing follows `to`. */
+  count({ time, sentDatagrams, droppedDatagrams }: StreamStatus, from: Ticks | undefined, to: Ticks): void {
     const [sent, dropped] = [sentDatagrams - this.#sentDatagrams, droppedDatagrams - this.#droppedDatagrams];
     if (sent + dropped === 0) return;
-    const elapsed = time - Math.max(this.#countedUntil, playingSince ?? time);
+    const elapsed = Math.min(time, to) - Math.max(this.#countedUntil, from ?? time);
     if (elapsed > 0) this.#ticks += (elapsed * sent) / (sent + dropped);
     this.#countedUntil = time;
     this.#sentDatagrams = sentDatagrams;

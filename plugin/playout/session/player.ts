@@ -168,7 +168,7 @@ export class Player {
   /** Brings the output's status up to date. */
   poll(): StreamStatus {
     const status = this.#options.output.poll();
-    this.#played.count(status, this.#state === "playing" ? this.#released?.time : undefined);
+    this.#played.count(status, this.#state === "playing" ? this.#released?.time : undefined, this.#splicer.end);
     return status;
   }
 

@@ -8,16 +8,19 @@ const SLICE_MS = 5;
 const afterPromiseJobs = (): Promise<void> => new Promise((resolve) => process.nextTick(resolve));
 
 export class TimeSlicer {
-  readonly #waiting: (() => void)[] = [];
+  readonly #waiting: { readonly job: object; readonly resolve: () => void }[] = [];
   #isDraining = false;
-  /** What runs now was let through here. */
-  #isInSlice = false;
+  /** The job that was last let through, until it waits for something. */
+  #running: object | undefined;
 
-  /** Resolves when the caller may work: callers go one at a time, in order, and timers and sockets go between them. */
-  next(): Promise<void> | undefined {
-    if (this.#isInSlice) return undefined;
+  /**
+   * Resolves when `job`, which is any object that stands for it, may work. Jobs go one at a time and in order, and timers
+   * and sockets go between them. A job asks again after each wait, which costs nothing if it did not have to wait.
+   */
+  next(job: object): Promise<void> | undefined {
+    if (job === this.#running) return undefined;
     if (!this.#isDraining) void this.#drain();
-    return new Promise((resolve) => this.#waiting.push(resolve));
+    return new Promise((resolve) => this.#waiting.push({ job, resolve }));
   }
 
   async #drain(): Promise<void> {
@@ -25,12 +28,13 @@ export class TimeSlicer {
     do {
       await nextTurn();
       const until = performance.now() + SLICE_MS;
-      this.#isInSlice = true;
       while (this.#waiting.length > 0 && performance.now() < until) {
-        this.#waiting.shift()?.();
+        const next = this.#waiting.shift();
+        this.#running = next?.job;
+        next?.resolve();
         await afterPromiseJobs();
       }
-      this.#isInSlice = false;
+      this.#running = undefined;
     } while (this.#waiting.length > 0);
     this.#isDraining = false;
   }

@@ -101,7 +101,7 @@ test("a closed port is reported on its own session, and the stream beside it los
   expect((await receiver.received(clip.length)).equals(clip)).toBe(true);
   await expect
     .poll(() => dead.toJSON().trouble, { timeout: 20_000 })
-    .toMatchObject({ at: "network", detail: /ECONNREFUSED/ });
+    .toMatchObject({ at: "network", detail: expect.stringMatching(/ECONNREFUSED/) });
   expect(live.toJSON().trouble?.at).not.toBe("network");
 });
 
