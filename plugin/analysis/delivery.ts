@@ -32,6 +32,8 @@ interface Ending {
   readonly dropped?: number;
   /** When the listening ended, on the datagrams' clock. */
   readonly end?: Seconds;
+  /** Silence before that counts only if it is longer than this. */
+  readonly excused?: Seconds;
   readonly portQueue?: PortQueueReport | null;
 }
 
@@ -175,10 +177,15 @@ export class DeliveryAnalyser implements Carrier {
     this.#hasBlindHole = false;
   }
 
-  finish({ dropped = 0, end, portQueue = null }: Ending = {}): Report & { delivery: DeliveryReport } {
+  finish({
+    dropped = 0,
+    end = -Infinity,
+    excused = 0,
+    portQueue = null,
+  }: Ending = {}): Report & { delivery: DeliveryReport } {
     this.#senders.finish();
     const duration = this.#now;
-    if (end !== undefined && this.#start !== undefined)
+    if (this.#start !== undefined && end - this.#start > duration + excused)
       this.#waitUntil(end - this.#start, Math.max(0, dropped - this.#dropped));
     const report = this.#analyser.finish();
     const jitter = this.#jitter.finish();

@@ -1,6 +1,6 @@
 // Analyses streams as they arrive.
 import { FEC_PORT_OFFSETS } from "../../adapters/fec.ts";
-import { monotonic } from "../../adapters/time.ts";
+import { monotonic, type Seconds } from "../../adapters/time.ts";
 import type { ListenAddress } from "../../addon/addon.ts";
 import type { AnalyserOptions } from "./analyser.ts";
 import { DeliveryAnalyser, type DeliveryOptions } from "./delivery.ts";
@@ -10,8 +10,8 @@ import type { Analysis, DeliveryReport, Report } from "./report.ts";
 
 export interface Watch {
   readonly ports: readonly number[];
-  /** Stops listening, and gives a report for each address. Call it once. `hasEnded`: the sender is known to be done. */
-  finish(hasEnded?: boolean): Promise<(Report & { delivery: DeliveryReport })[]>;
+  /** Stops listening, and gives a report for each address. Call it once. A last silence up to `excused` is no fault. */
+  finish(excused?: Seconds): Promise<(Report & { delivery: DeliveryReport })[]>;
 }
 
 /** It is listening when this returns. All the streams are taken to share one switch port. */
@@ -30,11 +30,13 @@ export function watchStreams(addresses: readonly ListenAddress[], options: Deliv
   const start = monotonic();
   return {
     ports: listener.ports,
-    async finish(hasEnded = false) {
-      const end = hasEnded ? undefined : monotonic() - start;
+    async finish(excused = 0) {
+      const end = monotonic() - start;
       const dropped = await listener.close();
       const portQueue = queue.finish();
-      return analysers.map((analyser, socket) => analyser.finish({ dropped: dropped[socket], end, portQueue }));
+      return analysers.map((analyser, socket) =>
+        analyser.finish({ dropped: dropped[socket], end, excused, portQueue }),
+      );
     },
   };
 }
@@ -50,7 +52,7 @@ export async function verify(
   try {
     await send(`rtp://127.0.0.1:${watch.ports[0]}`);
   } finally {
-    reports = await watch.finish(true);
+    reports = await watch.finish(Infinity);
   }
   return { source, ...(reports[0] as Report) };
 }

@@ -165,4 +165,6 @@ export interface Report {
 /** A report, and the name of what it is about. */
 export interface Analysis extends Report {
   readonly source: string;
+  /** From `replay --verify`: why the relay refused it, or stopped. */
+  readonly unplayable?: string;
 }

@@ -45,7 +45,8 @@ export function judge(
   const chosen = CRITERIA.filter((criterion) => failOn.includes(criterion) && !ignore.includes(criterion));
   const found = chosen.filter((criterion) => countOf(analysis, criterion) > 0);
   const isShared = chosen.length > 0 && analysis.delivery?.otherSenders.datagrams;
-  const failures: Failure[] = analysis.packets === 0 ? ["received"] : isShared ? ["senders", ...found] : found;
+  const failures: Failure[] =
+    analysis.packets === 0 || analysis.unplayable ? ["received"] : isShared ? ["senders", ...found] : found;
   const isOurs = (failure: Failure) =>
     isCheck(failure) && analysis.causes.analyser[failure] === analysis.errors[failure];
   const verdict = failures.length === 0 ? "passed" : failures.every(isOurs) ? "inconclusive" : "failed";

@@ -23,6 +23,8 @@ type Options = ReportOptions & InputOptions & { readonly streams?: number; reado
 
 const JOB_FAILED = 1;
 const STREAM_FAILED = 3;
+/** In seconds. A script or a person needs a moment to stop the analyser once the sender is done. */
+const SIGNAL_DELAY = 5;
 const MOST_STREAMS = 4096;
 /** Node's timers go no further than 24.8 days. */
 const MOST_SECONDS = 2_000_000;
@@ -104,7 +106,7 @@ async function listen(input: string, options: Options, signal: AbortSignal): Pro
   console.error(`listening on ${formatDestination(first)}${ports} ${until}`);
   if (options.duration) await sleep(options.duration * 1000, undefined, { signal }).catch(() => {});
   else if (!signal.aborted) await once(signal, "abort");
-  const reports = await watch.finish();
+  const reports = await watch.finish(signal.aborted ? SIGNAL_DELAY : 0);
   return reports.map((report, n) => ({ source: formatDestination(addresses[n] ?? first), ...report }));
 }
 

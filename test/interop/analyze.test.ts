@@ -6,6 +6,7 @@ import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { analyse } from "../../plugin/analysis/analyser.ts";
+import { DeliveryAnalyser } from "../../plugin/analysis/delivery.ts";
 import { analyseFile } from "../../plugin/analysis/inputs.ts";
 import { junit } from "../../plugin/analysis/output/junit.ts";
 import { page } from "../../plugin/analysis/output/page.ts";
@@ -48,6 +49,54 @@ test("the page shows a name as text, draws its plots and asks for nothing, and t
     return [attributes.classname.value, attributes.name.value];
   }, junit(judged));
   expect(failed).toEqual([source, "1.4 Continuity"]);
+});
+
+describe("the page of a faulty stream", () => {
+  const clean = synthetic({ duration: 4 });
+  const holed = judge({ source: "holed", ...analyse(Buffer.concat(cut(clean).toSpliced(5000, 7))) });
+  const silent = judge({ source: "udp://127.0.0.1:5000", ...new DeliveryAnalyser().finish() });
+  let browser;
+  beforeAll(async () => {
+    browser = await chromium.launch({ executablePath: "/usr/bin/chromium" });
+  });
+  afterAll(() => browser.close());
+  async function show(...all) {
+    const tab = await browser.newPage({ viewport: { width: 1024, height: 800 } });
+    await tab.setContent(page(all));
+    return tab;
+  }
+
+  test("starts with its errors, under their checks' names", async () => {
+    const tab = await show(holed);
+    expect(await tab.locator("h2, figcaption").first().textContent()).toBe("Errors");
+    expect(await tab.locator("td").first().textContent()).toBe("1.4 Continuity");
+  });
+
+  test("marks them on every plot at their time, where the keyboard can read them", async () => {
+    const tab = await show(holed);
+    await tab.locator("canvas").nth(2).waitFor();
+    const marked = await tab.locator(".uplot").evaluateAll((plots) =>
+      plots.map((plot) => {
+        const [canvas, area] = [plot.querySelector("canvas"), plot.querySelector(".u-over")];
+        const { data } = canvas.getContext("2d").getImageData(area.offsetLeft, 60, area.offsetWidth, 1);
+        return data.findIndex((red, n) => n % 4 === 0 && red > 2 * data[n + 2] && data[n + 3] > 99) / data.length;
+      }),
+    );
+    expect(marked).toEqual(Array(3).fill(expect.closeTo(holed.faults[0].time / holed.duration, 1)));
+    for (const key of ["Tab", "Tab", "Tab", "PageDown"]) await tab.keyboard.press(key);
+    expect(await tab.locator("output").first().textContent()).toMatch(/^2 s: [\d.]+ Mb\/s · 1\.4 Continuity$/);
+  });
+
+  test("names the warnings of a stream that passes", async () => {
+    const tab = await show(judge({ source: "", ...analyse(Buffer.concat([clean, clean])) }, { failOn: [] }));
+    expect(await tab.textContent("summary span")).toMatch(/^with warnings: .*2\.3b PCR discontinuity \(1\)/);
+  });
+
+  test("says why a silent stream failed, and what to check", async () => {
+    const tab = await show(silent);
+    expect(await tab.innerText("details")).toMatch(/nothing was received.*No datagram came.*firewall/s);
+    expect(await (await show(holed, silent)).locator("tr").nth(2).innerText()).toMatch(/FAILED\s+nothing was received/);
+  });
 });
 
 describe("across a link", () => {

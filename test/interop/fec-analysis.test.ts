@@ -54,6 +54,6 @@ test("ffmpeg's FEC gives back lost datagrams exactly, and a live analysis counts
   const socket = createSocket("udp4");
   onTestFinished(() => void socket.close());
   for (const { flow, payload } of kept) await promisify(socket.send).call(socket, payload, watched + 2 * flow, host);
-  const [{ delivery }] = await watch.finish(true);
+  const [{ delivery }] = await watch.finish(Infinity);
   expect(delivery.fec).toMatchObject({ columns: 5, rows: 4, repaired: 6, unrepaired: 4 });
 });

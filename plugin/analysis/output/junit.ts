@@ -25,7 +25,7 @@ function suiteOf(judged: Judged) {
   const name = printable(judged.source);
   const criteria = CRITERIA.filter((criterion) => criterion !== "loss" || judged.delivery);
   const cases = [
-    ["Received", judged.failures.includes("received") && xml`<failure message="${headline(judged)}"/>`],
+    ["Received", judged.failures.includes("received") && xml`<failure message="${printable(headline(judged))}"/>`],
     ...(judged.failures.includes("senders") ? [["One sender", xml`<failure message="${headline(judged)}"/>`]] : []),
     ...criteria.map((criterion) => [nameOf(criterion), outcomeOf(judged, criterion)]),
   ].map(([title, outcome]) => xml`    <testcase classname="${name}" name="${title}">${outcome}</testcase>\n`);

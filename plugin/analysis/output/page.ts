@@ -4,7 +4,7 @@ import { createRequire } from "node:module";
 import { html, raw } from "hono/html";
 import type { Plot } from "../report.ts";
 import type { Judged } from "../verdict.ts";
-import { headline, overview, remarks, type Table, tablesOf } from "./text.ts";
+import { headline, nameOf, overview, remarks, type Table, tablesOf } from "./text.ts";
 
 const FAULTS_OF_EACH_CHECK = 100;
 const STATES = ["ok", "passed", "warning", "inconclusive", "FAILED"];
@@ -15,14 +15,22 @@ function figure(title: string, unit: string, plot: Plot | undefined, scale = 1) 
   if (!plot?.values.some((value) => value !== null)) return "";
   const values = plot.values.map((value) => value && Number((value * scale).toPrecision(4)));
   const data = JSON.stringify({ unit, step: plot.step, values });
-  return html`<figure><figcaption>${title}, ${unit}</figcaption><div data-plot="${data}"></div></figure>`;
+  const label = `${title}, ${unit}. The arrow keys read values, and Page Down goes to the next error.`;
+  return html`<figure><figcaption>${title}, ${unit}</figcaption><div data-plot="${data}" tabindex="0" role="group" aria-label="${label}"></div><output></output></figure>`;
+}
+
+/** The errors that the plots mark. */
+function marksOf({ faults, failures }: Judged) {
+  return faults.flatMap(({ check, time }) =>
+    time === null ? [] : { time: Number(time.toFixed(3)), name: nameOf(check), fails: failures.includes(check) },
+  );
 }
 
 function table({ title, head, rows, note }: Table) {
   const cell = (text: string) => html`<td${STATES.includes(text) && html` class="${text.toLowerCase()}"`}>${text}</td>`;
   return html`<section class="${["Errors", "Streams"].includes(title) ? "wide" : "card"}">
 <h2>${title}</h2>
-<div class="scroll" tabindex="0"><table>
+<div class="scroll" tabindex="0" role="region" aria-label="${title}"><table>
 ${head && html`<thead><tr>${head.map((text) => html`<th>${text}</th>`)}</tr></thead>`}
 <tbody>${rows.map((row) => html`<tr>${row.map(cell)}</tr>`)}</tbody>
 </table></div>
@@ -32,10 +40,14 @@ ${note && html`<p>${note}</p>`}
 
 function stream(judged: Judged, isOpen: boolean) {
   const { plots, delivery, verdict } = judged;
-  const tables = tablesOf(judged, FAULTS_OF_EACH_CHECK);
-  return html`<details ${isOpen && "open"}>
+  const { findings, contents } = tablesOf(judged, FAULTS_OF_EACH_CHECK);
+  const [checks, errors] = findings;
+  const marks = marksOf(judged);
+  return html`<details ${isOpen && "open"} data-marks="${JSON.stringify(marks)}" data-duration="${judged.duration ?? 0}">
 <summary><strong class="${verdict}">${verdict}</strong> <h1>${judged.source}</h1> <span>${headline(judged)}</span></summary>
 ${remarks(judged).map((remark) => html`<p>${remark}</p>`)}
+${errors && table(errors)}
+${marks.length > 0 && html`<p>The plots mark each error: <span class="failed">a solid line</span> fails the stream, and <span class="warning">a dashed one</span> is a warning.</p>`}
 <div class="plots">
 ${figure("Bit rate", "Mb/s", plots.bitrate, 1e-6)}
 ${figure("Longest PCR interval", "ms", plots.pcrIntervalMs)}
@@ -44,8 +56,18 @@ ${figure("Jitter", "ms", delivery?.plots.jitterMs)}
 ${figure("Delay factor", "ms", delivery?.plots.delayFactorMs)}
 ${figure("Lost or reordered", "packets", delivery?.plots.lostPackets)}
 </div>
-<div class="tables">${tables.map(table)}</div>
+<div class="tables">${checks && table(checks)}${contents.map(table)}</div>
 </details>`;
+}
+
+/** The terminal gives the reasons under its overview, where a line may be long. */
+function withReasons(all: readonly Judged[]): Table {
+  const { title, head = [], rows } = overview(all);
+  return {
+    title,
+    head: head.toSpliced(2, 0, "Why"),
+    rows: all.map((one, n) => rows[n]?.toSpliced(2, 0, headline(one)) ?? []),
+  };
 }
 
 export function page(all: readonly Judged[]): string {
@@ -60,7 +82,7 @@ export function page(all: readonly Judged[]): string {
 <style>${vendor("uPlot.min.css")}${asset(new URL("./page.css", import.meta.url))}</style>
 <body>
 <header>slicecast analyze</header>
-${!only && table(overview(all))}
+${!only && table(withReasons(all))}
 ${all.map((judged) => stream(judged, judged === only))}
 <script>${vendor("uPlot.iife.min.js")}</script>
 ${asset(new URL("./plots.html", import.meta.url))}

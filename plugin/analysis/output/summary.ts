@@ -15,13 +15,17 @@ function setTable({ title, head, rows, note }: Table): string {
 }
 
 const verdictOf = (judged: Judged): string =>
-  [...remarks(judged), `${judged.verdict.toUpperCase()}: ${printable(judged.source)}: ${headline(judged)}`].join("\n");
+  [
+    ...remarks(judged),
+    `${judged.verdict.toUpperCase()}: ${printable(judged.source)}: ${printable(headline(judged))}`,
+  ].join("\n");
 
 /** One stream in full; many as a row each. The verdict comes last, where a log shows it. */
 export function summary(all: readonly Judged[]): string {
   const [only] = all;
   if (only && all.length === 1) {
-    return [...tablesOf(only, FAULTS_OF_EACH_CHECK).map(setTable), verdictOf(only)].join("\n\n");
+    const { contents, findings } = tablesOf(only, FAULTS_OF_EACH_CHECK);
+    return [...[...contents, ...findings].map(setTable), verdictOf(only)].join("\n\n");
   }
   const unsound = all.filter(({ verdict }) => verdict !== "passed");
   const tally = `${all.length - unsound.length} of ${all.length} streams passed`;

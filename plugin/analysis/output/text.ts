@@ -38,6 +38,7 @@ export const faultLine = ({ pid, time, offset, cause, detail }: Fault): string =
 
 export function headline(judged: Judged): string {
   const { failures, delivery } = judged;
+  if (judged.unplayable) return `it cannot be played: ${judged.unplayable}`;
   if (failures.includes("received")) {
     return delivery?.datagrams
       ? `${count(delivery.datagrams)} datagrams came, with no MPEG-TS`
@@ -55,12 +56,12 @@ export function headline(judged: Judged): string {
 }
 
 /** Whose fault it is, and what could not be checked. */
-export function remarks({ causes, delivery, duration, packets }: Judged): string[] {
+export function remarks({ causes, delivery, duration, packets, unplayable }: Judged): string[] {
   const { fec, otherSenders, longestSilenceMs = 0 } = delivery ?? {};
   const [source, network] = [total(causes.source), total(causes.delivery)];
   const said: [unknown, string][] = [
     [
-      delivery?.datagrams === 0,
+      delivery?.datagrams === 0 && !unplayable,
       "No datagram came to this address. Check that the sender is running and sends to it, and that no firewall drops UDP. For multicast, ?localaddr=ADDRESS picks the interface.",
     ],
     [
@@ -154,7 +155,7 @@ function checksTable({ errors, causes, delivery, failures, unchecked }: Judged):
   ]);
   return {
     title: "TR 101 290",
-    head: ["Check", "Result", "Errors", ...(delivery ? ["Source", "Delivery"] : []), "Why not"],
+    head: ["Check", "Result", "Errors", ...(delivery ? ["Source", "Delivery"] : []), "Why not run"],
     rows,
   };
 }
@@ -214,7 +215,7 @@ function faultsTable({ faults, errors }: Judged, most: number): Table {
   const rows = faults
     .filter(({ check }) => (shown.set(check, (shown.get(check) ?? 0) + 1).get(check) ?? 0) <= most)
     .map(({ check, pid, time, offset, cause, detail }) => [
-      check,
+      nameOf(check),
       pidName(pid),
       measure(time, "s", 3),
       String(offset),
@@ -227,13 +228,15 @@ function faultsTable({ faults, errors }: Judged, most: number): Table {
 }
 
 /** The tables that have something in them, with at most `mostFaults` errors of each check. */
-export function tablesOf(judged: Judged, mostFaults: number): Table[] {
-  if (judged.packets === 0) return [];
+export function tablesOf(judged: Judged, mostFaults: number): Record<"findings" | "contents", Table[]> {
+  if (judged.packets === 0) return { findings: [], contents: [] };
   const delivery = judged.delivery ? [deliveryTable(judged.delivery)] : [];
-  const rest = [programsTable, pidsTable, pcrTable, buffersTable, checksTable].map((table) => table(judged));
-  return [streamTable(judged), ...delivery, ...rest, faultsTable(judged, mostFaults)].filter(
-    ({ rows }) => rows.length > 0,
-  );
+  const rest = [programsTable, pidsTable, pcrTable, buffersTable].map((table) => table(judged));
+  const hasRows = ({ rows }: Table) => rows.length > 0;
+  return {
+    findings: [checksTable(judged), faultsTable(judged, mostFaults)].filter(hasRows),
+    contents: [streamTable(judged), ...delivery, ...rest].filter(hasRows),
+  };
 }
 
 /** One row for each of many streams. */

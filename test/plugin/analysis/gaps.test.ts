@@ -17,10 +17,10 @@ const firstPriority = ({ errors }) =>
   raised(Object.fromEntries(Object.entries(errors).filter(([check]) => check < "2")));
 const judged = (report) => judge({ source: "a", ...report });
 
-function receive(datagrams, end) {
+function receive(datagrams, end, excused) {
   const analyser = new DeliveryAnalyser();
   for (const { payload, time, sender } of datagrams) analyser.push(payload, time, 0, sender);
-  return analyser.finish({ end });
+  return analyser.finish({ end, excused });
 }
 
 describe("in a file, time with no programme counts", () => {
@@ -85,6 +85,7 @@ describe.each(["udp", "rtp"])("over %s", (protocol) => {
     expect(report.delivery.longestSilenceMs).toBeCloseTo(8000, -2);
     expect(summary([judged(report)])).toContain("Nothing came for 8.0 s");
     expect(receive(sent, 9.8).faults).toEqual([]);
+    expect([14, 15].map((end) => receive(sent, end, 5).errors["1.3"])).toEqual([0, 1]);
   });
 
   test("a sender that pauses its clock too fails, and the pause is still jitter", () => {

@@ -26,7 +26,7 @@ test("loss on a real socket is counted exactly, for each stream by itself", asyn
     await send(payload, watch.ports[0], "127.0.0.1");
     if (![20, 21, 50].includes(n)) await send(payload, watch.ports[1], "127.0.0.1");
   }
-  expect(await watch.finish(true)).toMatchObject([
+  expect(await watch.finish(Infinity)).toMatchObject([
     { bytes: stream.length, faults: [], delivery: { rtp: { lost: 0 }, analyserDrops: 0 } },
     { delivery: { rtp: { lost: 3 }, lostPackets: 21, analyserDrops: 0 } },
     { packets: 0, delivery: { datagrams: 0, jitterMs: null } },
@@ -44,7 +44,7 @@ test.each([
     await first(payload, watch.ports[0], host);
     if (n < 10) await second(sent[n + 30].payload, watch.ports[0], host);
   }
-  const [{ bytes, delivery }] = await watch.finish(true);
+  const [{ bytes, delivery }] = await watch.finish(Infinity);
   expect(delivery.otherSenders).toEqual({ names: [expect.stringMatching(name)], datagrams: 10 });
   expect([bytes, delivery.lostPackets]).toEqual([stream.length, 0]);
 });
