@@ -8,6 +8,7 @@ import { loadBinary } from "./load.ts";
 export * from "./binding/arena.ts";
 export * from "./binding/engine.ts";
 export * from "./binding/receiver.ts";
+export * from "./binding/statistics.ts";
 
 export type Native = ArenaExports & EngineExports & FileLockExports & ReceiverExports;
 

@@ -1,5 +1,6 @@
 #include "sending/engine.h"
 #include "binding/module.h"
+#include "binding/statistics.h"
 #include "sending/ceiling.h"
 
 #include <net/if.h>
@@ -28,6 +29,9 @@ Route routeOf(const Napi::Object& options) {
   return route;
 }
 
+Ticks burstOf(const Napi::Value& value) { return Ticks{numberIn<std::int64_t>(value, 0, Ticks::period::den)}; }
+double rateOf(const Napi::Value& value) { return numberIn<double>(value, 1, kLargest); }
+
 /// A getter on an argument may close the engine or free a stream, so each method reads its arguments first.
 class EngineBinding : public Napi::ObjectWrap<EngineBinding> {
 public:
@@ -38,9 +42,8 @@ public:
     }
     std::vector<Pace> paces;
     for (const int cpu : cpus) {
-      paces.push_back({.burst = Ticks{numberIn<std::int64_t>(info[1], 0, Ticks::period::den)},
+      paces.push_back({.longestBurst = burstOf(info[1]),
                        .index = static_cast<int>(paces.size()),
-                       .count = static_cast<int>(cpus.size()),
                        .cpu = cpu,
                        .fastPath = flagOf(info[3])});
     }
@@ -57,7 +60,7 @@ public:
                         InstanceMethod<&Self::cut>("cut"), InstanceMethod<&Self::letGo>("letGo"),
                         InstanceMethod<&Self::status>("status"), InstanceMethod<&Self::pull>("pull"),
                         InstanceMethod<&Self::move>("move"), InstanceMethod<&Self::stats>("stats"),
-                        InstanceMethod<&Self::close>("close")});
+                        InstanceMethod<&Self::setBurst>("setBurst"), InstanceMethod<&Self::close>("close")});
   }
 
 private:
@@ -86,12 +89,36 @@ private:
     return Napi::Number::New(info.Env(), engine().open(shape, rtp));
   }
 
+  /// (stream, pacer, group, route, share). An error of the system has its `errno`.
   Napi::Value connect(Info info) {
     const Napi::Object options = objectOf(info[3]);
-    const Route route = routeOf(options);
-    const Address to = addressOf(options, "host", "port");
-    return Napi::Number::New(info.Env(), engine().connect(idOf(info[0]), sizeOf(info[1]), textOf(info[2]), route, to));
+    const Napi::Object share = objectOf(info[4]);
+    const auto capOf = [&](const Napi::Value& value) {
+      const Napi::Object cap = objectOf(value);
+      const std::string name = textOf(cap["name"]);
+      const double bitrate = rateOf(cap["bitrate"]);
+      const auto depthBytes = numberIn<double>(cap["depthBytes"], 0, bitrate);
+      return engine().cap(name, bitrate, depthBytes);
+    };
+    Engine::Connection connection{
+        .pacer = sizeOf(info[1]),
+        .host = textOf(share["host"]),
+        .group = textOf(info[2]),
+        .route = routeOf(options),
+        .to = addressOf(options, "host", "port"),
+        .booked = {.bitrate = rateOf(share["bitrate"]),
+                   .overheadBytes = numberIn<std::size_t>(share["overheadBytes"], 0, UINT16_MAX),
+                   .caps = listOf(share["caps"], capOf)}};
+    try {
+      return Napi::Number::New(info.Env(), engine().connect(idOf(info[0]), std::move(connection)));
+    } catch (const std::system_error& cause) {
+      const Napi::Error error = Napi::Error::New(info.Env(), cause.what());
+      error.Value().Set("errno", -cause.code().value());
+      throw Napi::Error(error);
+    }
   }
+
+  void setBurst(Info info) { engine().pacer(sizeOf(info[0])).setBurst(burstOf(info[1])); }
 
   void move(Info info) {
     engine().move(arrayOf<Engine::Id>(info[0], napi_uint32_array), sizeOf(info[1]), sizeOf(info[2]));
@@ -130,8 +157,8 @@ private:
     const auto stride = isWritten ? kPacketBytes : numberIn<std::size_t>(info[6], kPacketBytes, UINT8_MAX);
     const auto extent = isWritten ? std::span<const std::uint8_t>{}
                                   : engine().extent(sizeOf(info[4]), (count - 1) * stride + kPacketBytes);
-    RunQueue& queue = entry.stream.queue;
-    queue.reclaim(entry.stream.status.firstRunInUse.get());
+    RunQueue& queue = entry.program.queue;
+    queue.reclaim(entry.program.status.firstRunInUse.get());
     if (queue.isFull()) {
       throw std::length_error("the stream's queue is full");
     }
@@ -146,7 +173,7 @@ private:
   }
 
   Napi::Value written(Info info) {
-    const Run& run = engine().entry(idOf(info[0])).stream.queue.at(numberIn<RunId>(info[1], 0, kLargest));
+    const Run& run = engine().entry(idOf(info[0])).program.queue.at(numberIn<RunId>(info[1], 0, kLargest));
     return {info.Env(), Napi::Buffer<std::uint8_t>::Copy(info.Env(), run.written.data(), run.written.size())};
   }
 
@@ -154,18 +181,7 @@ private:
   Napi::Value hold(Info info) {
     Engine::Entry& entry = engine().entry(idOf(info[0]));
     entry.hold.lock();
-    Shaper& shaper = entry.stream.shaper;
-    std::vector<double> numbers{static_cast<double>(shaper.run().id), static_cast<double>(shaper.index()),
-                                toNumber(shaper.time()), static_cast<double>(shaper.state()),
-                                static_cast<double>(entry.stream.rtpSequence())};
-    shaper.pids().forEach([&](PidState& state) {
-      if (state.stamps != 0) {
-        const PidStamps& stamps = shaper.pids().stampsOf(state);
-        numbers.insert(numbers.end(), {static_cast<double>(state.pid), toNumber(stamps.dts), toNumber(stamps.latestPts),
-                                       toNumber(stamps.step)});
-      }
-    });
-    return toArray(info.Env(), numbers);
+    return standingOf(info.Env(), entry);
   }
 
   /// (stream, run, packets to keep, end): drops what is queued after that. A filler run gets the new end.
@@ -174,11 +190,11 @@ private:
     const auto id = numberIn<RunId>(info[1], 0, kLargest);
     const std::size_t keep = sizeOf(info[2]);
     const Ticks end = endOf(info[3]);
-    Shaper& shaper = entry.stream.shaper;
+    Shaper& shaper = entry.program.shaper;
     if (!entry.hold.owns_lock() || id < shaper.run().id || (id == shaper.run().id && keep < shaper.index())) {
       throw std::logic_error("a cut needs a hold, and a point that has not been sent");
     }
-    Run& last = entry.stream.queue.dropAfter(id);
+    Run& last = entry.program.queue.dropAfter(id);
     last.count = std::min(last.count, keep);
     last.end = end;
     last.flags &= ~kLast;
@@ -187,15 +203,7 @@ private:
 
   void letGo(Info info) { engine().entry(idOf(info[0])).hold.unlock(); }
 
-  void status(Info info) {
-    const Stream::Status& status = engine().entry(idOf(info[0])).stream.status;
-    const std::array numbers{
-        toNumber(status.state),     toNumber(status.firstRunInUse), toNumber(status.ticks),
-        toNumber(status.sentBytes), toNumber(status.sentDatagrams), toNumber(status.droppedDatagrams),
-        toNumber(status.errors),    toNumber(status.error),         toNumber(status.slippedTicks)};
-    const auto into = arrayOf<double>(info[1], napi_float64_array);
-    std::copy_n(numbers.begin(), std::min(numbers.size(), into.size()), into.begin());
-  }
+  void status(Info info) { writeStatus(engine().entry(idOf(info[0])), arrayOf<double>(info[1], napi_float64_array)); }
 
   /// (stream, horizon, most datagrams): their bytes, and the time and length of each.
   Napi::Value pull(Info info) {
@@ -213,22 +221,7 @@ private:
     return result;
   }
 
-  /// The streams that cannot segment, and then a row of numbers for each pacer.
-  Napi::Value stats(Info info) {
-    std::vector<double> numbers{static_cast<double>(engine().unsegmentedStreams())};
-    for (const std::unique_ptr<Pacer>& pacer : engine().pacers()) {
-      const Pacer::Counters& counters = pacer->counters();
-      numbers.insert(numbers.end(),
-                     {pacer->isRealtime() ? 1.0 : 0.0, pacer->cpuTime().count(), toNumber(counters.bytes),
-                      toNumber(counters.datagrams), toNumber(counters.messages), toNumber(counters.zeroCopyMessages),
-                      toNumber(counters.droppedDatagrams), toNumber(counters.slips), toNumber(counters.latenessTicks),
-                      toNumber(counters.sendingTicks), toNumber(counters.fastPathMessages)});
-      for (const auto& bucket : counters.lateness) {
-        numbers.push_back(toNumber(bucket));
-      }
-    }
-    return toArray(info.Env(), numbers);
-  }
+  Napi::Value stats(Info info) { return countersOf(info.Env(), engine()); }
 
   void close(Info /*info*/) { engine_.reset(); }
 
@@ -249,8 +242,7 @@ void defineEngine(Napi::Object exports) {
   const Napi::Env env = exports.Env();
   exports["Engine"] = EngineBinding::define(env);
   exports["measureCeiling"] = Napi::Function::New<ceiling>(env);
-  const std::vector<double> bounds(Pacer::kLatenessMicroseconds.begin(), Pacer::kLatenessMicroseconds.end());
-  exports["latenessMicroseconds"] = toArray(env, bounds);
+  defineStatistics(exports);
 }
 
 } // namespace slicecast

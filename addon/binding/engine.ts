@@ -3,6 +3,14 @@ import type { Ticks } from "../../adapters/mpegts/clock.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { loadBinary } from "../load.ts";
 import type { Arena, NativeArena } from "./arena.ts";
+import {
+  type EngineCounters,
+  type NativeStanding,
+  type Standing,
+  type StatisticsExports,
+  StatusReader,
+  StreamStatus,
+} from "./statistics.ts";
 
 /** Run flags, as run.h explains them. */
 export const RunFlag = {
@@ -44,6 +52,24 @@ export interface Route {
   readonly zeroCopy: boolean;
 }
 
+/** A token bucket that streams share by its name. In any second it passes `bitrate`, and `depthBytes` more at most. */
+export interface BitrateCap {
+  readonly name: string;
+  readonly bitrate: number;
+  readonly depthBytes: number;
+}
+
+/** A stream's share of the network. Rates and sizes are as on the wire. */
+export interface NetworkShare {
+  /** The datagrams of all streams that name one host are spread evenly. */
+  readonly host: string;
+  /** What was booked for it. Above that, it gets only what others leave of the caps. */
+  readonly bitrate: number;
+  /** What each datagram takes beside its UDP payload. */
+  readonly overheadBytes: number;
+  readonly caps: readonly BitrateCap[];
+}
+
 export interface Patch {
   readonly rewrites: boolean;
   readonly offset: Ticks;
@@ -60,7 +86,7 @@ export interface Patch {
 
 interface NativeEngine {
   open(shape: Shape): number;
-  connect(stream: number, pacer: number, group: string, route: Route): number;
+  connect(stream: number, pacer: number, group: string, route: Route, share: NetworkShare): number;
   move(sockets: Uint32Array, from: number, to: number): void;
   start(stream: number): void;
   free(stream: number): boolean;
@@ -68,80 +94,42 @@ interface NativeEngine {
   push(stream: number, start: Ticks, end: Ticks, flags: number, packets: Uint8Array): number;
   push(stream: number, start: Ticks, end: Ticks, flags: number, address: number, count: number, stride: number): number;
   written(stream: number, run: number): Buffer;
-  hold(stream: number): Float64Array;
+  hold(stream: number): NativeStanding;
   cut(stream: number, run: number, keep: number, end: Ticks): void;
   letGo(stream: number): void;
   status(stream: number, into: Float64Array): void;
   pull(stream: number, horizon: Ticks, mostDatagrams: number): { bytes: Buffer; index: Float64Array };
-  stats(): Float64Array;
+  stats(): EngineCounters;
+  setBurst(pacer: number, burst: Ticks): void;
   close(): void;
 }
 
-export interface EngineExports {
+export interface EngineExports extends StatisticsExports {
   Engine: new (arena: NativeArena, burst: Ticks, cpus: Int32Array, fastPath: boolean) => NativeEngine;
   measureCeiling(route: Route, datagramsPerMessage: number, seconds: Seconds, fastPath: boolean): Float64Array;
-  latenessMicroseconds: Float64Array;
 }
 
 const loadAddon = (): EngineExports => loadBinary() as EngineExports;
 
-const SHAPER_STATES = ["flowing", "starved", "finished", "overrun"] as const;
-export type ShaperState = (typeof SHAPER_STATES)[number];
-
 const numberAt = (numbers: Float64Array, at: number): number => numbers[at] ?? 0;
-const stateAt = (numbers: Float64Array, at: number): ShaperState => SHAPER_STATES[numberAt(numbers, at)] ?? "flowing";
 
-export class StreamStatus {
-  state: ShaperState = "flowing";
-  /** Neither the shaper nor the kernel reads the runs before this one any more. */
-  firstRunInUse = 0;
-  /** The stream's time of the last packet that has left. */
-  time: Ticks = 0;
-  sentBytes = 0;
-  sentDatagrams = 0;
-  droppedDatagrams = 0;
-  /** Failed sends and ICMP errors, and the errno of the latest. */
-  errors = 0;
-  errno = 0;
-  /** How far slips have moved the stream's schedule. */
-  slipped: Ticks = 0;
-}
-
-/** The last timestamps on a PID, in the stream's time. */
-export interface PidStamps {
-  dts: Ticks;
-  latestPts: Ticks;
-  /** Between the last two decode times. */
-  step: Ticks;
-}
-
-/** Where a held shaper stands: its next packet is number `index` of run `run`. */
-export interface Standing {
-  readonly run: number;
-  readonly index: number;
-  readonly time: Ticks;
-  readonly state: ShaperState;
-  readonly rtpSequence: number;
-  readonly stamps: Map<number, PidStamps>;
-}
-
-const statusNumbers = new Float64Array(9);
-
-/** A run queue and its shaper. A pacer sends it once it is connected and started; without one, it is pulled. */
+/** A programme and its output. A pacer sends it once it is connected and started; without one, it is pulled. */
 export class Stream {
   /** As of the last `poll`. */
   readonly status = new StreamStatus();
   readonly #engine: NativeEngine;
+  readonly #reader: StatusReader;
   readonly #id: number;
 
   constructor(engine: Engine, shape: Shape) {
     this.#engine = engine.native;
+    this.#reader = engine.statusReader;
     this.#id = this.#engine.open(shape);
   }
 
   /** Streams of one `group` share sockets, and must agree in all of `route` but its host and port. Returns the socket's number. */
-  connect(pacer: number, group: string, route: Route): number {
-    return this.#engine.connect(this.#id, pacer, group, route);
+  connect(pacer: number, group: string, route: Route, share: NetworkShare): number {
+    return this.#engine.connect(this.#id, pacer, group, route, share);
   }
 
   /** Makes now the stream's time zero. */
@@ -171,13 +159,9 @@ export class Stream {
 
   /** Keeps the shaper where it is while `change` runs. Its pacer serves the other streams meanwhile. */
   whileHeld<T>(change: (standing: Standing) => T): T {
-    const held = this.#engine.hold(this.#id);
+    const { stamps, ...standing } = this.#engine.hold(this.#id);
     try {
-      const at = (index: number): number => numberAt(held, index);
-      const stamps = new Map<number, PidStamps>();
-      for (let n = 5; n < held.length; n += 4)
-        stamps.set(at(n), { dts: at(n + 1), latestPts: at(n + 2), step: at(n + 3) });
-      return change({ run: at(0), index: at(1), time: at(2), state: stateAt(held, 3), rtpSequence: at(4), stamps });
+      return change({ ...standing, stamps: new Map(stamps.map(({ pid, ...last }) => [pid, last])) });
     } finally {
       this.#engine.letGo(this.#id);
     }
@@ -190,18 +174,8 @@ export class Stream {
 
   /** Brings `status` up to date. */
   poll(): StreamStatus {
-    const { status } = this;
-    this.#engine.status(this.#id, statusNumbers);
-    status.state = stateAt(statusNumbers, 0);
-    status.firstRunInUse = numberAt(statusNumbers, 1);
-    status.time = numberAt(statusNumbers, 2);
-    status.sentBytes = numberAt(statusNumbers, 3);
-    status.sentDatagrams = numberAt(statusNumbers, 4);
-    status.droppedDatagrams = numberAt(statusNumbers, 5);
-    status.errors = numberAt(statusNumbers, 6);
-    status.errno = numberAt(statusNumbers, 7);
-    status.slipped = numberAt(statusNumbers, 8);
-    return status;
+    this.#engine.status(this.#id, this.#reader.numbers);
+    return this.#reader.read(this.status);
   }
 
   /** Copies of the datagrams that are due by `horizon`, up to about `most`, and the time of each. */
@@ -222,54 +196,24 @@ export class Stream {
   }
 }
 
-export interface PacerCounters {
-  readonly realtime: boolean;
-  readonly cpuSeconds: Seconds;
-  readonly sentBytes: number;
-  readonly sentDatagrams: number;
-  readonly sentMessages: number;
-  readonly zeroCopyMessages: number;
-  readonly fastPathMessages: number;
-  readonly droppedDatagrams: number;
-  readonly slips: number;
-  readonly latenessSum: Ticks;
-  /** Spent in the kernel's send calls. */
-  readonly sending: Ticks;
-  /** Bursts by how late they left: one count for each of `Engine.latenessBounds`, and one for the rest. */
-  readonly lateness: number[];
-}
-
 /** The pacer threads, and the streams on them. */
 export class Engine {
   readonly native: NativeEngine;
+  readonly statusReader = new StatusReader(loadAddon());
   readonly latenessBounds: readonly Seconds[] = Array.from(loadAddon().latenessMicroseconds, (bound) => bound / 1e6);
 
-  /** `cpus` has an entry for each pacer: its core, or -1 for any. */
+  /** `burst` is the longest, and the one to start with. `cpus` has an entry for each pacer: its core, or -1 for any. */
   constructor(arena: Arena, burst: Ticks, cpus: readonly number[], fastPath = false) {
     this.native = new (loadAddon().Engine)(arena.native, burst, Int32Array.from(cpus), fastPath);
   }
 
-  counters(): { unsegmentedStreams: number; pacers: PacerCounters[] } {
-    const numbers = this.native.stats();
-    const rowLength = 11 + this.latenessBounds.length + 1;
-    const pacers = Array.from({ length: (numbers.length - 1) / rowLength }, (_, n) => {
-      const row = numbers.subarray(1 + n * rowLength, 1 + (n + 1) * rowLength);
-      return {
-        realtime: numberAt(row, 0) === 1,
-        cpuSeconds: numberAt(row, 1),
-        sentBytes: numberAt(row, 2),
-        sentDatagrams: numberAt(row, 3),
-        sentMessages: numberAt(row, 4),
-        zeroCopyMessages: numberAt(row, 5),
-        droppedDatagrams: numberAt(row, 6),
-        slips: numberAt(row, 7),
-        latenessSum: numberAt(row, 8),
-        sending: numberAt(row, 9),
-        fastPathMessages: numberAt(row, 10),
-        lateness: Array.from(row.subarray(11)),
-      };
-    });
-    return { unsegmentedStreams: numberAt(numbers, 0), pacers };
+  counters(): EngineCounters {
+    return this.native.stats();
+  }
+
+  /** How much of one stream may leave together on a pacer. Its streams change over in turn, within a quarter of a second. */
+  setBurst(pacer: number, burst: Ticks): void {
+    this.native.setBurst(pacer, burst);
   }
 
   /** Gives sockets, with their streams, to another pacer. It blocks until the first has ended its round. */

@@ -24,18 +24,6 @@ public:
   }
 
 private:
-  template <typename Read>
-  static auto listOf(const Napi::Value& value, Read read) -> std::vector<decltype(read(value))> {
-    if (!value.IsArray() || value.As<Napi::Array>().Length() > UINT16_MAX) {
-      throw Napi::TypeError::New(value.Env(), "a list is needed");
-    }
-    std::vector<decltype(read(value))> items(value.As<Napi::Array>().Length());
-    for (std::uint32_t at = 0; at < items.size(); ++at) {
-      items[at] = read(value.As<Napi::Array>().Get(at));
-    }
-    return items;
-  }
-
   template <typename T> static Napi::Value numbersOf(Info info, const std::vector<T>& values) {
     return toArray(info.Env(), std::vector<double>(values.begin(), values.end()));
   }

@@ -54,6 +54,17 @@ template <typename T> std::span<T> arrayOf(const Napi::Value& value, napi_typeda
   return {array.Data(), array.ElementLength()};
 }
 
+template <typename Read> auto listOf(const Napi::Value& value, Read read) -> std::vector<decltype(read(value))> {
+  if (!value.IsArray() || value.As<Napi::Array>().Length() > UINT16_MAX) {
+    throw Napi::TypeError::New(value.Env(), "a list is needed");
+  }
+  std::vector<decltype(read(value))> items(value.As<Napi::Array>().Length());
+  for (std::uint32_t at = 0; at < items.size(); ++at) {
+    items[at] = read(value.As<Napi::Array>().Get(at));
+  }
+  return items;
+}
+
 inline std::vector<std::uint8_t> packetsOf(const Napi::Value& value) {
   const auto bytes = arrayOf<std::uint8_t>(value, napi_uint8_array);
   if (bytes.size() % kPacketBytes != 0 || bytes.size() > kMostWrittenBytes) {

@@ -21,7 +21,7 @@ Ceiling measureCeiling(const Route& route, Address to, bool onFastPath, std::siz
   for (const Ticks start = monotonicNow(); monotonicNow() - start < length; batch->clear()) {
     while (batch->hasRoom()) {
       batch->open(nullptr, to, headerTemplate, kDatagramBytes).datagrams = datagramsPerMessage;
-      batch->refer(bytes);
+      batch->list().refer(bytes);
     }
     if (fastPath) {
       fastPath->send(batch->messages(), sender, monotonicNow());

@@ -19,7 +19,7 @@ Engine::Engine(std::shared_ptr<Arena> arena, std::span<const Pace> paces) : aren
 }
 
 Engine::Id Engine::open(const Shape& shape, std::optional<Rtp> rtp) {
-  if (entries_.size() >= Pacer::kMostStreams) {
+  if (entries_.size() >= Scheduler::kMostOutputs) {
     throw std::length_error("too many streams");
   }
   while (entries_.contains(nextId_)) {
@@ -29,30 +29,40 @@ Engine::Id Engine::open(const Shape& shape, std::optional<Rtp> rtp) {
   return nextId_++;
 }
 
-Engine::Id Engine::connect(Id id, std::size_t pacer, const std::string& group, const Route& route, const Address& to) {
+Engine::Id Engine::connect(Id id, Connection connection) {
   Entry& connected = entry(id);
   if (connected.socket) {
     throw std::logic_error("the stream is connected already");
   }
-  Pacer& owner = *pacers_.at(pacer);
-  if (const auto found = groups_.find(group); found != groups_.end()) {
+  connected.socket = socketFor(connection);
+  Socket& socket = *connected.socket;
+  connected.output.connect(socket.sender, *socket.host, connection.to, std::move(connection.booked));
+  return socket.id;
+}
+
+/// If it throws, as for want of a descriptor, it has changed nothing.
+std::shared_ptr<Engine::Socket> Engine::socketFor(const Connection& connection) {
+  Pacer& owner = *pacers_.at(connection.pacer);
+  if (const auto found = groups_.find(connection.group); found != groups_.end()) {
     for (const std::weak_ptr<Socket>& candidate : found->second) {
       const auto users = candidate.use_count();
       if (auto socket = candidate.lock();
           socket->pacer == &owner &&
           users < std::min(socket->sender.bufferBytes() / kBufferBytesPerStream, kMostStreamsPerSocket)) {
-        connected.socket = std::move(socket);
-        break;
+        return socket;
       }
     }
   }
-  if (!connected.socket) {
-    connected.socket = std::make_shared<Socket>(nextSocketId_++, group, owner, route);
-    groups_[group].push_back(connected.socket);
-  }
-  connected.stream.schedule.sender = &connected.socket->sender;
-  connected.stream.schedule.address = to;
-  return connected.socket->id;
+  const auto known = hosts_.find(connection.host);
+  const auto host = known != hosts_.end() ? known->second.lock() : std::make_shared<Host>(pacers_.size());
+  auto socket = std::make_shared<Socket>(nextSocketId_++, connection, owner, host);
+  hosts_[connection.host] = host;
+  groups_[connection.group].push_back(socket);
+  return socket;
+}
+
+std::shared_ptr<BitrateCap> Engine::cap(const std::string& name, double bitrate, double depthBytes) {
+  return caps_.try_emplace(name, std::make_shared<BitrateCap>(bitrate, depthBytes)).first->second;
 }
 
 void Engine::move(std::span<const Id> sockets, std::size_t from, std::size_t to) {
@@ -77,17 +87,21 @@ void Engine::start(Id id) {
   if (!started.socket || std::exchange(started.isStarted, true)) {
     throw std::logic_error("the stream is not connected, or has started");
   }
-  started.socket->pacer->add(started.stream);
+  started.socket->pacer->add(started.output);
 }
 
 bool Engine::free(Id id) {
   Entry& freed = entry(id);
-  if (freed.isStarted && !freed.stream.status.isRetired.get()) {
-    freed.stream.status.isStopped.set(true);
+  if (freed.isStarted && !freed.output.status.isRetired.get()) {
+    freed.output.status.isStopped.set(true);
     return false;
   }
   const auto group = freed.socket ? groups_.find(freed.socket->group) : groups_.end();
+  const auto host = freed.socket ? hosts_.find(freed.socket->hostName) : hosts_.end();
   entries_.erase(id);
+  if (host != hosts_.end() && host->second.expired()) {
+    hosts_.erase(host);
+  }
   if (group != groups_.end()) {
     std::erase_if(group->second, [](const std::weak_ptr<Socket>& socket) { return socket.expired(); });
     if (group->second.empty()) {

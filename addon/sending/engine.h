@@ -18,34 +18,54 @@ public:
 
   Engine(std::shared_ptr<Arena> arena, std::span<const Pace> paces);
 
+  struct Connection {
+    std::size_t pacer = 0;
+    /// The datagrams of all streams that name one host are spread evenly.
+    std::string host;
+    /// Streams of one group on one pacer share sockets. They must have one host and one route.
+    std::string group;
+    Route route;
+    Address to;
+    BookedRate booked;
+  };
+
   struct Socket {
-    Socket(Id number, std::string name, Pacer& owner, const Route& route)
-        : id(number), group(std::move(name)), pacer(&owner), sender(route) {}
+    Socket(Id number, const Connection& connection, Pacer& owner, std::shared_ptr<Host> to)
+        : id(number), group(connection.group), hostName(connection.host), pacer(&owner), host(std::move(to)),
+          sender(connection.route) {}
     Id id;
     std::string group;
+    std::string hostName;
     Pacer* pacer;
+    std::shared_ptr<Host> host;
     Sender sender;
   };
 
+  /// A stream: one programme, and the output that carries it.
   struct Entry {
-    Entry(const Shape& shape, std::optional<Rtp> rtp) : stream(shape, rtp) {}
-    Stream stream;
+    Entry(const Shape& shape, std::optional<Rtp> rtp)
+        : program(shape), output(program, shape.packetsPerDatagram, rtp) {}
+    Program program;
+    Output output;
     std::shared_ptr<const Patch> patch = std::make_shared<const Patch>();
     std::shared_ptr<Socket> socket;
     bool isStarted = false;
-    std::unique_lock<std::mutex> hold{stream.hold, std::defer_lock};
+    std::unique_lock<std::mutex> hold{program.hold, std::defer_lock};
   };
 
   Id open(const Shape& shape, std::optional<Rtp> rtp);
-  /// Gives a stream a pacer and a socket, and returns the socket's number. Streams of one `group` on one pacer share
-  /// sockets.
-  Id connect(Id id, std::size_t pacer, const std::string& group, const Route& route, const Address& to);
+
+  /// Gives a stream a pacer and a socket, and returns the socket's number.
+  Id connect(Id id, Connection connection);
+  /// The cap of this name, which is made the first time.
+  std::shared_ptr<BitrateCap> cap(const std::string& name, double bitrate, double depthBytes);
   /// Gives sockets, with all their streams, from one pacer to another. A stream keeps its schedule and its source port.
   void move(std::span<const Id> sockets, std::size_t from, std::size_t to);
   void start(Id id);
   /// Frees a stream, unless its pacer must let go of it first: then it is stopped, and the result is false.
   bool free(Id id);
 
+  Pacer& pacer(std::size_t index) { return *pacers_.at(index); }
   Entry& entry(Id id) { return *entries_.at(id); }
   /// Bytes of the arena, for a run.
   [[nodiscard]] std::span<const std::uint8_t> extent(std::size_t address, std::size_t bytes) const {
@@ -61,26 +81,30 @@ public:
     if (pulled.socket) {
       throw std::logic_error("a paced stream cannot be pulled");
     }
-    Stream& stream = pulled.stream;
-    for (Ticks due = stream.shaper.due(); due <= horizon && due < kNever && mostDatagrams > 0; batch_.clear()) {
-      const Ticks time = std::exchange(due, stream.shapeBurst(batch_, due, due, false));
+    Output& output = pulled.output;
+    for (Ticks due = output.due(); due <= horizon && due < kNever && mostDatagrams > 0; batch_.clear()) {
+      const Ticks time = std::exchange(due, output.addBurst(batch_, due, due, due).next);
       for (Message& message : batch_.messages()) {
         message.noteSent(Message::Way::copied);
-        stream.count(message);
+        output.count(message);
         take(message, time);
         mostDatagrams -= mostDatagrams > 0 ? 1 : 0;
       }
     }
-    stream.mark();
-    stream.publish();
+    output.mark();
+    output.publish();
   }
 
 private:
+  std::shared_ptr<Socket> socketFor(const Connection& connection);
+
   std::shared_ptr<Arena> arena_;
   Id nextId_ = 1;
   Id nextSocketId_ = 1;
   Batch batch_;
   std::unordered_map<std::string, std::vector<std::weak_ptr<Socket>>> groups_;
+  std::unordered_map<std::string, std::weak_ptr<Host>> hosts_;
+  std::unordered_map<std::string, std::shared_ptr<BitrateCap>> caps_;
   std::unordered_map<Id, std::unique_ptr<Entry>> entries_;
   /// Last, so that the threads end before anything that they use.
   std::vector<std::unique_ptr<Pacer>> pacers_;

@@ -42,6 +42,7 @@ void FastPath::send(std::span<Message> messages, Sender& sender, Ticks now) {
     }
     messages = messages.subspan(done);
   }
+  sender.readCompletions();
 }
 
 void FastPath::trace(Message& message, Sender& sender, Ticks now) {

@@ -36,7 +36,7 @@ private:
   Descriptor socket_;
   std::int64_t traces_ = 0;
   std::array<Lead, Batch::kMostMessages> leads_{};
-  std::array<iovec, Batch::kMostMessages + Batch::kMostParts> parts_{};
+  std::array<iovec, Batch::kMostMessages + GatherList::kMostParts> parts_{};
 };
 
 } // namespace slicecast

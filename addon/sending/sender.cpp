@@ -13,7 +13,11 @@ namespace {
 /// An ICMP error about one stream fails the socket's next send, whichever stream's that is.
 constexpr int kMostTries = 8;
 /// A zero-copy message has at most 17 page fragments, and each part takes one at least.
-constexpr std::size_t kMostLentParts = 4;
+constexpr std::size_t kMostZeroCopyParts = 4;
+
+/// A zero-copy send that fails after its packet was built has taken a completion number, and one that fails before has
+/// not. No errno tells which. So the socket copies for this long, by when that completion has come if there is one.
+constexpr Ticks kCopyAfterFailure = std::chrono::seconds{1};
 
 constexpr std::size_t kReportBytes =
     CMSG_SPACE(sizeof(in_pktinfo)) + CMSG_SPACE(sizeof(sock_extended_err) + sizeof(sockaddr_in6));
@@ -86,12 +90,16 @@ Sender::Sender(Route route)
   zeroCopy_ = zeroCopy_ && !sharesPort && socket_.setOption(SOL_SOCKET, SO_ZEROCOPY, 1);
 }
 
-bool Sender::lends(const Message& message) const {
-  return zeroCopy_ && !message.isStaged && message.parts.size() <= kMostLentParts &&
-         lent_ - returned_ + Batch::kMostMessages < kMostLent;
+bool Sender::usesZeroCopy(const Message& message) const {
+  return zeroCopy_ && !message.isStaged && message.parts.size() <= kMostZeroCopyParts &&
+         zeroCopySends_ - completed_ + Batch::kMostMessages < kMostAwaited && copiesUntil_ == Ticks::zero();
 }
 
 void Sender::send(std::span<Message> messages) {
+  if (copiesUntil_ != Ticks::zero() && monotonicNow() >= copiesUntil_) {
+    readReports();
+    copiesUntil_ = {};
+  }
   // NOLINTBEGIN(*-member-init): only as many as there are messages are written and read
   std::array<mmsghdr, Batch::kMostMessages> headers;
   std::array<SegmentControl, Batch::kMostMessages> controls;
@@ -100,15 +108,19 @@ void Sender::send(std::span<Message> messages) {
     describe(headers[n].msg_hdr, controls[n], messages[n]);
   }
   for (std::size_t first = 0; first < messages.size();) {
-    const bool lending = lends(messages[first]);
+    const bool isZeroCopy = usesZeroCopy(messages[first]);
     std::size_t count = 1;
-    while (first + count < messages.size() && lends(messages[first + count]) == lending) {
+    while (first + count < messages.size() && usesZeroCopy(messages[first + count]) == isZeroCopy) {
       ++count;
     }
-    sendAlike(messages.subspan(first, count), std::span(headers).subspan(first, count), lending);
+    sendAlike(messages.subspan(first, count), std::span(headers).subspan(first, count), isZeroCopy);
     first += count;
   }
-  if (lent_ != returned_) {
+  readCompletions();
+}
+
+void Sender::readCompletions() {
+  if (zeroCopySends_ != completed_) {
     readReports();
   }
 }
@@ -128,30 +140,35 @@ void Sender::sendTraced(Message& message) {
   socket_.setOption(SOL_SOCKET, SO_TIMESTAMPING, 0);
 }
 
-void Sender::sendAlike(std::span<Message> messages, std::span<mmsghdr> headers, bool lending) {
+void Sender::sendAlike(std::span<Message> messages, std::span<mmsghdr> headers, bool isZeroCopy) {
   int tries = 0;
   for (std::size_t next = 0; next < messages.size();) {
     const int sent = sendmmsg(socket_.number(), &headers[next], static_cast<unsigned>(messages.size() - next),
-                              lending ? MSG_ZEROCOPY : 0);
+                              isZeroCopy ? MSG_ZEROCOPY : 0);
     const int error = errno;
-    lent_ += static_cast<std::uint32_t>(lending ? std::max(sent, 0) : 0);
+    zeroCopySends_ += static_cast<std::uint32_t>(isZeroCopy ? std::max(sent, 0) : 0);
     // Where a later message fails, the call keeps the error to itself, and only the reports still have it.
-    if (std::cmp_less(sent, messages.size() - next)) {
+    const bool hasFailed = std::cmp_less(sent, messages.size() - next);
+    if (hasFailed) {
       readReports();
+    }
+    if (hasFailed && isZeroCopy) {
+      copiesUntil_ = monotonicNow() + kCopyAfterFailure;
     }
     if (sent > 0) {
       for (Message& message : messages.subspan(next, static_cast<std::size_t>(sent))) {
-        message.noteSent(lending ? Message::Way::lent : Message::Way::copied);
+        message.noteSent(isZeroCopy ? Message::Way::zeroCopy : Message::Way::copied);
       }
       next += static_cast<std::size_t>(sent);
       tries = 0;
+      isZeroCopy = false;
       continue;
     }
     if (error == EMSGSIZE) {
       socket_.setOption(IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_WANT);
     }
-    // The limit on locked memory and on fragments refuse a loan, but not a copy.
-    if (std::exchange(lending, false)) {
+    // The limit on locked memory and on fragments refuse zero copy, but not a copy.
+    if (std::exchange(isZeroCopy, false)) {
       continue;
     }
     // A queue that is full has dropped the message, or part of it; sending it again could repeat datagrams.
@@ -186,7 +203,7 @@ void Sender::sendApart(Message& message) {
 }
 
 void Sender::readReports() {
-  for (std::uint32_t count = 0; count < kMostLent; ++count) {
+  for (std::uint32_t count = 0; count < kMostAwaited; ++count) {
     Address about;
     Echo echo;
     iovec frame{echo.headers.data(), echo.headers.size()};
@@ -210,25 +227,28 @@ void Sender::readReports() {
       }
     }
     if (report.ee_origin == SO_EE_ORIGIN_ZEROCOPY) {
-      noteReturned(report.ee_info, report.ee_data); // NOLINT(*-union-access): the kernel's struct
+      noteCompleted(report.ee_info, report.ee_data); // NOLINT(*-union-access): the kernel's struct
     } else if (report.ee_origin == SO_EE_ORIGIN_TIMESTAMPING) {
       // The first echo counts: a VLAN or a bond echoes before its card, and must not be passed over.
       if (traced_ != nullptr && !traced_->headerTemplate->isKnown()) {
         traced_->headerTemplate->learn(echo, *traced_->to, traced_->bytes);
       }
     } else if (report.ee_origin != SO_EE_ORIGIN_LOCAL) {
-      hasHadComplaints_ = true;
-      complaints_[about.port() % complaints_.size()] = {about.port(), static_cast<int>(report.ee_errno)};
+      hasHadIcmpErrors_ = true;
+      icmpErrors_[about.port() % icmpErrors_.size()] = {about.port(), static_cast<int>(report.ee_errno)};
     }
   }
 }
 
-void Sender::noteReturned(std::uint32_t first, std::uint32_t last) {
-  for (std::uint32_t number = first; number != last + 1; ++number) {
-    returnedEarly_.set(number % kMostLent);
+void Sender::noteCompleted(std::uint32_t first, std::uint32_t last) {
+  if (static_cast<std::int32_t>(last - zeroCopySends_) >= 0) {
+    zeroCopySends_ = last + 1;
   }
-  while (returnedEarly_.test(returned_ % kMostLent)) {
-    returnedEarly_.reset(returned_++ % kMostLent);
+  for (std::uint32_t number = first; number != last + 1; ++number) {
+    completedEarly_.set(number % kMostAwaited);
+  }
+  while (completedEarly_.test(completed_ % kMostAwaited)) {
+    completedEarly_.reset(completed_++ % kMostAwaited);
   }
 }
 

@@ -48,42 +48,45 @@ public:
   void sendTraced(Message& message);
 
   /// The errno of the latest ICMP error about this port, once; else zero.
-  int takeComplaint(std::uint16_t port) {
-    Complaint& complaint = complaints_[port % complaints_.size()];
-    return hasHadComplaints_ && complaint.port == port ? std::exchange(complaint.error, 0) : 0;
+  int takeIcmpError(std::uint16_t port) {
+    IcmpError& latest = icmpErrors_[port % icmpErrors_.size()];
+    return hasHadIcmpErrors_ && latest.port == port ? std::exchange(latest.error, 0) : 0;
   }
 
-  /// Zero-copy messages that were sent, and how many of them, counting from the first, the kernel has let go of.
-  [[nodiscard]] std::uint32_t lent() const { return lent_; }
-  [[nodiscard]] bool hasReturned(std::uint32_t count) const {
-    return static_cast<std::int32_t>(returned_ - count) >= 0;
+  /// Zero-copy messages that were sent, and whether the kernel has let go of so many, counting from the first.
+  [[nodiscard]] std::uint32_t zeroCopySends() const { return zeroCopySends_; }
+  [[nodiscard]] bool hasCompleted(std::uint32_t count) const {
+    return static_cast<std::int32_t>(completed_ - count) >= 0;
   }
+  /// Reads the completions that have come, if any are awaited. `send` does so too.
+  void readCompletions();
 
 private:
-  static constexpr std::uint32_t kMostLent = 1024;
-  struct Complaint {
+  static constexpr std::uint32_t kMostAwaited = 1024;
+  struct IcmpError {
     std::uint16_t port;
     int error;
   };
 
-  [[nodiscard]] bool lends(const Message& message) const;
-  void sendAlike(std::span<Message> messages, std::span<mmsghdr> headers, bool lending);
+  [[nodiscard]] bool usesZeroCopy(const Message& message) const;
+  void sendAlike(std::span<Message> messages, std::span<mmsghdr> headers, bool isZeroCopy);
   void fail(Message& message, int error);
   void sendApart(Message& message);
   /// Reads the kernel's reports: ICMP errors, zero-copy completions and echoes.
   void readReports();
-  void noteReturned(std::uint32_t first, std::uint32_t last);
+  void noteCompleted(std::uint32_t first, std::uint32_t last);
 
   Descriptor socket_;
   Published<bool> segments_;
   bool zeroCopy_;
   int bufferBytes_ = 0;
-  bool hasHadComplaints_ = false;
+  bool hasHadIcmpErrors_ = false;
   Message* traced_ = nullptr;
-  std::uint32_t lent_ = 0;
-  std::uint32_t returned_ = 0;
-  std::bitset<kMostLent> returnedEarly_;
-  std::array<Complaint, 128> complaints_{};
+  Ticks copiesUntil_{};
+  std::uint32_t zeroCopySends_ = 0;
+  std::uint32_t completed_ = 0;
+  std::bitset<kMostAwaited> completedEarly_;
+  std::array<IcmpError, 128> icmpErrors_{};
 };
 
 } // namespace slicecast

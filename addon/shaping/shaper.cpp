@@ -201,7 +201,7 @@ void Shaper::rejoin() {
   }
 }
 
-void Shaper::shape(Batch& batch) {
+void Shaper::shape(GatherList& list) {
   for (std::size_t packets = 0; packets < shape_.packetsPerDatagram;) {
     const Next next = isPlain() ? Next{Kind::source, time_} : peek(packets > 0);
     if (next.kind == Kind::none) {
@@ -212,15 +212,15 @@ void Shaper::shape(Batch& batch) {
       ++slot_;
     }
     if (next.kind != Kind::source) {
-      write(batch.stage<kPacketBytes>(), next.kind);
+      write(list.stage<kPacketBytes>(), next.kind);
       ++packets;
       continue;
     }
     const std::size_t count = unbrokenPackets(shape_.packetsPerDatagram - packets);
     if (run_->patch->rewrites || isPadded()) {
-      passRewritten(batch, count);
+      passRewritten(list, count);
     } else {
-      passUntouched(batch, count);
+      passUntouched(list, count);
     }
     index_ += count;
     time_ = std::max(time_, run_->timeOf(index_ - 1));
@@ -244,7 +244,7 @@ std::size_t Shaper::unbrokenPackets(std::size_t most) const {
 }
 
 /// Sends packets from where they lie. Their headers are read all the same, since a join must carry on from them.
-void Shaper::passUntouched(Batch& batch, std::size_t count) {
+void Shaper::passUntouched(GatherList& list, std::size_t count) {
   const Run& run = *run_;
   for (std::size_t index = index_; index < index_ + count; ++index) {
     const PacketView packet = run.packet(index);
@@ -254,17 +254,17 @@ void Shaper::passUntouched(Batch& batch, std::size_t count) {
       noteStamps(packet, findStamps(packet), state, run.timeOf(index));
     }
     if (run.stride != kPacketBytes) {
-      batch.refer(packet);
+      list.refer(packet);
     }
   }
   if (run.stride == kPacketBytes) {
-    batch.refer(run.bytes.subspan(index_ * kPacketBytes, count * kPacketBytes));
+    list.refer(run.bytes.subspan(index_ * kPacketBytes, count * kPacketBytes));
   }
 }
 
-void Shaper::passRewritten(Batch& batch, std::size_t count) {
+void Shaper::passRewritten(GatherList& list, std::size_t count) {
   const Run& run = *run_;
-  const std::span<std::uint8_t> copy = batch.stage(count * kPacketBytes);
+  const std::span<std::uint8_t> copy = list.stage(count * kPacketBytes);
   const std::size_t together = run.stride == kPacketBytes ? count : 1;
   for (std::size_t n = 0; n < count; n += together) {
     std::memcpy(&copy[n * kPacketBytes], run.packet(index_ + n).data(), together * kPacketBytes);

@@ -1,7 +1,6 @@
-// Shaping: from runs of stored packets to the timed packets of one programme. It knows no socket and no wall clock.
 #pragma once
 
-#include "sending/batch.h"
+#include "shaping/gather_list.h"
 #include "shaping/pid_table.h"
 #include "shaping/run.h"
 
@@ -35,8 +34,8 @@ public:
 
   /// When the next datagram is due; `kNever` while there is none.
   Ticks due();
-  /// Adds the datagram that is due to the batch's open message.
-  void shape(Batch& batch);
+  /// Adds the datagram that is due to the payload that the list has begun.
+  void shape(GatherList& list);
   /// These start loading what the next burst reads. They read nothing that a cut writes, so they need no hold.
   void prefetchRun() const;
   void prefetchPackets(Ticks burst) const;
@@ -82,8 +81,8 @@ private:
   void enter(const Run& run);
 
   [[nodiscard]] std::size_t unbrokenPackets(std::size_t most) const;
-  void passUntouched(Batch& batch, std::size_t count);
-  void passRewritten(Batch& batch, std::size_t count);
+  void passUntouched(GatherList& list, std::size_t count);
+  void passRewritten(GatherList& list, std::size_t count);
   void write(Packet packet, Kind kind);
   void restamp(Packet packet, PidState& state, Ticks due);
   void restampPcr(Packet packet, PidState& state, Ticks due);

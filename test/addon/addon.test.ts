@@ -25,6 +25,8 @@ const route = {
   zeroCopy: false,
 };
 
+const share = { host: "a", bitrate: 1e6, overheadBytes: 66, caps: [{ name: "a", bitrate: 1e6, depthBytes: 3000 }] };
+
 const number = fc.oneof(
   fc.nat(9),
   fc.constantFrom(-1, 0.5, 188, 204, 511, 2 ** 20, 2 ** 31, 2 ** 32, NEVER, -NEVER, 1e300, Number.NaN, Infinity),
@@ -62,7 +64,15 @@ const call = fc.oneof(
   fc.tuple(fc.constant("cut"), id, number, number, number),
   { weight: 2, arbitrary: fc.tuple(fc.constant("pull"), id, number, fc.nat(100)) },
   fc.tuple(fc.constantFrom("hold", "letGo", "start", "free", "written"), id, number),
-  fc.tuple(fc.constant("connect"), id, fc.nat(1), fc.constant("group"), fc.constant(route)),
+  fc.tuple(
+    fc.constant("connect"),
+    id,
+    fc.nat(1),
+    fc.constant("group"),
+    fc.constant(route),
+    fc.oneof(fc.constant(share), changed(share)),
+  ),
+  fc.tuple(fc.constant("setBurst"), number, number),
   fc
     .tuple(
       fc.constantFrom("open", "patch", "push", "cut", "pull", "status", "stats", "connect", "close"),

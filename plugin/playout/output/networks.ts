@@ -6,7 +6,7 @@ import { SlicecastError } from "../../../adapters/errors.ts";
 import { PACKET_BYTES } from "../../../adapters/mpegts/packet.ts";
 import { RTP_HEADER_BYTES } from "../../../adapters/rtp.ts";
 import { Subnet } from "../../../adapters/subnet.ts";
-import type { Route } from "../../../addon/addon.ts";
+import type { BitrateCap, NetworkShare, Route } from "../../../addon/addon.ts";
 
 export interface NetworkOptions {
   /** A CIDR, or one address. */
@@ -21,6 +21,7 @@ export interface NetworkOptions {
 
 interface Network extends NetworkOptions {
   readonly subnet: Subnet;
+  readonly cap: BitrateCap | undefined;
   booked: number;
 }
 
@@ -31,10 +32,22 @@ const ETHERNET_BYTES = 38;
 const UDP_HEADER_BYTES = 8;
 const IP_HEADER_BYTES = { 4: 20, 6: 40 } as const;
 
-function wireRateOf(rate: number, { protocol, family, packetsPerDatagram = 7 }: Destination): number {
-  const headers =
-    ETHERNET_BYTES + IP_HEADER_BYTES[family] + UDP_HEADER_BYTES + (protocol === "rtp" ? RTP_HEADER_BYTES : 0);
+/** The share of a maxBitrate that is kept for bursts, since no second may exceed it. */
+const BURST_SHARE = 0.01;
+const LARGEST_FRAME_BYTES = 1414;
+
+const overheadOf = ({ family }: Destination): number => ETHERNET_BYTES + IP_HEADER_BYTES[family] + UDP_HEADER_BYTES;
+
+function wireRateOf(rate: number, destination: Destination): number {
+  const { protocol, packetsPerDatagram = 7 } = destination;
+  const headers = overheadOf(destination) + (protocol === "rtp" ? RTP_HEADER_BYTES : 0);
   return rate * (1 + headers / (packetsPerDatagram * PACKET_BYTES));
+}
+
+function capOf({ network, maxBitrate }: NetworkOptions): BitrateCap | undefined {
+  if (maxBitrate === undefined) return undefined;
+  const depthBytes = Math.max((maxBitrate * BURST_SHARE) / 8, 2 * LARGEST_FRAME_BYTES);
+  return { name: `${network} ${maxBitrate}`, bitrate: Math.max(0, maxBitrate - depthBytes * 8), depthBytes };
 }
 
 const interfaceWith = (address: string): string =>
@@ -55,8 +68,25 @@ export class Target {
     return this.#networks[0]?.padTo;
   }
 
+  get localaddr(): string | undefined {
+    return this.destination.localaddr ?? this.#networks[0]?.localaddr;
+  }
+
+  /** Which host's traffic a stream of this rate is spread with, and the caps that hold it. */
+  share(rate: number): NetworkShare {
+    const { host, family, multicast } = this.destination;
+    return {
+      // Nothing tells which ports a group reaches, so all groups count as one host.
+      host: multicast ? `multicast ${family}` : host,
+      bitrate: Math.max(1, wireRateOf(rate, this.destination)),
+      overheadBytes: overheadOf(this.destination),
+      caps: this.#networks.flatMap(({ cap }) => cap ?? []),
+    };
+  }
+
   route(localPort = 0): Omit<Route, "gso" | "zeroCopy"> {
-    const { host, port, family, multicast, ttl, dscp, localaddr = this.#networks[0]?.localaddr } = this.destination;
+    const { host, port, family, multicast, ttl, dscp } = this.destination;
+    const { localaddr } = this;
     const anyAddress = family === 6 ? "::" : "0.0.0.0";
     return {
       host,
@@ -72,14 +102,13 @@ export class Target {
   /** Books a rate on every network, or on none. Returns what gives it back. */
   book(rate: number): () => void {
     const wireRate = Math.ceil(wireRateOf(rate, this.destination));
-    const full = this.#networks.find(
-      ({ booked, maxBitrate }) => maxBitrate !== undefined && booked + wireRate > maxBitrate,
-    );
+    const full = this.#networks.find(({ booked, cap }) => cap && booked + wireRate > cap.bitrate);
     if (full) {
       throw new SlicecastError(
         "no-capacity",
         `The network ${full.network} has ${formatBitrate(full.booked)} of its maxBitrate of ` +
-          `${formatBitrate(full.maxBitrate ?? 0)} booked, and this stream needs ${formatBitrate(wireRate)} on the wire.`,
+          `${formatBitrate(full.maxBitrate ?? 0)} booked, and this stream needs ${formatBitrate(wireRate)} on the wire. ` +
+          `Streams can book ${formatBitrate(full.cap?.bitrate ?? 0)} in all.`,
       );
     }
     for (const network of this.#networks) network.booked += wireRate;
@@ -94,7 +123,7 @@ export class Networks {
 
   constructor(options: readonly NetworkOptions[]) {
     this.#networks = options
-      .map((own) => ({ ...own, subnet: new Subnet(own.network), booked: 0 }))
+      .map((own) => ({ ...own, subnet: new Subnet(own.network), cap: capOf(own), booked: 0 }))
       .sort((a, b) => b.subnet.prefix - a.subnet.prefix);
   }
 

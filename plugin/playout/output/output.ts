@@ -106,9 +106,14 @@ export class Output {
   }
 
   poll(): StreamStatus {
-    const { slipped, errors } = this.status;
+    const { slipped, errors, capDelays } = this.status;
     const status = this.stream.poll();
-    if (status.slipped > slipped) this.blameEdge("Its pacer was over 500 ms late, so its schedule slipped.");
+    if (status.capDelays > capDelays) {
+      const detail = `It is above its booked rate, and is delayed to keep its network within "maxBitrate".`;
+      this.#trouble = { at: "network", detail, seenAt: this.#clock() };
+    } else if (status.slipped > slipped) {
+      this.blameEdge("Its pacer was over 500 ms late, so its schedule slipped.");
+    }
     if (status.errors > errors) {
       const [name, words] = SYSTEM_ERRORS.get(-status.errno) ?? [`error ${status.errno}`, "unknown"];
       const detail =

@@ -1,5 +1,5 @@
 // The pacer threads: how many, how loaded, and which of them takes the next stream.
-import { availableParallelism, release } from "node:os";
+import { availableParallelism, constants, release } from "node:os";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { MILLISECOND, SECOND } from "../../../adapters/mpegts/clock.ts";
 import { PACKET_BITS } from "../../../adapters/mpegts/packet.ts";
@@ -7,10 +7,12 @@ import { monotonic, type Seconds } from "../../../adapters/time.ts";
 import { type Arena, Engine, type PacerCounters, type Route, type Stream } from "../../../addon/addon.ts";
 import { cgroupCores } from "../../cgroup.ts";
 import { type Loads, nextMove, pacerFor } from "./balance.ts";
+import { type BurstChoice, burstSteps, nextBurst } from "./bursts.ts";
 import type { Target } from "./networks.ts";
 
 export interface PacerOptions {
   readonly burstMs: number;
+  readonly minBurstMs?: number;
   readonly threads?: number;
   readonly cpus?: readonly number[];
   readonly gso?: boolean;
@@ -27,6 +29,8 @@ const DATAGRAM_WORK = 0.15;
 const FIRST_GUESS: Seconds = 2.5e-6;
 /** Below this load, waking costs more than sending, and says little of a full pacer. */
 const TELLING_LOAD = 0.1;
+/** The same, while bursts are short and it wakes more often. */
+const TELLING_LOAD_OF_SHORT_BURSTS = 0.3;
 const SAMPLE_EVERY: Seconds = 0.2;
 const BALANCE_EVERY: Seconds = 0.25;
 const LATE: Seconds = 0.008;
@@ -41,8 +45,9 @@ const workOf = ({ sentMessages, sentDatagrams }: Pick<PacerCounters, "sentMessag
   sentMessages + sentDatagrams * DATAGRAM_WORK;
 
 interface Pacer {
-  /** The work a second of its streams. */
-  booked: number;
+  /** The work a second of its streams, at each length of burst. */
+  readonly booked: number[];
+  burst: BurstChoice;
   streams: number;
   load: number;
   cpuSeconds: Seconds;
@@ -52,14 +57,29 @@ interface Pacer {
 interface Socket {
   readonly id: number;
   pacer: number;
-  work: number;
+  readonly booked: number[];
   streams: number;
 }
+
+/** Admission and balancing count on the longest burst. */
+const atLongest = (works: readonly number[]): number => works.at(-1) ?? 0;
+
+function addTo(works: number[], added: readonly number[], sign: 1 | -1): void {
+  for (const [step, work] of added.entries()) works[step] = (works[step] ?? 0) + sign * work;
+}
+
+/** The process or the system has run out of descriptors or of socket memory. */
+const isExhausted = (errno: unknown): boolean =>
+  (["EMFILE", "ENFILE", "ENOBUFS", "ENOMEM"] as const).some(
+    (name) => constants.errno[name] === Math.abs(Number(errno)),
+  );
 
 export class Pacers {
   readonly engine: Engine;
   readonly #options: PacerOptions;
   readonly #gso: boolean;
+  /** In milliseconds. */
+  readonly #bursts: readonly number[];
   readonly #pacers: Pacer[];
   readonly #sockets = new Map<number, Socket>();
   /** Runs while there are sockets. */
@@ -85,18 +105,22 @@ export class Pacers {
     this.#options = options;
     this.#gso = options.gso ?? kernelSegmentsSoundly(release());
     this.#share = Math.min(1, Math.min(quota, options.cpus ? new Set(cpus).size : quota) / threads);
-    this.#pacers = cpus.map(() => ({ booked: 0, streams: 0, load: 0, cpuSeconds: 0, work: 0 }));
+    this.#bursts = burstSteps(options.minBurstMs ?? 0, options.burstMs);
+    this.#pacers = cpus.map(() => ({ booked: [], burst: { step: 0 }, streams: 0, load: 0, cpuSeconds: 0, work: 0 }));
     this.#counters = this.engine.counters();
   }
 
   /** Books a stream's work on a pacer, and gives it a socket there. Returns what gives the work back. */
   connect(stream: Stream, rate: number, target: Target, localPort?: number): () => void {
     this.#sample();
-    const { packetsPerDatagram = 7, multicast, host, family } = target.destination;
+    const { packetsPerDatagram = 7 } = target.destination;
     const sentDatagrams = rate / (packetsPerDatagram * PACKET_BITS);
-    const perMessage = this.#gso ? Math.min(49, 1 + Math.floor((sentDatagrams * this.#options.burstMs) / 1000)) : 1;
-    // Whole, so that giving it back leaves an idle pacer with exactly none.
-    const work = Math.ceil(workOf({ sentMessages: sentDatagrams / perMessage, sentDatagrams }));
+    const works = this.#bursts.map((burstMs) => {
+      const perMessage = this.#gso ? Math.min(49, 1 + Math.floor((sentDatagrams * burstMs) / 1000)) : 1;
+      // Whole, so that giving it back leaves an idle pacer with exactly none.
+      return Math.ceil(workOf({ sentMessages: sentDatagrams / perMessage, sentDatagrams }));
+    });
+    const work = atLongest(works);
     const loads = this.#loads;
     const pacer = pacerFor(work, loads);
     if ((loads.work[pacer] ?? 0) + work > HIGHEST_LOAD * loads.full) {
@@ -104,19 +128,7 @@ export class Pacers {
       throw new SlicecastError("no-capacity", `${detail} Add cores and "threads", or raise "burstMs".`);
     }
 
-    const route: Route = { ...target.route(localPort), gso: this.#gso, zeroCopy: this.#options.zeroCopy ?? false };
-    // A dead neighbour fills the buffer of its socket, so each has its own. A group has no neighbour to be dead.
-    const group = [multicast ? family : host, route.localHost, route.localPort, route.ttl, route.dscp].join();
-    let id: number;
-    try {
-      id = stream.connect(pacer, group, route);
-    } catch (cause) {
-      const from = route.localHost ? ` from ${route.localHost}` : "";
-      throw new SlicecastError("destination-unusable", `Cannot send to ${host}${from}: ${(cause as Error).message}.`, {
-        cause,
-      });
-    }
-    return this.#join(id, pacer, work);
+    return this.#join(this.#giveSocket(stream, pacer, rate, target, localPort), pacer, works);
   }
 
   stats() {
@@ -139,12 +151,13 @@ export class Pacers {
       /** `counts` has one entry for each bound, and a last for the rest. They are not cumulative. */
       lateness: { bounds, counts, sum: total((one) => one.latenessSum) / SECOND },
       pacers: pacers.map(({ cpuSeconds, sending, realtime }, n) => {
-        const { load, streams } = this.#pacers[n] as Pacer;
+        const { load, streams, burst } = this.#pacers[n] as Pacer;
         return {
           load,
           cpuSeconds,
           sendingSeconds: sending / SECOND,
           streams,
+          burstMs: this.#bursts[burst.step] ?? 0,
           realtime,
         };
       }),
@@ -163,19 +176,39 @@ export class Pacers {
 
   get #loads(): Loads {
     return {
-      work: this.#pacers.map(({ booked }) => booked),
+      work: this.#pacers.map(({ booked }) => atLongest(booked)),
       full: this.#share / this.#cost,
       usesAll: this.#options.threads !== undefined || this.#options.cpus !== undefined,
     };
   }
 
+  /** Returns the socket's number. */
+  #giveSocket(stream: Stream, pacer: number, rate: number, target: Target, localPort?: number): number {
+    try {
+      const route: Route = { ...target.route(localPort), gso: this.#gso, zeroCopy: this.#options.zeroCopy ?? false };
+      const share = target.share(rate);
+      // A dead neighbour fills the buffer of its socket, so each host has its own.
+      const group = [share.host, route.localHost, route.localPort, route.ttl, route.dscp].join();
+      return stream.connect(pacer, group, route, share);
+    } catch (cause) {
+      const { message, errno } = cause as NodeJS.ErrnoException;
+      if (isExhausted(errno)) {
+        const detail = `The stream needs a socket, and there is none to be had (${message}).`;
+        throw new SlicecastError("no-capacity", `${detail} Raise the limit on open files.`, { cause });
+      }
+      const from = target.localaddr ? ` from ${target.localaddr}` : "";
+      const detail = `Cannot send to ${target.destination.host}${from}: ${message}.`;
+      throw new SlicecastError("destination-unusable", detail, { cause });
+    }
+  }
+
   /** Adds a stream to a socket's work. Returns what takes it off again. */
-  #join(id: number, pacer: number, work: number): () => void {
-    const socket = this.#sockets.get(id) ?? { id, pacer, work: 0, streams: 0 };
+  #join(id: number, pacer: number, works: readonly number[]): () => void {
+    const socket = this.#sockets.get(id) ?? { id, pacer, booked: [], streams: 0 };
     const count = (sign: 1 | -1): void => {
-      socket.work += sign * work;
+      addTo(socket.booked, works, sign);
       socket.streams += sign;
-      this.#book(socket, sign * work, sign);
+      this.#book(socket.pacer, { booked: works, streams: 1 }, sign);
     };
     this.#sockets.set(id, socket);
     this.#balancer ??= setInterval(() => this.#balance(), BALANCE_EVERY * 1000).unref();
@@ -186,10 +219,19 @@ export class Pacers {
     };
   }
 
-  #book(socket: Socket, work: number, streams: number): void {
-    const pacer = this.#pacers[socket.pacer] as Pacer;
-    pacer.booked += work;
-    pacer.streams += streams;
+  #book(index: number, { booked, streams }: { booked: readonly number[]; streams: number }, sign: 1 | -1): void {
+    const pacer = this.#pacers[index] as Pacer;
+    addTo(pacer.booked, booked, sign);
+    pacer.streams += sign * streams;
+    this.#chooseBurst(pacer, index);
+  }
+
+  /** By what is booked, so that bursts are long enough before the load comes. */
+  #chooseBurst(pacer: Pacer, index: number): void {
+    if (this.#isClosed) return;
+    const loads = pacer.booked.map((work) => (work * this.#cost) / this.#share);
+    pacer.burst = nextBurst(pacer.burst, loads, monotonic());
+    this.engine.setBurst(index, (this.#bursts[pacer.burst.step] ?? 0) * MILLISECOND);
   }
 
   #balance(): void {
@@ -198,17 +240,23 @@ export class Pacers {
       this.#balancer = undefined;
     }
     this.#sample();
-    const { shares, to } = nextMove(this.#sockets.values(), this.#loads);
+    for (const [index, pacer] of this.#pacers.entries()) if (pacer.streams > 0) this.#chooseBurst(pacer, index);
+    const all = Array.from(this.#sockets.values(), (socket) => ({
+      socket,
+      pacer: socket.pacer,
+      work: atLongest(socket.booked),
+    }));
+    const { shares, to } = nextMove(all, this.#loads);
     if (!shares[0]) return;
     this.engine.move(
-      shares.map(({ id }) => id),
+      shares.map(({ socket }) => socket.id),
       shares[0].pacer,
       to,
     );
-    for (const socket of shares) {
-      this.#book(socket, -socket.work, -socket.streams);
+    for (const { socket } of shares) {
+      this.#book(socket.pacer, socket, -1);
       socket.pacer = to;
-      this.#book(socket, socket.work, socket.streams);
+      this.#book(to, socket, 1);
     }
   }
 
@@ -220,7 +268,8 @@ export class Pacers {
       const pacer = this.#pacers[n] as Pacer;
       const [cpuSeconds, work] = [counters.cpuSeconds - pacer.cpuSeconds, workOf(counters) - pacer.work];
       Object.assign(pacer, { load: cpuSeconds / elapsed, cpuSeconds: counters.cpuSeconds, work: workOf(counters) });
-      if (pacer.load < TELLING_LOAD || work === 0) return;
+      const isLongest = this.#bursts[pacer.burst.step] === this.#options.burstMs;
+      if (pacer.load < (isLongest ? TELLING_LOAD : TELLING_LOAD_OF_SHORT_BURSTS) || work === 0) return;
       this.#cost = (this.#cost + cpuSeconds / work) / 2;
     });
   }
