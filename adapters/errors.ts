@@ -26,6 +26,7 @@ export type ErrorCode =
   | "origin-failed"
   | "title-changed"
   | "no-capacity"
+  | "too-many-sessions"
   | "not-found"
   | "request-too-large"
   | "internal"

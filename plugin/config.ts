@@ -26,7 +26,7 @@ export const seconds = (min: number, max: number) =>
 export const whole = (min: number, max: number) => numeric(z.int("must be a whole number").min(min).max(max));
 export const toggle = () => z.union([z.boolean(), z.stringbool()], "must be true or false");
 const text = z.string().min(1);
-const list = <Item extends z.ZodType>(item: Item) =>
+export const list = <Item extends z.ZodType>(item: Item) =>
   z.preprocess((value: z.input<Item> | readonly z.input<Item>[]) => [value].flat(), z.array(item));
 const code = <Fn>() => z.custom<Fn>((value) => typeof value === "function", "must be a function");
 
@@ -180,6 +180,7 @@ export const optionsSchema = z.strictObject({
     "url",
     "where session events are posted",
   ),
+  httpEvents: flag(toggle().default(false), "boolean", "post the events of HTTP viewings too (default: off)"),
   stateFile: flag(text.optional(), "file", "where sessions are kept across a restart"),
   resumeWithin: flag(
     seconds(0, 604_800).default(600),

@@ -1,28 +1,30 @@
 import cluster from "node:cluster";
-import { randomBytes } from "node:crypto";
 import { EventEmitter } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pino } from "pino";
 import { z } from "zod";
 import { SlicecastError } from "../adapters/errors.ts";
 import { pathOfKey } from "../adapters/origins/keys.ts";
-import { createOrigin } from "../adapters/origins/origin.ts";
+import { ReplaceableOrigin } from "../adapters/origins/replaceable.ts";
 import type { Seconds } from "../adapters/time.ts";
+import { type Access, accessOf } from "./access.ts";
 import { SessionStore } from "./billing/session-store.ts";
 import { StateFile } from "./billing/state-file.ts";
 import { Webhook } from "./billing/webhook.ts";
 import { Cache } from "./cache/cache.ts";
-import { type Config, configure, drainTimeout, type EdgeOptions } from "./config.ts";
+import { drainTimeout, type EdgeOptions } from "./config.ts";
 import { createControl } from "./http/control/api.ts";
 import { authority, type Listener, listen } from "./http/listen.ts";
 import { pathMatcher } from "./http/match.ts";
 import type { Mountable } from "./http/mount.ts";
 import { createPipeline, type Pipeline } from "./http/pipeline.ts";
+import { HttpViewings } from "./http/viewings/viewings.ts";
 import { type Logger, LogWriter, neverThrowing } from "./logger.ts";
 import { Playout } from "./playout/playout.ts";
-import { apartFromHost } from "./playout/session/authorize.ts";
 import type { PlayRequest, SessionEvent } from "./playout/session/request.ts";
 import type { Session } from "./playout/session/session.ts";
+import { UserLimits } from "./playout/session/user-limits.ts";
+import { LiveConfig, onChange } from "./reload.ts";
 import { listenRtsp } from "./rtsp/server.ts";
 import type { SessionPersistence } from "./rtsp/session/sessions.ts";
 import { countTroubles, type EdgeStats, processStats, type RtspListener } from "./stats.ts";
@@ -31,20 +33,8 @@ import { validate } from "./validation.ts";
 const WEBHOOK_FLUSH: Seconds = 5;
 const IDLE_POLL_MS = 50;
 
-/** Whether the origin sees the edge's credentials or less than the viewer sent, and so cannot check viewers itself. */
-function isGuarded({ origin, originHeaders = {}, sign, ignoreQuery }: Config): boolean {
-  if (typeof origin === "function" || sign || ignoreQuery.length > 0) return true;
-  const urls = origin.filter((base) => URL.canParse(base)).map((base) => new URL(base));
-  return (
-    Object.keys(originHeaders).length > 0 ||
-    urls.some((url) => url.protocol === "s3:" || url.username || url.password || url.search)
-  );
-}
-
 export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements Mountable {
   readonly name: string;
-  /** The control API's token: the one given, or a random one. */
-  readonly token: string;
   /** For Express, Connect and node:http. What is not ours goes to `next`. */
   readonly middleware: Mountable["middleware"];
   /** For Deno and Hono. */
@@ -53,18 +43,21 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   readonly claims: Mountable["claims"];
   /** The control API alone, to mount apart from media. */
   readonly control: Mountable;
-  readonly #config: Config & { isStandalone: boolean };
+  readonly #config: LiveConfig;
   readonly #logger: Logger;
   readonly #cache: Cache;
   readonly #playout: Playout;
   readonly #pipelines: [viewers: Pipeline, apart: Pipeline];
-  readonly #webhook: Webhook | undefined;
+  readonly #webhook: Webhook;
+  readonly #users = new UserLimits();
+  readonly #viewings: HttpViewings;
   readonly #startedAt = performance.now();
   readonly #ending = new AbortController();
   readonly #stateFile: StateFile | undefined;
   #sessionStore: SessionStore | undefined;
   #rtsp: RtspListener | undefined;
   #controlListener: Listener | undefined;
+  #access: Access;
   #draining = false;
   #ended: Promise<void> | undefined;
   #closed: Promise<void> | undefined;
@@ -77,7 +70,9 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
         "An edge cannot run in a cluster worker: each worker would have its own sessions and cache. Run one process " +
           '(in pm2, exec_mode "fork"), or put "slicecast serve" behind the cluster. One edge can use every core.',
       );
-    const config = { ...configure(options), isStandalone };
+    const live = new LiveConfig(options);
+    const config = live.current;
+    const origin = new ReplaceableOrigin(config);
     const logger = neverThrowing(
       config.logger ?? pino({ name: "slicecast", level: "warn" }, new LogWriter(process.stderr)),
     );
@@ -89,12 +84,13 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     try {
       cache = new Cache({
         ...config,
-        origin: createOrigin(config),
+        origin,
         growing: growing && ((key) => growing(`/${pathOfKey(key)}`)),
         freshFor: (key) => lifetimes.find(({ matches }) => matches(`/${pathOfKey(key)}`))?.seconds,
         warn: (fields, message) => logger.warn(fields, message),
       });
-      edge = new Edge(config, logger, cache, stateFile);
+      edge = new Edge(live, accessOf(config, { isStandalone }), logger, cache, stateFile);
+      edge.#allowReloads(origin);
       await edge.#start();
       return edge;
     } catch (error) {
@@ -104,21 +100,22 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     }
   }
 
-  private constructor(config: Config & { isStandalone: boolean }, logger: Logger, cache: Cache, stateFile?: StateFile) {
+  private constructor(live: LiveConfig, access: Access, logger: Logger, cache: Cache, stateFile?: StateFile) {
     super();
     this.#stateFile = stateFile;
-    this.#config = config;
+    const config = live.current;
+    this.#config = live;
+    this.#access = access;
     this.#logger = logger;
     this.#cache = cache;
     this.name = config.name;
-    this.token = config.token ?? randomBytes(24).toString("base64url");
     this.#playout = new Playout({ ...config, cache }).on("session", (event) => this.#publish(event));
-    this.#webhook = config.webhook ? new Webhook(config.webhook, logger) : undefined;
-    const { match, authorize, ignoreQuery, readToken } = config;
+    this.#webhook = new Webhook(config.webhook, logger);
+    this.#viewings = new HttpViewings(cache, this.#users).on("session", (event) => this.#publish(event));
     const control = createControl({
       name: this.name,
-      token: this.token,
-      readToken,
+      tokens: () => this.#access.tokens,
+      viewings: this.#viewings,
       cache,
       logger,
       playout: this.#playout,
@@ -130,11 +127,10 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     const viewers = createPipeline({
       cache,
       logger,
-      ignoreQuery,
-      match,
-      authorize,
-      guarded: isGuarded(config),
-      isStandalone: config.isStandalone,
+      ...access.http,
+      isStandalone: access.isStandalone,
+      ignoreQuery: config.ignoreQuery,
+      viewings: this.#viewings,
       control: config.controlApart || config.controlListen ? control.health : control.all,
     });
     const apart = createPipeline({ cache, logger, match: () => false, guarded: true, control: control.all });
@@ -143,19 +139,39 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     this.control = { middleware: apart.middleware, fetch: apart.fetch, claims: apart.claims };
   }
 
+  /** The options that can change while the edge runs. Any other needs a restart. */
+  #allowReloads(origin: ReplaceableOrigin): void {
+    const ofOrigin = ["origin", "originHeaders", "sign", "ca", "redirectHosts"] as const;
+    this.#config.add(
+      // `ca` may name a file whose certificate has been renewed.
+      {
+        options: ofOrigin,
+        always: ({ ca }) => ca !== undefined,
+        prepare: (next) => ({ commit: origin.prepare(next) }),
+      },
+      {
+        options: [...ofOrigin, "token", "readToken", "authorize", "match", "backOffice"],
+        prepare: (next) => {
+          const access = accessOf(next, this.#access);
+          const applyToHttp = this.#pipelines[0].prepare(access.http);
+          const commit = () => {
+            this.#access = access;
+            this.#rtsp?.setAccess(access.rtsp);
+            applyToHttp();
+          };
+          return { commit };
+        },
+      },
+      onChange(["webhook", "httpEvents"], ({ webhook }) => this.#webhook.setUrl(webhook)),
+    );
+  }
+
   async #start(): Promise<void> {
     const file = this.#stateFile;
-    const { rtsp, controlListen, backOffice, titleTemplate, authorize, ignoreQuery, resumeWithin } = this.#config;
+    const { rtsp, controlListen, titleTemplate, ignoreQuery, resumeWithin, rtspTimeout } = this.#config.current;
     const parts = { playout: this.#playout, logger: this.#logger };
     if (controlListen) this.#controlListener = await listen(controlListen, "controlListen", this.control.middleware);
     if (rtsp) {
-      const rule = { authorize, guarded: isGuarded(this.#config) };
-      const rules = {
-        backOffice,
-        titleTemplate,
-        ignoreQuery,
-        ...(this.#config.isStandalone ? rule : apartFromHost(rule)),
-      };
       // The session store needs the listener, and is made before that can take a request.
       const persistence: SessionPersistence | undefined = file && {
         keep: (stream, terms) => this.#sessionStore?.keep(stream, terms),
@@ -164,13 +180,16 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
       this.#rtsp = await listenRtsp({
         ...parts,
         ...rtsp,
-        ...rules,
+        ...this.#access.rtsp,
+        titleTemplate,
+        ignoreQuery,
+        users: this.#users,
         persistence,
-        sessionTimeout: this.#config.rtspTimeout,
+        sessionTimeout: rtspTimeout,
       });
     }
     if (!file) return;
-    for (const event of file.saved.events.splice(0)) this.#webhook?.add(event);
+    for (const event of file.saved.events.splice(0)) this.#webhook.add(event);
     const publish = (event: SessionEvent) => this.#publish(event);
     this.#sessionStore = new SessionStore({
       ...parts,
@@ -180,6 +199,21 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
       webhook: this.#webhook,
       publish,
     });
+  }
+
+  /** The control API's token: the one given, or a random one. */
+  get token(): string {
+    return this.#access.tokens.token;
+  }
+
+  /**
+   * Changes options while the edge runs: all of those given, or none if it rejects. One that is left out stays as it
+   * is, and `undefined` sets its default.
+   */
+  async configure(options: Partial<EdgeOptions>): Promise<{ changed: string[] }> {
+    const changed = await this.#config.change(options, this.#ending.signal);
+    this.#logger.info({ changed }, "reconfigured");
+    return { changed };
   }
 
   /** Where the edge's own listeners are, which tells the port when 0 was asked for. */
@@ -213,7 +247,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
       cache: this.#cache.stats(),
       http: this.#pipelines[0].stats(),
       rtsp: this.#rtsp?.stats(),
-      webhook: this.#webhook?.stats(),
+      webhook: this.#config.current.webhook ? this.#webhook.stats() : undefined,
       stateFile: this.#sessionStore?.stats(),
       ...processStats(),
     };
@@ -260,14 +294,15 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   #endSessions(): Promise<void> {
     this.#ended ??= (async () => {
       this.#refuseNew();
-      this.#ending.abort();
+      this.#ending.abort(new SlicecastError("closed", "The edge is closed."));
+      this.#viewings.close();
       this.#sessionStore?.freeze();
       await this.#playout.close();
       // Saved before the flush too, since a supervisor may not wait for a webhook that is down.
       await this.#sessionStore?.save();
-      await this.#webhook?.flush(WEBHOOK_FLUSH);
-      this.#webhook?.close();
-      if (this.#webhook) await this.#sessionStore?.save();
+      await this.#webhook.flush(WEBHOOK_FLUSH);
+      this.#webhook.close();
+      if (this.#config.current.webhook) await this.#sessionStore?.save();
       await this.#stateFile?.close();
     })();
     return this.#ended;
@@ -276,7 +311,13 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   #publish(event: SessionEvent): void {
     const { id, type, session } = event;
     this.#logger[session.error ? "warn" : "info"](event, `session ${type}`);
-    this.#webhook?.add({ id, type, sessionId: session.id, body: JSON.stringify({ ...event, edge: this.name }) });
+    this.#users.note(event);
+    // Whoever bills by these events gets HTTP viewings only after asking for them. A listener asks by naming users.
+    const { httpEvents, webhook } = this.#config.current;
+    const isBilled = session.kind !== "http" || httpEvents;
+    if (webhook && isBilled)
+      this.#webhook.add({ id, type, sessionId: session.id, body: JSON.stringify({ ...event, edge: this.name }) });
+    if (!isBilled && session.user === undefined) return;
     try {
       this.emit("session", event);
     } catch (error) {

@@ -27,6 +27,8 @@ export interface Head extends Range {
   /** Of the whole object, if the origin says. */
   readonly length: number | undefined;
   readonly mirror: number;
+  /** Rises when the mirrors are replaced. What one server said of an object does not hold for the next in its place. */
+  readonly generation?: number | undefined;
   /** Where redirects led. */
   readonly location?: string | undefined;
 }

@@ -1,7 +1,7 @@
 import type { SecureContext } from "node:tls";
 import { SlicecastError } from "../errors.ts";
 import { type Connection, connectionFactory, type Receiver } from "./connection.ts";
-import { PlaylistCookies } from "./cookies.ts";
+import type { PlaylistCookies } from "./cookies.ts";
 import {
   nameOf,
   type Origin,
@@ -21,6 +21,7 @@ const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 
 export interface HttpOptions extends Credentials {
   readonly secureContext: SecureContext | undefined;
+  readonly cookies: PlaylistCookies;
   readonly isRedirectHost: (url: URL) => boolean;
 }
 
@@ -34,7 +35,7 @@ export class HttpOrigin implements Origin {
   readonly mirrors: number;
   readonly #bases: readonly Base[];
   readonly #options: HttpOptions;
-  readonly #cookies = new PlaylistCookies();
+  readonly #cookies: PlaylistCookies;
   readonly #connect: (origin: string) => Connection;
   readonly #idle = new Map<string, Connection[]>();
   readonly #connections = new Set<Connection>();
@@ -43,6 +44,7 @@ export class HttpOrigin implements Origin {
     this.mirrors = bases.length;
     this.#bases = bases;
     this.#options = options;
+    this.#cookies = options.cookies;
     this.#connect = connectionFactory(options.secureContext);
   }
 

@@ -6,6 +6,7 @@ import { unescape as decode } from "node:querystring";
 import { createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import { fileURLToPath } from "node:url";
 import { SlicecastError } from "../errors.ts";
+import { PlaylistCookies } from "./cookies.ts";
 import { nameOf, type Origin } from "./exchange.ts";
 import { FolderOrigin } from "./folder.ts";
 import { FunctionOrigin, type OriginFunction } from "./function.ts";
@@ -33,7 +34,10 @@ const RESERVED =
 
 const invalid = (detail: string) => new SlicecastError("invalid-option", detail);
 
-export function createOrigin({ origin, originHeaders = {}, sign, ca, redirectHosts = [] }: OriginOptions): Origin {
+export function createOrigin(
+  { origin, originHeaders = {}, sign, ca, redirectHosts = [] }: OriginOptions,
+  cookies = new PlaylistCookies(),
+): Origin {
   const options = {
     headers: headersOf(originHeaders),
     sign,
@@ -43,7 +47,7 @@ export function createOrigin({ origin, originHeaders = {}, sign, ca, redirectHos
   if (typeof origin === "function") return new FunctionOrigin(origin, options);
   const [first = "", ...mirrors] = [origin].flat();
   if (mirrors.length === 0 && !/^(?:https?|s3):/i.test(first)) return folderAt(first);
-  return new HttpOrigin([first, ...mirrors].map(baseOf), options);
+  return new HttpOrigin([first, ...mirrors].map(baseOf), { ...options, cookies });
 }
 
 function baseOf(text: string, index: number): Base {

@@ -6,6 +6,8 @@ import type { Seconds } from "../../adapters/time.ts";
 import type { Logger } from "../logger.ts";
 
 const CONNECTIONS = 8;
+/** The time-out closes idle connections, such as those to an earlier address. */
+const KEEP_ALIVE = { keepAlive: true, timeout: 30_000 };
 const QUEUE_LIMIT = 20_000;
 const TIMEOUT_MS = 10_000;
 const FIRST_RETRY_MS = 250;
@@ -22,10 +24,10 @@ export interface Delivery {
 
 /** Posts each event at least once, and those of one session in order. */
 export class Webhook extends EventEmitter<{ empty: [] }> {
-  readonly #url: URL;
+  #url: URL | undefined;
   readonly #logger: Logger;
   readonly #limit: number;
-  readonly #agent: http.Agent;
+  readonly #agents = { http: new http.Agent(KEEP_ALIVE), https: new https.Agent(KEEP_ALIVE) };
   /** By session. One that fails goes to the back, so that it cannot hold up the others. */
   readonly #queues = new Map<string, Delivery[]>();
   readonly #all = new Set<Delivery>();
@@ -37,15 +39,23 @@ export class Webhook extends EventEmitter<{ empty: [] }> {
   #backOff: NodeJS.Timeout | undefined;
   #closed = false;
 
-  constructor(url: string, logger: Logger, limit = QUEUE_LIMIT) {
+  constructor(url: string | undefined, logger: Logger, limit = QUEUE_LIMIT) {
     super();
-    this.#url = new URL(url);
     this.#logger = logger;
     this.#limit = limit;
-    this.#agent = new (this.#url.protocol === "https:" ? https : http).Agent({ keepAlive: true });
+    this.setUrl(url);
+  }
+
+  /** Events that wait go to the new address at once. With none, they are dropped, and no more are taken. */
+  setUrl(url: string | undefined): void {
+    this.#url = url === undefined ? undefined : new URL(url);
+    if (!this.#url) for (const delivery of this.#all) this.#drop(delivery, "the webhook was removed");
+    this.#retryMs = FIRST_RETRY_MS;
+    this.#endBackOff();
   }
 
   add(delivery: Delivery): void {
+    if (!this.#url) return;
     const queue = this.#queues.get(delivery.sessionId) ?? [];
     queue.push(delivery);
     this.#queues.set(delivery.sessionId, queue);
@@ -79,7 +89,7 @@ export class Webhook extends EventEmitter<{ empty: [] }> {
   close(): void {
     this.#closed = true;
     clearTimeout(this.#backOff);
-    this.#agent.destroy();
+    for (const agent of Object.values(this.#agents)) agent.destroy();
   }
 
   #pump(): void {
@@ -107,11 +117,10 @@ export class Webhook extends EventEmitter<{ empty: [] }> {
   async #post({ id, body }: Delivery): Promise<number> {
     const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
       const headers = { "content-type": "application/json", "idempotency-key": id };
-      const options = { method: "POST", headers, agent: this.#agent, signal: AbortSignal.timeout(TIMEOUT_MS) };
-      (this.#url.protocol === "https:" ? https : http)
-        .request(this.#url, options, resolve)
-        .on("error", reject)
-        .end(body);
+      const url = this.#url as URL;
+      const scheme = url.protocol === "https:" ? "https" : "http";
+      const options = { method: "POST", headers, agent: this.#agents[scheme], signal: AbortSignal.timeout(TIMEOUT_MS) };
+      ({ http, https })[scheme].request(url, options, resolve).on("error", reject).end(body);
     });
     await finished(response.resume());
     return response.statusCode ?? 0;

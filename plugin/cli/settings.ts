@@ -1,17 +1,29 @@
-import { readFile } from "node:fs/promises";
+import { readFile, realpath } from "node:fs/promises";
+import { createRequire } from "node:module";
 import { pathToFileURL } from "node:url";
 import { type Command, Option } from "commander";
 import { parse, type YAMLError } from "yaml";
 import { z } from "zod";
 import { SlicecastError } from "../../adapters/errors.ts";
-import { drainTimeout, flag, listenAddress, optionsSchema } from "../config.ts";
+import { drainTimeout, flag, list, listenAddress, optionsSchema } from "../config.ts";
 import { validate } from "../validation.ts";
 import { addFlags, flagsOf, kebab } from "./flags.ts";
+
+/** Spelt as a browser sends it. */
+const webOrigin = z.string().transform((text, context) => {
+  const url = URL.parse(text);
+  if (text === "*") return text;
+  if (url?.host && !url.host.includes("*") && ["", "/"].includes(url.pathname + url.search))
+    return `${url.protocol}//${url.host}`;
+  context.addIssue('must be "*", or a scheme and a host with no path or wildcard, such as https://tv.example');
+  return z.NEVER;
+});
 
 /** What `serve` takes beside an edge's options. */
 const serveSchema = z.object({
   listen: flag(listenAddress.prefault("127.0.0.1:8080"), "host:port", "the HTTP listener (default: 127.0.0.1:8080)"),
   drainTimeout: flag(drainTimeout, "seconds", "what sessions get after SIGTERM or SIGINT (default: 30)"),
+  cors: flag(list(webOrigin).default([]), "origin...", "web origins whose pages may read media, or *"),
   logLevel: flag(
     z.enum(["debug", "info", "warn", "error", "silent"]).default("info"),
     "level",
@@ -40,11 +52,20 @@ function fromYaml(text: string, source: string): unknown {
   }
 }
 
+let loads = 0;
+
+/** Node keeps each module that it has run, so a reload must ask under a new name. */
+async function fromModule(path: string): Promise<unknown> {
+  const require = createRequire(import.meta.url);
+  delete require.cache[await realpath(path)];
+  return (await import(`${pathToFileURL(path).href}?${loads++}`)).default;
+}
+
 async function fromFile(path: string): Promise<Values> {
   let content: unknown;
   try {
     content = /\.[cm]?js$/i.test(path)
-      ? (await import(pathToFileURL(path).href)).default
+      ? await fromModule(path)
       : fromYaml(new TextDecoder("utf-8", { fatal: true }).decode(await readFile(path)), path);
   } catch (error) {
     if (error instanceof SlicecastError) throw error;
@@ -66,12 +87,13 @@ export function addSettingFlags(command: Command): Command {
 /** A flag outranks the environment, which outranks the file. An empty value is one that was not given. */
 export async function readSettings({ config, ...given }: Values, environment: NodeJS.ProcessEnv) {
   const values = config ? await fromFile(String(config)) : {};
-  for (const { name, list } of flagsOf(settingsSchema)) {
+  for (const { name, list: isList } of flagsOf(settingsSchema)) {
     const value = given[name] || environment[variable(name)];
-    if (value) values[name] = list ? items([value as string | string[]].flat(), `--${kebab(name)}`) : value;
+    if (value) values[name] = isList ? items([value as string | string[]].flat(), `--${kebab(name)}`) : value;
     else if (values[name] === null || values[name] === "") delete values[name];
   }
   const parsed = validate(settingsSchema, values, "invalid-option");
-  const { listen, drainTimeout, logLevel, ...options } = values;
+  // Every option is named, so that one which has left the file goes back to its default at a reload.
+  const options = Object.fromEntries(Object.keys(optionsSchema.shape).map((name) => [name, values[name]]));
   return { parsed, options: options as z.input<typeof optionsSchema> };
 }

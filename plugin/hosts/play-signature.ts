@@ -1,11 +1,11 @@
 // node-media-server's play signature: `sign=EXPIRY-md5(PATH-EXPIRY-SECRET)`, where the path has no extension.
 import { createHash, timingSafeEqual } from "node:crypto";
+import { mapUris, rawLinesOf } from "../../adapters/hls/uris.ts";
 import { escapeHighBytes } from "../../adapters/origins/keys.ts";
 import { inTurns } from "../http/in-turns.ts";
 import { parseTarget } from "../http/request-target.ts";
 
 const LINES_PER_TURN = 500;
-const BOM = /^\xef\xbb\xbf/;
 /** Stands for the server's own address, which cannot be known behind a proxy. */
 const SELF = "http://server.invalid";
 
@@ -34,25 +34,14 @@ export interface PlaylistSigning {
 /** Signs each entry of a playlist, since players do not pass a playlist's query on to what it lists. */
 export async function signPlaylist(playlist: Buffer, { path, prefix, expiry, secret }: PlaylistSigning) {
   function signed(uri: string): string {
-    const url = URL.parse(escapeHighBytes(uri), SELF + escapeHighBytes(path));
+    const url = URL.parse(uri, SELF + escapeHighBytes(path));
     if (url?.origin !== SELF || !url.pathname.startsWith(`${prefix}/`)) return uri;
     // Spelt out, so that every player asks for the very path that was signed.
-    const spelt = escapeHighBytes(uri.split(/[?#]/, 1)[0] as string).replaceAll(" ", "%20");
+    const spelt = (uri.split(/[?#]/, 1)[0] as string).replaceAll(" ", "%20");
     return `${spelt}${url.search ? `${url.search}&` : "?"}sign=${expiry}-${digestOf(url.pathname, expiry, secret)}`;
   }
-  const lines = playlist
-    .toString("latin1")
-    .replace(BOM, "")
-    .split(/\r\n?|\n/);
   const pieces = [];
-  for await (const some of inTurns(lines, LINES_PER_TURN))
+  for await (const some of inTurns(rawLinesOf(playlist), LINES_PER_TURN))
     pieces.push(some.map((line) => mapUris(line, signed)).join("\n"));
   return Buffer.from(pieces.join("\n"), "latin1");
-}
-
-/** A URI is a line that is no tag or comment, or the URI attribute of a tag. */
-function mapUris(line: string, map: (uri: string) => string): string {
-  const text = line.replace(/^[ \t]+/, "");
-  if (text.startsWith("#")) return text.replace(/(?<=[:, ]URI=")[^"]+/gi, map);
-  return text && map(escapeHighBytes(text).trimEnd());
 }

@@ -27,6 +27,8 @@ export interface PipelineOptions extends MediaOptions {
 export interface Pipeline extends Mountable {
   /** The cache key of a request for `/path?query`. */
   keyOf(target: string): string;
+  /** Checks new rules, and gives the function that applies them. */
+  prepare(rules: Pick<PipelineOptions, "match" | "authorize" | "guarded">): () => void;
   stats(): HttpStats;
   /** Whether no request for media is under way. */
   isIdle(): boolean;
@@ -62,11 +64,12 @@ function controlOnly(control: Control | undefined): Mountable {
 }
 
 /** One way through for every request, whichever kind of host it came by. */
-export function createPipeline(options: PipelineOptions): Pipeline {
+export function createPipeline(given: PipelineOptions): Pipeline {
+  const options = { ...given };
   const { logger } = options;
   const media = new Media(options);
   const others = controlOnly(options.control);
-  const matches = pathMatcher(options.match);
+  let matches = pathMatcher(options.match);
 
   function isMedia(method: string | undefined, { path }: RequestTarget): boolean {
     if ((method !== "GET" && method !== "HEAD") || isControlPath(path)) return false;
@@ -142,6 +145,13 @@ export function createPipeline(options: PipelineOptions): Pipeline {
     },
 
     keyOf: (target) => media.keyOf(parseTarget(target)),
+    prepare({ match, authorize, guarded }) {
+      const matcher = pathMatcher(match);
+      return () => {
+        matches = matcher;
+        Object.assign(options, { authorize, guarded });
+      };
+    },
     stats: () => media.stats(),
     isIdle: () => media.isIdle,
     close: () => media.close(),

@@ -16,6 +16,7 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   "session-conflict": 409,
   "session-over": 409,
   "request-too-large": 413,
+  "too-many-sessions": 429,
   internal: 500,
   "unsupported-platform": 500,
   "origin-failed": 502,

@@ -7,6 +7,7 @@ import { bind } from "../http/listen.ts";
 import type { Logger } from "../logger.ts";
 import type { Playout } from "../playout/playout.ts";
 import type { ViewingRule } from "../playout/session/authorize.ts";
+import type { UserLimits } from "../playout/session/user-limits.ts";
 import { answer } from "./methods.ts";
 import { Connection, type ConnectionOptions } from "./protocol/connection.ts";
 import { holdPorts, hostOf } from "./protocol/ports.ts";
@@ -23,12 +24,17 @@ const TICK_MS = 250;
 /** TCP's own probes find an interleaved viewer that vanished during a pause. */
 const KEEP_ALIVE_MS = 60_000;
 
-export interface RtspOptions extends ViewingRule {
+/** Who may do what. It can change while the listener runs. */
+export interface RtspAccess extends ViewingRule {
+  /** Networks in CIDR form. */
+  readonly backOffice: readonly string[];
+}
+
+export interface RtspOptions extends RtspAccess {
+  readonly users?: UserLimits | undefined;
   readonly playout: Playout;
   readonly host: string;
   readonly port: number;
-  /** Networks in CIDR form. */
-  readonly backOffice: readonly string[];
   readonly titleTemplate?: string | undefined;
   readonly ignoreQuery?: readonly string[];
   readonly sessionTimeout?: Seconds | undefined;
@@ -42,7 +48,9 @@ export async function listenRtsp(options: RtspOptions) {
   // The Session header has whole seconds.
   const timeout = Math.ceil(options.sessionTimeout ?? 60);
   const titleTemplate = checkTemplate(options.titleTemplate);
-  const backOffices = options.backOffice.map((network) => new Subnet(network));
+  const subnetsOf = ({ backOffice }: RtspAccess) => backOffice.map((network) => new Subnet(network));
+  let rule: ViewingRule = options;
+  let backOffices = subnetsOf(options);
   const isBackOffice = (client: string) => backOffices.some((subnet) => subnet.has(client));
 
   // A script may close its sending side and still wait for the replies.
@@ -54,7 +62,16 @@ export async function listenRtsp(options: RtspOptions) {
     server.close();
     throw error;
   });
-  const sessions = new Sessions({ ...options, ports, isBackOffice, titleTemplate, ignoreQuery, timeout, clock });
+  const sessions = new Sessions({
+    ...options,
+    rule: () => rule,
+    ports,
+    isBackOffice,
+    titleTemplate,
+    ignoreQuery,
+    timeout,
+    clock,
+  });
   const connections = new Set<Connection>();
   const quotas = { viewer: new ClientLimit(VIEWER_CONNECTIONS), backOffice: new ClientLimit(BACK_OFFICE_CONNECTIONS) };
   const counts = { requests: 0, refusedRequests: 0, refusedConnections: 0, droppedViewers: 0 };
@@ -87,7 +104,7 @@ export async function listenRtsp(options: RtspOptions) {
       socket.destroy();
       return;
     }
-    const connection = new Connection(socket, backOffice, service);
+    const connection = new Connection(socket, service);
     connections.add(connection);
     socket.on("close", () => {
       connections.delete(connection);
@@ -106,6 +123,10 @@ export async function listenRtsp(options: RtspOptions) {
 
   return {
     address,
+    setAccess(access: RtspAccess): void {
+      rule = access;
+      backOffices = subnetsOf(access);
+    },
     resume: sessions.resume.bind(sessions),
     stats: () => ({
       connections: connections.size,

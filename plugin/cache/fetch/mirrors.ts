@@ -6,17 +6,20 @@ const REST: Seconds = 5;
 /** Which mirror to ask: the one that an object came from while it is in good health, else the first that is. */
 export class Mirrors {
   /** Undefined for one in good health. */
-  readonly #restingUntil: (Seconds | undefined)[];
+  readonly #restingUntil: (Seconds | undefined)[] = [];
+  /** Its number of mirrors can change at a reload. */
+  readonly #origin: { readonly mirrors: number };
 
-  constructor(count: number) {
-    this.#restingUntil = Array.from({ length: count });
+  constructor(origin: { readonly mirrors: number }) {
+    this.#origin = origin;
   }
 
   /** A retry takes the mirror `after` the one that failed it, so that each gets its turn. */
   pick(after: number, home: number, now: Seconds): number {
     const resting = this.#restingUntil;
+    resting.length = this.#origin.mirrors;
     if (after >= 0) return (after + 1) % resting.length;
-    if (resting[home] === undefined) return home;
+    if (home < resting.length && resting[home] === undefined) return home;
     const mirror = resting.findIndex((until) => until === undefined || until <= now);
     if (mirror < 0) return resting.indexOf(Math.min(...(resting as Seconds[])));
     if (resting[mirror] !== undefined) this.failed(mirror, now);

@@ -65,7 +65,7 @@ export class OriginPool {
   constructor(origin: Origin, now: Clock) {
     this.origin = origin;
     this.#now = now;
-    this.#mirrors = new Mirrors(origin.mirrors);
+    this.#mirrors = new Mirrors(origin);
   }
 
   get active(): number {

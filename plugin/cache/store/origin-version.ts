@@ -36,7 +36,8 @@ export class OriginVersion extends CachedVersion implements Version, Freshness {
   readonly checksums: BlockChecksums;
   readonly #freshFor: Seconds | undefined;
   /** By mirror. */
-  readonly #validators: (Validators | undefined)[] = [];
+  #validators: (Validators | undefined)[] = [];
+  #generation: Head["generation"];
   #checkedAt: Seconds = 0;
   #statedAge: Seconds = 0;
 
@@ -75,7 +76,9 @@ export class OriginVersion extends CachedVersion implements Version, Freshness {
   }
 
   /** This answer has proved to be of this version, so its validator vouches for later ones from its mirror. */
-  accept({ mirror, headers }: Head): void {
+  accept({ mirror, headers, generation }: Head): void {
+    if (generation !== this.#generation) this.#validators = [];
+    this.#generation = generation;
     // A growing object's earlier validators are those of its shorter states.
     const known = this.growing ? undefined : this.#validators[mirror];
     this.#validators[mirror] = (known ?? new Validators()).add(headers);
@@ -91,9 +94,10 @@ export class OriginVersion extends CachedVersion implements Version, Freshness {
   }
 
   /** What an answer's head alone says about its being this version. */
-  judge({ headers, length = this.length, mirror, status }: Head): "same" | "changed" | "unproven" {
+  judge({ headers, length = this.length, mirror, status, generation }: Head): "same" | "changed" | "unproven" {
     if (status === 416 || (this.growing ? length < this.length : length !== this.length)) return "changed";
-    const verdict = this.#validators[mirror]?.judge(headers) ?? "unproven";
+    const known = generation === this.#generation ? this.#validators[mirror] : undefined;
+    const verdict = known?.judge(headers) ?? "unproven";
     if (this.growing) return verdict === "same" && length === this.length ? "same" : "unproven";
     return verdict === "silent" ? (this.checksums.isSample ? "changed" : "unproven") : verdict;
   }

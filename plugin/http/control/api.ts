@@ -11,6 +11,7 @@ import type { PlayRequest } from "../../playout/session/request.ts";
 import type { Session } from "../../playout/session/session.ts";
 import type { EdgeStats } from "../../stats.ts";
 import { problem } from "../problem.ts";
+import type { HttpViewings } from "../viewings/viewings.ts";
 import { clipOperation } from "./clip.ts";
 import { METRICS_TYPE, metricsOf } from "./metrics.ts";
 import { type Operation, openApi, operation, PREFIX, route } from "./operation.ts";
@@ -20,7 +21,9 @@ import { requireToken, type Tokens } from "./tokens.ts";
 
 const MAX_BODY_BYTES = 256 * 1024;
 
-export interface ControlOptions extends Tokens {
+export interface ControlOptions {
+  tokens(): Tokens;
+  viewings: HttpViewings;
   name: string;
   cache: Cache;
   playout: Playout;
@@ -53,7 +56,7 @@ function serve(operations: Operation[], options: ControlOptions, pages = new Hon
     return problem(error);
   });
   for (const one of operations) {
-    const guards = one.access === "anyone" ? [] : [requireToken(options, one.access), stamp];
+    const guards = one.access === "anyone" ? [] : [requireToken(options.tokens, one.access), stamp];
     route(api, one, ...guards, ...(one.body ? [limit] : []));
   }
   app.route(PREFIX, pages).route(PREFIX, api);
@@ -80,7 +83,7 @@ export function createControl(options: ControlOptions): { all: Control; health: 
     },
   });
   const operations: Operation[] = [
-    ...sessionOperations(playout, options.play),
+    ...sessionOperations(playout, options.viewings, options.play),
     ...titleOperations(cache, playout, options.keyOf),
     clipOperation(cache, playout),
     health,

@@ -13,13 +13,15 @@ import {
 } from "../../playout/session/request.ts";
 import type { Session } from "../../playout/session/session.ts";
 import { inTurns, jsonInTurns } from "../in-turns.ts";
+import type { HttpViewings } from "../viewings/viewings.ts";
 import { type Operation, operation } from "./operation.ts";
 
 const SESSIONS_PER_TURN = 200;
 
 const count = z.coerce.number().int().min(0);
 const listQuery = z.object({
-  search: z.string().optional().describe("Part of the id, title or destination, in any case"),
+  search: z.string().optional().describe("Part of the id, user, title or destination, in any case"),
+  kind: z.enum(["stream", "http"]).optional().describe("Only streams, or only HTTP viewings, those without a user too"),
   state: z
     .preprocess((states: string) => states.split(","), z.array(sessionSchema.shape.state))
     .optional()
@@ -40,24 +42,37 @@ const changeSchema = z
   })
   .refine((change) => Object.keys(change).length > 0, "Give at least one of position, item, paused, scale and audio.");
 
-async function select(sessions: Session[], { search, state, trouble, sort }: z.output<typeof listQuery>) {
+async function select(
+  sessions: { toJSON(): SessionInfo }[],
+  { search, state, trouble, sort }: z.output<typeof listQuery>,
+) {
   const wanted = search?.toLowerCase();
   const matches = (one: SessionInfo) =>
     (!state || state.includes(one.state)) &&
     (!trouble || one.trouble?.at === trouble) &&
-    (!wanted || `${one.id}\n${one.title}\n${one.destination}`.toLowerCase().includes(wanted));
+    (!wanted || `${one.id}\n${one.user ?? ""}\n${one.title}\n${one.destination}`.toLowerCase().includes(wanted));
   const found: SessionInfo[] = [];
   for await (const some of inTurns(sessions, SESSIONS_PER_TURN))
     found.push(...some.map((one) => one.toJSON()).filter(matches));
   return sort === "trouble" ? found.sort((a, b) => Number(!a.trouble) - Number(!b.trouble)) : found;
 }
 
-export function sessionOperations(playout: Playout, play: (request: PlayRequest) => Promise<Session>): Operation[] {
+export function sessionOperations(
+  playout: Playout,
+  viewings: HttpViewings,
+  play: (request: PlayRequest) => Promise<Session>,
+): Operation[] {
   const named = (context: Context): Session => {
     const session = playout.get(context.req.param("id") ?? "");
     if (session) return session;
+    if (viewingNamed(context)) throw new SlicecastError("invalid-request", "Only its player controls an HTTP viewing.");
     throw new SlicecastError("session-not-found", "No session has this id. One that is over is kept for a minute.");
   };
+  const listed = (kind: "stream" | "http" | undefined) => [
+    ...(kind === "http" ? [] : playout.list()),
+    ...(kind === "stream" ? [] : viewings.list().filter(({ grant }) => grant || kind)),
+  ];
+  const viewingNamed = (context: Context) => viewings.list().find(({ id }) => id === context.req.param("id"));
   return [
     operation({
       method: "post",
@@ -80,7 +95,7 @@ export function sessionOperations(playout: Playout, play: (request: PlayRequest)
       query: listQuery,
       reply: { schema: z.array(sessionSchema) },
       async handle({ query }) {
-        const found = await select(playout.list(), query);
+        const found = await select(listed(query.kind), query);
         const response = jsonInTurns(found.slice(query.offset).slice(0, query.limit), SESSIONS_PER_TURN);
         response.headers.set("x-total-count", String(found.length));
         return response;
@@ -92,7 +107,7 @@ export function sessionOperations(playout: Playout, play: (request: PlayRequest)
       summary: "Read a session.",
       access: "read",
       reply: { schema: sessionSchema },
-      handle: ({ context }) => named(context),
+      handle: ({ context }) => playout.get(context.req.param("id") ?? "") ?? viewingNamed(context) ?? named(context),
     }),
     operation({
       method: "patch",

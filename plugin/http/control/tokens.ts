@@ -10,15 +10,15 @@ export interface Tokens {
 /** Digests have one length, so a comparison's time tells nothing of a token's. */
 const digest = (text: string) => createHash("sha256").update(text).digest();
 
-export function requireToken({ token, readToken }: Tokens, access: "read" | "write"): MiddlewareHandler {
-  const writer = digest(token);
-  const reader = readToken && digest(readToken);
+export function requireToken(tokens: () => Tokens, access: "read" | "write"): MiddlewareHandler {
   return (context, next) => {
+    const { token, readToken } = tokens();
     const given = /^bearer +(\S+)$/i.exec(context.req.header("authorization") ?? "")?.[1];
     if (!given) throw new SlicecastError("unauthorized", 'Send the edge\'s token as "Authorization: Bearer TOKEN".');
     const offered = digest(given);
-    if (timingSafeEqual(offered, writer)) return next();
-    if (!reader || !timingSafeEqual(offered, reader)) throw new SlicecastError("unauthorized", "Wrong token.");
+    if (timingSafeEqual(offered, digest(token))) return next();
+    if (!readToken || !timingSafeEqual(offered, digest(readToken)))
+      throw new SlicecastError("unauthorized", "Wrong token.");
     if (access === "write") throw new SlicecastError("forbidden", '"readToken" only reads. This call needs "token".');
     return next();
   };

@@ -5,12 +5,21 @@ import { OriginError, type Range } from "../../../adapters/origins/exchange.ts";
 import { keyOfPath, titleOfKey } from "../../../adapters/origins/keys.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Cache, Version } from "../../cache/cache.ts";
-import { isOpen, mayView, refusal, type ViewingRule } from "../../playout/session/authorize.ts";
+import { type Grant, isOpen, mayView, refusal, type ViewingRule } from "../../playout/session/authorize.ts";
 import { type RequestTarget, withoutParameters } from "../request-target.ts";
+import type { HttpViewings } from "../viewings/viewings.ts";
+import { Readers } from "./readers.ts";
 import { describe, type Fields, headersFor } from "./representation.ts";
 import { select, selectRange } from "./selection.ts";
-import { FILL_DUE_IN, Transfer, Transfers, WINDOW_BYTES } from "./transfer.ts";
-import { Viewers } from "./viewers.ts";
+import {
+  FILL_DUE_IN,
+  type Meter,
+  ORIGIN_TIMEOUT,
+  originTooSlow,
+  Transfer,
+  Transfers,
+  WINDOW_BYTES,
+} from "./transfer.ts";
 
 /** Tries at an object that is replaced before the answer's first byte has left. */
 const ATTEMPTS = 3;
@@ -18,6 +27,7 @@ const UNKNOWN_LENGTH = 10 ** 15;
 
 export interface MediaOptions extends ViewingRule {
   readonly cache: Cache;
+  readonly viewings?: HttpViewings | undefined;
   /** Query parameters that are no part of the cache key; `*` is all. */
   readonly ignoreQuery?: readonly string[] | undefined;
 }
@@ -66,7 +76,7 @@ export class Media {
   readonly #options: MediaOptions;
   readonly #ignored: readonly string[];
   readonly #transfers: Transfers;
-  readonly #viewers: Viewers;
+  readonly #readers: Readers;
   readonly #counts = { requests: 0, hits: 0, misses: 0, refused: 0 };
   /** Requests that wait for `authorize` or for the origin. */
   #forwarding = 0;
@@ -75,7 +85,7 @@ export class Media {
     this.#options = options;
     this.#ignored = options.ignoreQuery ?? [];
     this.#transfers = new Transfers(options.cache);
-    this.#viewers = new Viewers(options.cache, (target) => this.keyOf(target));
+    this.#readers = new Readers(options.cache, (target) => this.keyOf(target));
   }
 
   /** It is not checked: the cache does that before it asks the origin, and so holds no bad key. */
@@ -89,7 +99,7 @@ export class Media {
     this.#counts.requests++;
     const key = this.keyOf(request.target);
     const version = isOpen(this.#options) && this.#options.cache.peek(key, maxAgeOf(request.headers));
-    const answer = version ? this.#answerFrom(version, request, undefined) : undefined;
+    const answer = version ? this.#answerFor(version, request) : undefined;
     if (answer !== undefined && !(answer instanceof Promise)) return answer;
     this.#forwarding++;
     return this.#forward(key, request, answer).finally(() => this.#forwarding--);
@@ -115,13 +125,16 @@ export class Media {
   ): Promise<MediaResponse> {
     const options = this.#options;
     const { method, headers, clientAddress, target } = request;
+    let grant: Grant | undefined;
     if (!isOpen(options)) {
       // Checked first, so that `authorize` never sees a title such as free/../paid.ts.
       const title = titleOfKey(keyOfPath(key));
-      if (!(await mayView(options, { kind: "http", title, clientAddress, headers, query: target.query }))) {
+      const verdict = await mayView(options, { kind: "http", title, clientAddress, headers, query: target.query });
+      if (!verdict) {
         this.#counts.refused++;
         throw refusal(options);
       }
+      if (verdict !== true) grant = verdict;
     }
     for (let attempt = 1; ; attempt++) {
       try {
@@ -130,7 +143,7 @@ export class Media {
         const maxAge = attempt > 1 ? 0 : maxAgeOf(headers);
         const fresh = options.cache.peek(key, maxAge);
         const [version, forward] = fresh ? [fresh] : await this.#open(key, maxAge, wantOf(method, headers));
-        return await this.#answerFrom(version, request, forward);
+        return await this.#answerFor(version, request, forward, grant);
       } catch (error) {
         const changed = error instanceof SlicecastError && error.code === "title-changed";
         if (!changed || attempt === ATTEMPTS) throw this.#forViewer(error);
@@ -138,10 +151,28 @@ export class Media {
     }
   }
 
+  /** Finds the viewing that the request belongs to, and answers as part of it. */
+  #answerFor(version: Version, request: MediaRequest, forward?: string, grant?: Grant) {
+    const { method, headers, clientAddress, target } = request;
+    // Behind a proxy every viewer has the proxy's address. The header is trusted only to tell viewers apart.
+    const forwardedFor = (headers["x-forwarded-for"] as string | undefined)?.slice(0, 64);
+    const player = `${clientAddress} ${forwardedFor} ${headers["user-agent"]?.slice(0, 256)}`;
+    const viewing =
+      method === "GET"
+        ? this.#options.viewings?.enter({ player, clientAddress, path: target.path }, version, grant)
+        : undefined;
+    const client = forwardedFor ?? clientAddress;
+    return viewing instanceof Promise
+      ? viewing.then((found) => this.#answerFrom(version, request, forward, client, found))
+      : this.#answerFrom(version, request, forward, client, viewing);
+  }
+
   #answerFrom(
     version: Version,
     request: MediaRequest,
     forward: string | undefined,
+    client: string,
+    meter: Meter | undefined,
   ): MediaResponse | Promise<MediaResponse> {
     const { cache } = this.#options;
     const { fields } = describe(version, cache.now);
@@ -149,9 +180,7 @@ export class Media {
     const { status, from, to } = selection;
     let transfer: Transfer | null = null;
     if (request.method === "GET" && to > from) {
-      // Behind a proxy every viewer has the proxy's address. The header is trusted with nothing but heat.
-      const viewer = (request.headers["x-forwarded-for"] as string | undefined)?.slice(0, 64) ?? request.clientAddress;
-      transfer = new Transfer(this.#transfers, version, from, to, this.#viewers.follow(viewer, version, to));
+      transfer = new Transfer(this.#transfers, version, from, to, this.#readers.follow(client, version, to), meter);
     }
     const fetching = transfer?.start();
     const reason = forward ?? (fetching && "partial");
@@ -170,7 +199,10 @@ export class Media {
     const askedAt = cache.now();
     // A client that asks for the origin's word would not thank us for an old answer.
     const staleIfError = maxAge === undefined && "if-allowed";
-    const version = await cache.open(key, { deadline: askedAt + FILL_DUE_IN, want, maxAge, staleIfError });
+    const late = new AbortController();
+    const timer = setTimeout(() => late.abort(originTooSlow()), ORIGIN_TIMEOUT * 1000);
+    const wait = { deadline: askedAt + FILL_DUE_IN, signal: late.signal };
+    const version = await cache.open(key, { ...wait, want, maxAge, staleIfError }).finally(() => clearTimeout(timer));
     return [version, fresh ? "request" : describe(version, cache.now).since < askedAt ? "stale" : "uri-miss"];
   }
 

@@ -10,9 +10,20 @@ const COPY_BYTES = 64 << 10;
 /** HTTP has no play-out time. This puts its fills behind those of any stream that is running low. */
 export const FILL_DUE_IN: Seconds = 2;
 export const SEND_TIMEOUT: Seconds = 60;
+/** For a block from the origin. The cache gives up sooner on one that fails, but not on one that trickles or is queued. */
+export const ORIGIN_TIMEOUT: Seconds = 30;
 const MAX_TRANSFERS = 8192;
 /** Near the limit, clients that have stopped reading make way sooner. */
 const CROWDED_TIMEOUT: Seconds = 2;
+
+/** Where a response counts itself while it lasts, and its bytes. */
+export interface Meter {
+  responses: number;
+  sentBytes: number;
+}
+
+export const originTooSlow = (): SlicecastError =>
+  new SlicecastError("origin-failed", `The origin did not deliver within ${ORIGIN_TIMEOUT} s.`);
 
 /**
  * The responses under way. Together they may keep half of the cache's spare blocks pinned while they wait for clients.
@@ -55,21 +66,25 @@ export class Transfers {
     this.now = this.cache.now();
     const timeout = this.active.length > 0.9 * MAX_TRANSFERS ? CROWDED_TIMEOUT : SEND_TIMEOUT;
     for (const transfer of [...this.active]) {
-      if (this.now - transfer.idleSince > timeout) transfer.abort(new Error("The client has stopped reading."));
+      const waited = this.now - transfer.waitingSince;
+      if (transfer.waitsFor === "client" && waited > timeout)
+        transfer.abort(new Error("The client has stopped reading."));
+      else if (transfer.waitsFor === "origin" && waited > ORIGIN_TIMEOUT) transfer.abort(originTooSlow());
     }
   }
 }
 
 /** The bytes `[from, to)` of one version, on their way to one client. Await `start`, then `ready` between takes. */
 export class Transfer {
-  /** When the client was last handed bytes; never, while it is the origin that is awaited. */
-  idleSince: Seconds;
+  waitsFor: "client" | "origin" = "client";
+  waitingSince: Seconds;
   /** Must end the client's use of lent views before it returns. */
   onAbort: ((reason: unknown) => void) | undefined;
   readonly #all: Transfers;
   readonly #version: Version;
   readonly #to: number;
   readonly #onWindow: (from: number, to: number) => void;
+  readonly #meter: Meter | undefined;
   #offset: number;
   /** Its place among the active ones, until it closes. */
   #slot: number | undefined;
@@ -87,6 +102,7 @@ export class Transfer {
     from: number,
     to: number,
     onWindow: (from: number, to: number) => void,
+    meter?: Meter,
   ) {
     all.admit();
     this.#all = all;
@@ -94,9 +110,11 @@ export class Transfer {
     this.#offset = from;
     this.#to = to;
     this.#onWindow = onWindow;
-    this.idleSince = all.now;
+    this.#meter = meter;
+    this.waitingSince = all.now;
     this.#pinWindow();
     this.#slot = all.active.push(this) - 1;
+    if (meter) meter.responses++;
   }
 
   get done(): boolean {
@@ -174,6 +192,7 @@ export class Transfer {
     if (last !== this) this.#all.active[this.#slot] = last;
     last.#slot = this.#slot;
     this.#slot = undefined;
+    if (this.#meter) this.#meter.responses--;
     this.#unpinWindow();
     if (this.done) return;
     this.#failure ??= new SlicecastError("closed", "The client has gone.");
@@ -192,14 +211,16 @@ export class Transfer {
 
   async #arrival(pin: Pin | undefined): Promise<void> {
     if (pin && !pin.block && !pin.error) {
-      this.idleSince = Number.POSITIVE_INFINITY;
+      this.waitsFor = "origin";
+      this.waitingSince = this.#all.now;
       await new Promise<void>((resolve) => {
         this.#wake = resolve;
         pin.onSettled(resolve);
       });
     }
     if (this.#failure ?? pin?.error) throw this.#failure ?? pin?.error;
-    this.idleSince = this.#all.now;
+    this.waitsFor = "client";
+    this.waitingSince = this.#all.now;
   }
 
   /** The block that holds the offset. */
@@ -216,6 +237,7 @@ export class Transfer {
   #pass(block: Block, bytes: number): void {
     if (bytes === this.#bytesIn(block)) this.#next++;
     this.#all.sentBytes += bytes;
+    if (this.#meter) this.#meter.sentBytes += bytes;
     this.#offset += bytes;
   }
 

@@ -23,6 +23,9 @@ function isSmallJson(value: unknown): boolean {
   }
 }
 
+export const userSchema = z.string().min(1).max(256);
+export const metadataSchema = z.unknown().refine(isSmallJson, `must be JSON of at most ${MOST_METADATA_BYTES} bytes`);
+
 const itemSchema = z
   .strictObject({ title, from: positionSchema.optional(), to: positionSchema.optional() })
   .refine(({ from = 0, to }) => to === undefined || to > from, '"to" must be after "from"');
@@ -45,7 +48,8 @@ export const playRequestSchema = z
       .string()
       .regex(/^(?!\.+$)[\w.:@~-]{1,128}$/, "must be 1 to 128 letters, digits or _ . : @ ~ -")
       .optional(),
-    metadata: z.unknown().refine(isSmallJson, `must be JSON of at most ${MOST_METADATA_BYTES} bytes`).optional(),
+    user: userSchema.optional(),
+    metadata: metadataSchema.optional(),
   })
   .refine(
     (request) => (request.title === undefined) !== (request.items === undefined),
@@ -60,6 +64,8 @@ const endReasonSchema = z.enum(["finished", "stopped", "pause-timeout", "timeout
 
 export const sessionSchema = z.object({
   id: z.string(),
+  kind: z.literal("http").optional().describe("Set for an HTTP viewing, and absent for a stream"),
+  user: z.string().optional().describe("Who is watching, if the request or `authorize` said"),
   title: z.string().describe("The title of the current item"),
   item: z.int().describe("The current item, from 0"),
   destination: z.string(),

@@ -182,6 +182,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       skippedBytes: player.skippedBytes,
       lostSegments: items.all.reduce((sum, item) => sum + item.title.lostSegments, 0),
       service: pidMap.program && describeProgram(pidMap.program),
+      user: this.request.user,
       metadata: this.request.metadata,
       trouble: this.trouble,
     };

@@ -10,6 +10,8 @@ import { PHRASES, Refusal, refusalOf, type Status } from "./status.ts";
 const MAX_BACKLOG_BYTES = 4 * 1024 * 1024;
 /** From a message's first byte to its last. */
 export const MESSAGE_TIMEOUT: Seconds = 10;
+/** Above the time-outs of any one step, such as opening a title, so that those say what went wrong first. */
+export const REPLY_TIMEOUT: Seconds = 90;
 /** Closing with input unread resets the connection, and the client would lose the reply that says why. */
 const LINGER: Seconds = 2;
 /** A long pipeline gives way to other clients and to the feeder. */
@@ -42,13 +44,12 @@ export interface Attached {
   detach(connection: Connection): void;
 }
 
-type State = "idle" | "midway" | "answering" | "closing";
+type State = "idle" | "midway" | "answering" | "unread" | "closing";
 
 /** Answers one client's requests in order. It reads no further while it answers, which bounds a pipeline. */
 export class Connection {
   readonly client: string;
   readonly clientPort: number;
-  readonly backOffice: boolean;
   readonly local: { readonly host: string; readonly port: number };
   readonly sessions = new Set<Attached>();
   /** The interleaved channels that are taken. */
@@ -61,8 +62,7 @@ export class Connection {
   #sequence = 0;
   readonly #frames: Buffer[] = [];
 
-  constructor(socket: Socket, backOffice: boolean, options: ConnectionOptions) {
-    this.backOffice = backOffice;
+  constructor(socket: Socket, options: ConnectionOptions) {
     this.#socket = socket;
     this.#options = options;
     this.#since = options.clock();
@@ -102,6 +102,9 @@ export class Connection {
     if (this.#state === "closing" && waited > LINGER) this.#socket.destroy();
     else if (this.#state === "midway" && waited > MESSAGE_TIMEOUT)
       this.refuse(new Refusal(408, `The request was not complete within ${MESSAGE_TIMEOUT} s.`));
+    else if (this.#state === "answering" && waited > REPLY_TIMEOUT)
+      this.refuse(new Refusal(503, `No answer was ready within ${REPLY_TIMEOUT} s. Connect and ask again.`));
+    else if (this.#state === "unread" && waited > this.#options.timeout) this.end();
     else if (this.#state === "idle" && waited > this.#options.timeout && this.sessions.size === 0) this.end();
   }
 
@@ -146,8 +149,10 @@ export class Connection {
   }
 
   /** A write's callback also runs when the socket is destroyed, which "drain" does not. */
-  #drained(): Promise<unknown> {
-    return new Promise((resolve) => this.#socket.write("", resolve));
+  async #drained(): Promise<void> {
+    this.#enter("unread");
+    await new Promise((resolve) => this.#socket.write("", resolve));
+    this.#enter("idle");
   }
 
   async #answer({ startLine, headers, body }: Message): Promise<void> {

@@ -50,6 +50,7 @@ const STATUSES: Partial<Record<ErrorCode, Status>> = {
   "invalid-playlist": 415,
   "unsupported-playlist": 415,
   "no-capacity": 453,
+  "too-many-sessions": 453,
   "rate-too-low": 453,
   "session-not-found": 454,
   "session-conflict": 455,

@@ -1,11 +1,12 @@
 import { keyOfPath, titleOfKey } from "../../../adapters/origins/keys.ts";
 import { parseTarget, withoutParameters } from "../../http/request-target.ts";
+import type { Grant } from "../../playout/session/authorize.ts";
 import type { PlayRequest } from "../../playout/session/request.ts";
 import { TRACK } from "../protocol/sdp.ts";
 
 /** What a SETUP asks to have played. */
 export interface RequestedContent {
-  readonly content: Pick<PlayRequest, "title" | "items" | "metadata">;
+  readonly content: Pick<PlayRequest, "title" | "items" | "metadata" | "user">;
   /** What `authorize` is asked about. */
   readonly titles: readonly string[];
   readonly query?: string;
@@ -27,4 +28,12 @@ export function contentOfUrl(url: string, ignoreQuery: readonly string[]): Reque
   const key = keyOfPath(kept ? `${name}?${kept}` : name);
   const title = titleOfKey(key);
   return { content: { title }, titles: [title], query, key };
+}
+
+/** With the user that `authorize` named. A back office's own id for the session stays in the metadata. */
+export function grantedContent({ content }: RequestedContent, grant: Grant | undefined): RequestedContent["content"] {
+  if (!grant) return content;
+  const { user, metadata = content.metadata } = grant;
+  const fields = typeof metadata === "object" ? metadata : { value: metadata };
+  return { ...content, user, metadata: content.metadata ? { ...fields, ...content.metadata } : metadata };
 }

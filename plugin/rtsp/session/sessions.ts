@@ -3,17 +3,18 @@ import { randomBytes } from "node:crypto";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
 import { authority } from "../../http/listen.ts";
 import type { Playout } from "../../playout/playout.ts";
-import { mayView, refusal, type ViewingRule } from "../../playout/session/authorize.ts";
-import type { Checkpoint } from "../../playout/session/options.ts";
+import { type Grant, mayView, refusal, type ViewingRule } from "../../playout/session/authorize.ts";
+import type { Checkpoint, PlayOptions } from "../../playout/session/options.ts";
 import type { PlayRequest } from "../../playout/session/request.ts";
 import type { Session } from "../../playout/session/session.ts";
+import type { UserLimits } from "../../playout/session/user-limits.ts";
 import type { Reply, Request } from "../protocol/connection.ts";
 import type { Ports } from "../protocol/ports.ts";
 import { controlSdp, SDP_TYPE, titleSdp } from "../protocol/sdp.ts";
 import { Refusal } from "../protocol/status.ts";
 import { chooseTransport, formatTransport, type Transport } from "../protocol/transport.ts";
 import { ClientLimit } from "./client-limit.ts";
-import { contentOfUrl, type RequestedContent } from "./content.ts";
+import { contentOfUrl, grantedContent, type RequestedContent } from "./content.ts";
 import { type MediaPath, mediaPathOf } from "./media-path.ts";
 import { contentOfPlaylist, fieldsOf } from "./ngod.ts";
 import { PlaybackControl } from "./playback-control.ts";
@@ -36,10 +37,14 @@ interface SessionSetup {
   readonly content: RequestedContent["content"];
   readonly transport: Transport;
   readonly mediaPath: MediaPath;
+  readonly grant?: Grant | undefined;
   readonly resumed?: { readonly id: string; readonly checkpoint: Checkpoint };
 }
 
-export interface SessionsOptions extends ViewingRule {
+export interface SessionsOptions {
+  /** As it stands at each request. */
+  rule(): ViewingRule;
+  readonly users?: UserLimits | undefined;
   readonly persistence?: SessionPersistence | undefined;
   isBackOffice(client: string): boolean;
   readonly playout: Playout;
@@ -84,7 +89,7 @@ export class Sessions {
 
   async describe(request: Request): Promise<Reply> {
     const requested = contentOfUrl(request.url, this.#options.ignoreQuery);
-    await this.#authorize(requested, request, this.#options);
+    await this.#authorize(requested, request, this.#options.rule());
     return {
       fields: { "Content-Base": request.url.replace(/\/?$/, "/"), ...SDP_TYPE },
       body: titleSdp(request.connection.local.host, await this.#options.playout.describe(requested.key)),
@@ -92,20 +97,21 @@ export class Sessions {
   }
 
   setUp(request: Request): Promise<Reply> {
-    const { ports, titleTemplate, ignoreQuery, guarded } = this.#options;
+    const { ports, titleTemplate, ignoreQuery } = this.#options;
+    const rule = this.#options.rule();
     const { connection, headers, url } = request;
-    const {
-      client,
-      backOffice,
-      local: { host: localHost },
-    } = connection;
+    const [client, localHost] = [connection.client, connection.local.host];
+    const backOffice = this.#options.isBackOffice(client);
     return this.#withinQuota(client, backOffice, async (release) => {
       const transport = chooseTransport(headers.get("transport") ?? "", connection.channels);
       const mediaPath = mediaPathOf(transport, { client, backOffice, localHost, connection }, ports);
       const playlist = contentOfPlaylist(request, titleTemplate);
       const requested: RequestedContent = playlist ?? contentOfUrl(url, ignoreQuery);
       // A back office has checked its subscriber, and is no viewer whom the origin would have to check.
-      await this.#authorize(requested, request, { ...this.#options, guarded: guarded && !(playlist && backOffice) });
+      const grant = await this.#authorize(requested, request, {
+        ...rule,
+        guarded: rule.guarded && !(playlist && backOffice),
+      });
 
       const setup = {
         id: randomBytes(16).toString("hex"),
@@ -117,7 +123,10 @@ export class Sessions {
         key: requested.key,
         onDemandId: requested.onDemandId,
       };
-      const session = await this.#open({ setup, content: requested.content, transport, mediaPath }, release);
+      const session = await this.#open(
+        { setup, content: grantedContent(requested, grant), transport, mediaPath, grant },
+        release,
+      );
       for (const channel of transport.channels) connection.channels.add(channel);
       session.attach(connection);
       // The client left while the title opened, so nobody will learn the id.
@@ -150,10 +159,10 @@ export class Sessions {
   }
 
   async #open(
-    { setup, content, transport, mediaPath, resumed }: SessionSetup,
+    { setup, content, transport, mediaPath, resumed, grant }: SessionSetup,
     release: () => void,
   ): Promise<RtspSession> {
-    const { playout, persistence, clock, timeout } = this.#options;
+    const { persistence, clock, timeout } = this.#options;
     const {
       interleaved,
       delivery: { silent = false },
@@ -176,11 +185,16 @@ export class Sessions {
     const request = { ...content, ...mediaPath.request };
     const delivery = { ...mediaPath.delivery, sink: interleaved && { write } };
     const play = { source: { key: setup.key }, delivery, begin: "held" } as const;
-    const first = await playout.play(
+    const first = await this.#play(
+      grant,
       { ...request, id: resumed?.id },
       { ...play, begin: resumed?.checkpoint ?? "held" },
     );
-    const playback: PlaybackControl = new PlaybackControl(first, () => playout.play(request, play).then(keep), silent);
+    const playback: PlaybackControl = new PlaybackControl(
+      first,
+      () => this.#play(grant, request, play).then(keep),
+      silent,
+    );
     playback.until = setup.until;
     keep(first);
     const announces = setup.isPlaylist || transport.client !== "player";
@@ -208,12 +222,27 @@ export class Sessions {
     return session;
   }
 
-  async #authorize(
-    { titles, query }: RequestedContent,
-    { connection, headers }: Request,
-    rule: ViewingRule,
-  ): Promise<void> {
+  /** The user's place is taken before the title opens, so that many SETUPs at once cannot pass their limit. */
+  async #play(grant: Grant | undefined, request: PlayRequest, options: PlayOptions): Promise<Session> {
+    const { playout, users } = this.#options;
+    if (!grant) return playout.play(request, options);
+    const id = randomBytes(12).toString("hex");
+    users?.admit(grant, id);
+    return playout.play({ ...request, id }, options).catch((error: unknown) => {
+      users?.release(grant.user, id);
+      throw error;
+    });
+  }
+
+  /** Every title must be allowed. The first grant among the answers says who is watching. */
+  async #authorize({ titles, query }: RequestedContent, { connection, headers }: Request, rule: ViewingRule) {
     const viewer = { kind: "rtsp", clientAddress: connection.client, headers: Object.fromEntries(headers) } as const;
-    for (const title of new Set(titles)) if (!(await mayView(rule, { ...viewer, title, query }))) throw refusal(rule);
+    let grant: Grant | undefined;
+    for (const title of new Set(titles)) {
+      const verdict = await mayView(rule, { ...viewer, title, query });
+      if (!verdict) throw refusal(rule);
+      if (verdict !== true) grant ??= verdict;
+    }
+    return grant;
   }
 }

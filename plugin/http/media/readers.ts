@@ -22,7 +22,7 @@ interface KnownSegment {
 }
 
 /** Tells heat where HTTP readers are, and prefetches for those who move through a title. */
-export class Viewers {
+export class Readers {
   readonly #cache: Cache;
   readonly #keyOf: (target: RequestTarget) => string;
   readonly #segments = new Map<string, KnownSegment>();
