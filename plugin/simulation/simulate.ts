@@ -1,3 +1,4 @@
+// The simulator: plays a trace of viewings through the cache's own eviction code, with no origin and no arena.
 import type { Seconds } from "../../adapters/time.ts";
 import { Eviction, type Resident } from "../cache/heat/eviction.ts";
 import { type Place, positionAt } from "../cache/heat/place.ts";

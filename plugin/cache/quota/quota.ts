@@ -4,12 +4,13 @@ import { SlicecastError } from "../../../adapters/errors.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
 import type { BlockSource } from "../fetch/block-source.ts";
 import { closedError } from "../fetch/origin-pool.ts";
+import { STREAM_RETRY_TIMEOUT } from "../fetch/retry-state.ts";
 import type { CachedBlock, CachedVersion } from "../store/block.ts";
 import type { Store } from "../store/store.ts";
 import type { Sharing } from "./reserve.ts";
 
 const MIN_SPARE_BLOCKS = 4;
-export const MEMORY_TIMEOUT: Seconds = 10;
+const MEMORY_TIMEOUT: Seconds = 10;
 
 export const memoryError = (): SlicecastError =>
   new SlicecastError("no-capacity", 'The edge is short of memory for seeks, opens and HTTP readers. Raise "memory".');
@@ -175,10 +176,12 @@ export class Quota {
   sweep(): void {
     const now = this.#now();
     for (const queue of Object.values(this.#queues)) {
+      // A stream outlasts any lease that has its memory, as it outlasts an outage.
+      const isBooked = queue === this.#queues.booked;
       for (const [claim, since] of queue) {
-        if (now - since < MEMORY_TIMEOUT) break;
+        if (now - since < (isBooked ? STREAM_RETRY_TIMEOUT : MEMORY_TIMEOUT)) break;
         this.counts.memoryTimeouts++;
-        if (queue !== this.#queues.booked) this.#timedOutAt = now;
+        if (!isBooked) this.#timedOutAt = now;
         this.dequeue(claim);
         claim.fail(memoryError());
       }

@@ -84,3 +84,113 @@ test("prefetched blocks yield to a reserve", async () => {
   cache.prefetch(version, 50 * BLOCK, 100 * BLOCK, 0);
   expect(await fillUp(cache.reserve(32 - cache.spareBlocks), version, 0)).toHaveLength(28);
 });
+
+test("viewers of one title together book no more than its size, and each can pin its own window", async () => {
+  const { cache, open } = await cacheWith({ film: film.subarray(0, 20 * BLOCK) }, {}, { memory: 32 * BLOCK });
+  const version = await open("film");
+  const bookings = Array.from({ length: 500 }, () => cache.reserve(6, cache.sharing(version)));
+  expect(cache.stats().reservedBytes).toBe(20 * BLOCK);
+  const other = cache.reserve(8);
+  expect([other.blocks, cache.reserve(1)]).toEqual([8, undefined]);
+  const windows = await Promise.all(bookings.map((booking, n) => fillUp(booking, version, n % 15)));
+  expect(windows.every((pins) => pins.length === 6)).toBe(true);
+  expect(bookings[0].resize(6, null)).toBe(false);
+  other.release();
+  expect(bookings[0].resize(6, null)).toBe(true);
+  for (const booking of bookings.slice(2)) booking.release();
+  expect(cache.stats().reservedBytes).toBe(12 * BLOCK);
+});
+
+test("a title that is larger than its viewers said takes what is unbooked, and no other stream's blocks", async () => {
+  const { cache, open } = await small();
+  const version = await open("film");
+  const [first, second] = [0, 1].map(() => cache.reserve(4, { id: "film", blocks: 4 }));
+  const other = cache.reserve(22);
+  await fillUp(first, version, 0);
+  const pins = [10, 11, 12].map((index) => second.pin(version, index * BLOCK, 0));
+  await Promise.all([...pins.slice(0, 2).map(bytesOf), fillUp(other, version, 50)]);
+  expect([pins[2].block, second.isShort]).toEqual([undefined, true]);
+  other.release();
+  expect((await bytesOf(pins[2])).equals(blockOf(12))).toBe(true);
+});
+
+test("any number of leases get through a fully booked cache, each with its whole budget", async () => {
+  const { cache, open } = await cacheWith({ film }, {}, { memory: 128 * BLOCK });
+  const version = await open("film");
+  cache.reserve(128 - cache.spareBlocks);
+  const seek = async (n) => {
+    const lease = await cache.lease(3);
+    const pins = await fillUp(lease, version, n);
+    expect(lease.pin(version, 99 * BLOCK, 0).error).toMatchObject({ code: "no-capacity" });
+    for (const pin of pins) pin.release();
+    lease.release();
+    return pins.length;
+  };
+  expect(new Set(await Promise.all(Array.from({ length: 90 }, (_, n) => seek(n))))).toEqual(new Set([3]));
+  expect(cache.stats()).toMatchObject({ pinnedBytes: 0, memoryWaits: 0 });
+});
+
+test("a booking outranks leases: it is accepted at once, and has its blocks as they end", async () => {
+  const { cache, open } = await small();
+  const version = await open("film");
+  const lease = await cache.lease(12);
+  const leased = await fillUp(lease, version, 0);
+  const booking = cache.reserve(28);
+  const pins = Array.from({ length: 28 }, (_, n) => booking.pin(version, (50 + n) * BLOCK, 0));
+  const later = cache.lease(2);
+  await Promise.all(pins.slice(0, 20).map(bytesOf));
+  expect([pins[20].block, cache.stats().memoryWaits]).toEqual([undefined, 1]);
+  for (const pin of leased) pin.release();
+  lease.release();
+  await Promise.all([...pins.map(bytesOf), later]);
+});
+
+test("an absorbed lease's pins count in the booking, and its memory goes to the next lease", async () => {
+  const { cache, open } = await small();
+  const version = await open("film");
+  const booking = cache.reserve(28);
+  const [lease] = [await cache.lease(2), await cache.lease(2)];
+  const pins = await fillUp(lease, version, 0);
+  const next = cache.lease(2);
+  booking.absorb(lease);
+  expect((await next).blocks).toBe(2);
+  expect(await fillUp(lease, version, 2)).toHaveLength(26);
+  pins[0].release();
+  expect(booking.hasRoom).toBe(true);
+});
+
+test("a wait for memory ends with its signal or at its deadline, and the cache then says that it cannot serve", async () => {
+  const { cache, open, read, skip } = await small();
+  const version = await open("film");
+  cache.reserve(28);
+  const held = [await cache.lease(2), await cache.lease(2)];
+  const control = new AbortController();
+  const abandoned = cache.lease(1, { signal: control.signal });
+  const waits = Promise.allSettled([cache.lease(1), read(version, BLOCK, 2 * BLOCK)]);
+  control.abort(new Error("gone"));
+  await expect(abandoned).rejects.toThrow("gone");
+  expect([cache.stats().memoryWaits, cache.fault]).toEqual([2, undefined]);
+  skip(10);
+  expect((await waits).map(({ reason }) => reason.code)).toEqual(["no-capacity", "no-capacity"]);
+  expect(cache.fault).toMatch(/memory/);
+  for (const lease of held) lease.release();
+  skip(10);
+  expect(cache.fault).toBeUndefined();
+  expect((await read(version, BLOCK, 2 * BLOCK)).equals(blockOf(1))).toBe(true);
+});
+
+test("a reader that is admitted when a fill of its block fails gets a fill of its own", async () => {
+  const { origin, cache, open, read } = await small();
+  const version = await open("film");
+  await read(version, 0, 1);
+  cache.reserve(28);
+  await cache.lease(2);
+  const [first, second] = [await cache.lease(1), await cache.lease(1)];
+  origin.fault = () => origin.requests.length === 2 && { status: 404 };
+  const failing = first.pin(version, 50 * BLOCK, 0);
+  first.release();
+  const waiting = cache.spare.pin(version, 50 * BLOCK, 0);
+  await expect(bytesOf(failing)).rejects.toMatchObject({ code: "title-not-found" });
+  expect((await bytesOf(waiting)).equals(blockOf(50))).toBe(true);
+  expect(second.hasRoom).toBe(true);
+});

@@ -1,4 +1,6 @@
 import { test } from "vitest";
+import { hasPayload, payloadAt, pidOf, startsUnit } from "../../../adapters/mpegts/packet.ts";
+import { pesHeaderBytes } from "../../../adapters/mpegts/pes.ts";
 import { startEdge } from "../../support/edge.ts";
 import { startOrigin } from "../../support/origin.ts";
 import { startReceiver } from "../../support/receiver.ts";
@@ -8,6 +10,20 @@ const SLICE = 16 << 10;
 const film = synthetic({ duration: 1.9, bitrate: 2_000_000 });
 const remake = synthetic({ duration: 1.9, bitrate: 2_000_000, seed: 9 });
 const named = (bytes) => framesIn(bytes).map(({ seed, kind, frame }) => `${seed} ${kind} ${frame}`);
+const PIDS = [...new Set(framesIn(film).map(({ pid }) => pid))];
+
+/** One PID's elementary stream. An underrun resumes as a splice, which changes the headers round it but none of this. */
+function mediaIn(bytes, pid) {
+  const pieces = [];
+  for (let at = 0; at < bytes.length; at += 188) {
+    if (pidOf(bytes, at) !== pid || !hasPayload(bytes, at)) continue;
+    pieces.push(
+      bytes.subarray(payloadAt(bytes, at) + (startsUnit(bytes, at) ? pesHeaderBytes(bytes, at) : 0), at + 188),
+    );
+  }
+  return Buffer.concat(pieces);
+}
+
 const times = (count, fault) => () => count-- > 0 && fault;
 
 /** Plays a title whose origin works until the title has opened, and then does as `trouble` says. */
@@ -44,8 +60,8 @@ test.concurrent.for([
   const trouble = times(count, fault);
   const { end, bytes } = await playThrough(trouble, context);
   expect([end.endReason, trouble()]).toEqual(["finished", false]);
-  // An underrun resumes as a join, which restamps.
-  if (end.underruns === 0) expect(bytes.equals(film)).toBe(true);
+  expect(PIDS.map((pid) => mediaIn(bytes, pid).equals(mediaIn(film, pid)))).toEqual([true, true]);
+  expect(bytes.equals(film)).toBe(end.underruns === 0);
   expect(named(bytes).sort()).toEqual(named(film).sort());
 });
 
@@ -65,7 +81,11 @@ test.concurrent.for([
   const { end, bytes, shown } = await playThrough(trouble, context, behaviour);
   expect(end).toMatchObject({ endReason: "failed", error: { detail: expect.stringMatching(cause) } });
   expect(named(film)).toEqual(expect.arrayContaining(named(bytes)));
-  if (end.underruns === 0) expect(bytes.equals(film.subarray(0, bytes.length))).toBe(true);
+  for (const pid of PIDS) {
+    const media = mediaIn(bytes, pid);
+    expect(media.equals(mediaIn(film, pid).subarray(0, media.length))).toBe(true);
+  }
+  expect(bytes.equals(film.subarray(0, bytes.length)) || end.underruns > 0).toBe(true);
   expect(shown).toContain("origin");
   expect(shown).not.toMatch(new RegExp(`hunter2|${btoa("me:hunter2")}`));
 });
