@@ -1,0 +1,148 @@
+// Samples as PES packets, which are laid end to end in the workspace.
+import { SlicecastError } from "../errors.ts";
+import { MILLISECOND, STAMP, type Ticks } from "../mpegts/clock.ts";
+import { u8 } from "../mpegts/packet.ts";
+import { writeStamp } from "../mpegts/pes.ts";
+import { START_CODE } from "./configuration.ts";
+import { audioBufferBytes } from "./schedule.ts";
+import type { AudioTrack, Sample, VideoTrack } from "./track.ts";
+import type { Workspace } from "./workspace.ts";
+
+export const PAYLOAD_BYTES = 184;
+/** An adaptation field with a PCR. */
+export const PCR_BYTES = 8;
+const LONGEST_HEADER_BYTES = 19;
+const DELIMITER_BYTES = 7;
+
+export interface Pes {
+  /** Where it is in the workspace. */
+  readonly at: number;
+  readonly size: number;
+  readonly dts: Ticks;
+  /** It starts with a picture that decoding can begin at. */
+  readonly isKey: boolean;
+  /** The transport packets that carry it. */
+  packets: number;
+}
+
+/** The most bytes that a picture's PES adds to it, but for parameter sets and short NAL lengths. */
+export const PICTURE_OVERHEAD = LONGEST_HEADER_BYTES + DELIMITER_BYTES;
+
+function writeHeader(space: Workspace, streamId: number, { pts, dts }: Sample): void {
+  const { bytes, end: at } = space;
+  const hasDts = Math.round(pts / STAMP) !== Math.round(dts / STAMP);
+  bytes.writeUInt32BE(0x100 | streamId, at);
+  // No length yet, and the data alignment indicator.
+  bytes.writeUInt32BE(hasDts ? 0x84c0 : 0x8480, at + 4);
+  bytes[at + 8] = hasDts ? 10 : 5;
+  writeStamp(bytes, at + 9, hasDts ? 3 : 2, pts + STAMP / 2);
+  if (hasDts) writeStamp(bytes, at + 14, 1, dts + STAMP / 2);
+  space.end += hasDts ? 19 : 14;
+}
+
+function pesFrom(space: Workspace, at: number, dts: Ticks, isKey: boolean): Pes {
+  const size = space.end - at;
+  return { at, size, dts, isKey, packets: Math.ceil((size + (isKey ? PCR_BYTES : 0)) / PAYLOAD_BYTES) };
+}
+
+const NAL_TYPES = {
+  h264: { shift: 0, mask: 31, delimiter: 9, sps: 7, pps: 8, lastSlice: 5 },
+  hevc: { shift: 1, mask: 63, delimiter: 35, sps: 33, pps: 34, lastSlice: 31 },
+} as const;
+
+/** Where each NAL unit of a sample starts and ends, in pairs. A length that lies is cut to the sample. */
+function unitsOf({ bytes, at: from, size }: Sample, lengthBytes: number): number[] {
+  const units: number[] = [];
+  for (let at = from, end = from + size; at + lengthBytes < end; ) {
+    let length = 0;
+    for (let n = 0; n < lengthBytes; n++) length = length * 256 + u8(bytes, at++);
+    if (length > 0) units.push(at, Math.min(end, at + length));
+    at += length;
+  }
+  return units;
+}
+
+function writeDelimiter(space: Workspace, { codec }: VideoTrack, temporalIdPlus1: number): void {
+  const { bytes, end } = space;
+  bytes.writeUInt32BE(1, end);
+  if (codec === "h264") space.end = bytes.writeUInt16BE(0x09f0, end + 4);
+  else space.end = bytes.writeUIntBE(0x460050 | (temporalIdPlus1 << 8), end + 4, 3);
+}
+
+/** An access unit in a transport stream starts with a delimiter (13818-1, 2.14.1 and 2.17.1). */
+function writeAccessUnit(space: Workspace, track: VideoTrack, sample: Sample): void {
+  const { bytes, at, size } = sample;
+  const types = NAL_TYPES[track.codec];
+  const typeAt = (header: number): number => (u8(bytes, header) >> types.shift) & types.mask;
+  if (!track.nal) {
+    const first = at + (bytes[at + 2] === 1 ? 3 : 4);
+    if (typeAt(first) !== types.delimiter) writeDelimiter(space, track, u8(bytes, first + 1) & 7);
+    space.append(bytes.subarray(at, at + size));
+    return;
+  }
+  const units = unitsOf(sample, track.nal.lengthBytes);
+  let [hasSps, hasPps, temporalIdPlus1] = [false, false, 1];
+  for (let n = 0; n < units.length; n += 2) {
+    const type = typeAt(units[n] as number);
+    hasSps ||= type === types.sps;
+    hasPps ||= type === types.pps;
+    if (type <= types.lastSlice) temporalIdPlus1 = u8(bytes, (units[n] as number) + 1) & 7;
+  }
+  writeDelimiter(space, track, temporalIdPlus1);
+  if (sample.isKey && !(hasSps && hasPps)) space.append(track.nal.parameterSets);
+  for (let n = 0; n < units.length; n += 2) {
+    if (typeAt(units[n] as number) === types.delimiter) continue;
+    space.append(START_CODE);
+    space.append(bytes.subarray(units[n], units[n + 1]));
+  }
+}
+
+/** One PES for each picture. */
+export function videoPes(space: Workspace, track: VideoTrack, samples: readonly Sample[]): Pes[] {
+  return samples.map((sample) => {
+    const at = space.end;
+    space.reserve(PICTURE_OVERHEAD);
+    writeHeader(space, 0xe0, sample);
+    writeAccessUnit(space, sample.track?.kind === "video" ? sample.track : track, sample);
+    return pesFrom(space, at, sample.dts, sample.isKey);
+  });
+}
+
+/** The most that an ADTS header can state, and more than any frame of AC-3 or MPEG audio. */
+const MOST_AAC_BYTES = 8191;
+const MOST_PES_BYTES = 0xffff;
+/** A PES of sound has no frame that starts later than this after its first. */
+const LONGEST_AUDIO_PES: Ticks = 75 * MILLISECOND;
+
+function writeAudioFrame(space: Workspace, { adts }: AudioTrack, { bytes, at, size }: Sample): void {
+  if (size > (adts ? MOST_AAC_BYTES - adts.length : MOST_PES_BYTES - LONGEST_HEADER_BYTES))
+    throw new SlicecastError("invalid-media", `It has a frame of sound of ${size} bytes, which no decoder takes.`);
+  if (adts) {
+    const header = space.end;
+    space.append(adts);
+    space.bytes.writeUIntBE(space.bytes.readUIntBE(header + 3, 3) | ((adts.length + size) << 5), header + 3, 3);
+  }
+  space.append(bytes.subarray(at, at + size));
+}
+
+/** Frames share a PES, which saves most of a packet for each, while they follow each other at the usual step. */
+export function audioPes(space: Workspace, track: AudioTrack, samples: readonly Sample[]): Pes[] {
+  const streamId = track.codec === "ac3" || track.codec === "eac3" ? 0xbd : 0xc0;
+  const mostBytes = audioBufferBytes(track) / 3;
+  const steps = samples.slice(1).map(({ dts }, n) => dts - (samples[n] as Sample).dts);
+  const step = Float64Array.from(steps).sort()[steps.length >> 1] ?? 0;
+  const all: Pes[] = [];
+  for (let n = 0; n < samples.length; ) {
+    const [first, at] = [samples[n] as Sample, space.end];
+    space.reserve(LONGEST_HEADER_BYTES);
+    writeHeader(space, streamId, first);
+    for (let sample: Sample | undefined = first, due = 0; sample; sample = samples[++n], due += step) {
+      const follows = Math.abs(sample.dts - first.dts - due) <= MILLISECOND && due <= LONGEST_AUDIO_PES;
+      if (sample !== first && !(follows && space.end - at + sample.size <= mostBytes)) break;
+      writeAudioFrame(space, sample.track?.kind === "audio" ? sample.track : track, sample);
+    }
+    space.bytes.writeUInt16BE(space.end - at - 6, at + 4);
+    all.push(pesFrom(space, at, first.dts, false));
+  }
+  return all;
+}
