@@ -50,14 +50,20 @@ function blankPacket(pid: number, control: number): Buffer {
   return packet;
 }
 
+/** Sets the PCR of a packet that has the field. */
+export function writePcr(bytes: Buffer, at: number, pcr: Ticks): void {
+  const time = wrapped(pcr);
+  const base = Math.floor(time / STAMP);
+  bytes.writeUInt32BE(Math.floor(base / 2), at + 6);
+  bytes.writeUInt16BE(((base % 2) << 15) | 0x7e00 | (time - base * STAMP), at + 10);
+}
+
 /** A packet with a PCR and no payload. */
 export function pcrPacket(pid: number, pcr: Ticks): Buffer {
   const packet = blankPacket(pid, 0x20);
-  const base = Math.floor(wrapped(pcr) / STAMP);
   packet[4] = PACKET_BYTES - 5;
   packet[5] = 0x10;
-  packet.writeUInt32BE(Math.floor(base / 2), 6);
-  packet.writeUInt16BE(((base % 2) << 15) | 0x7e00 | (wrapped(pcr) % STAMP), 10);
+  writePcr(packet, 0, pcr);
   return packet;
 }
 
