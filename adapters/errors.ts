@@ -23,6 +23,8 @@ export type ErrorCode =
   | "invalid-trace"
   | "invalid-playlist"
   | "unsupported-playlist"
+  | "invalid-media"
+  | "unsupported-media"
   | "origin-failed"
   | "title-changed"
   | "no-capacity"

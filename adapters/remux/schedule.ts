@@ -2,6 +2,7 @@
 import { MILLISECOND, type Ticks } from "../mpegts/clock.ts";
 import { DECODE_LEAD } from "../mpegts/format.ts";
 import { PACKET_BYTES } from "../mpegts/packet.ts";
+import { type AudioLimits, audioLimitsOf } from "../mpegts/tstd/limits.ts";
 import type { AudioTrack, Track } from "./track.ts";
 
 /** Time is cut into slots, each of which starts with a PCR. */
@@ -33,11 +34,9 @@ export const cutOf = (kind: Track["kind"], bound: Ticks): Ticks =>
 export const boundBefore = (kind: Track["kind"], dts: Ticks): Ticks =>
   kind === "video" ? dts : dts - AUDIO_LEAD_AT_BOUNDS + DECODE_LEAD;
 
-/** The size of the decoder's main buffer for this sound (13818-1, 2.4.2.3 and Annex Q; TS 101 154 for AC-3). */
-export function audioBufferBytes({ codec, channels = 2 }: AudioTrack): number {
-  if (codec === "ac3" || codec === "eac3") return 5696;
-  return codec === "aac" && channels > 3 ? 8976 : 3584;
-}
+/** The size of the decoder's main buffer for this sound. */
+export const audioBufferBytes = ({ codec, channels = 2 }: AudioTrack): number =>
+  (audioLimitsOf(codec, channels) as AudioLimits).bufferBytes;
 
 /** A PES packet, as far as its timing goes. */
 export interface Unit {

@@ -49,6 +49,8 @@ const STATUSES: Partial<Record<ErrorCode, Status>> = {
   "no-such-program": 415,
   "invalid-playlist": 415,
   "unsupported-playlist": 415,
+  "invalid-media": 415,
+  "unsupported-media": 415,
   "no-capacity": 453,
   "too-many-sessions": 453,
   "rate-too-low": 453,
