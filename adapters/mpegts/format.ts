@@ -1,7 +1,8 @@
 // What must be known of a stream to time it, seek in it and join it to another.
-import { MILLISECOND, type Ticks } from "./clock.ts";
+import { MILLISECOND, STAMP, type Ticks } from "./clock.ts";
 import { codecOf, type StreamKind } from "./codecs.ts";
 import { languagesIn } from "./descriptors.ts";
+import { NULL_PID } from "./packet.ts";
 import type { Pat, Pmt } from "./psi.ts";
 import type { Stride } from "./sync.ts";
 
@@ -42,6 +43,9 @@ export interface Format {
   readonly cuePids: readonly number[];
   readonly isMultiplex: boolean;
   readonly isScrambled: boolean;
+  /** Near the start: each PID's share of the packets, from 0 to 1, and the PIDs that are scrambled. */
+  readonly pidShares: ReadonlyMap<number, number>;
+  readonly scrambledPids: readonly number[];
 }
 
 /** Where there are no PCRs, a frame starts to leave this long before its decode time. */
@@ -65,18 +69,42 @@ export const tracksOf = ({ programs: [main] }: Format): Track[] =>
     return { pid: stream.pid, kind, codec: name, languages: languagesIn(stream.descriptors) };
   }) ?? [];
 
-/** The format of the same stream once its programme has a new PMT. */
-export function withPmt(format: Format, pmt: Pmt): Format {
-  const [main, ...others] = format.programs;
-  if (!main) return format;
-  const lead = pmt.streams.find(({ pid }) => pid === format.lead?.pid);
-  const movesClock = format.clock.kind === "pcr" && format.clock.pid === main.pmt.pcrPid;
+function leadIn(pmt: Pmt, old: Lead | undefined): Lead | undefined {
+  const videoPids = pidsOfKind(pmt, "video");
+  const candidates = videoPids.length > 0 ? videoPids : pidsOfKind(pmt, "audio");
+  const pid = candidates.find((candidate) => candidate === old?.pid) ?? candidates[0];
+  const stream = pmt.streams.find((listed) => listed.pid === pid);
+  if (!stream) return undefined;
+  const isVideo = videoPids.length > 0;
+  const like = old?.isVideo === isVideo ? old : { hasRandomAccessFlags: false, beat: STAMP };
+  return { ...like, pid: stream.pid, isVideo, codec: codecOf(stream, pmt).name };
+}
+
+function clockAfter({ clock, programs: [main] }: Format, { pcrPid }: Pmt, lead: Lead | undefined): Clocking {
+  if (clock.kind === "bitrate") return clock;
+  const hasMoved = pcrPid !== main?.pmt.pcrPid;
+  if (hasMoved && pcrPid !== NULL_PID && clock.kind === "pcr") return { kind: "pcr", pid: pcrPid };
+  return lead && (hasMoved || clock.kind === "dts") ? { kind: "dts", pid: lead.pid } : clock;
+}
+
+/** The format of the same stream once its programme has new tables. */
+export function withProgram(format: Format, pat: Pat | undefined, program: Program): Format {
+  const { pmt } = program;
+  const lead = leadIn(pmt, format.lead);
   return {
     ...format,
-    clock: movesClock ? { kind: "pcr", pid: pmt.pcrPid } : format.clock,
-    programs: [{ pmtPid: main.pmtPid, pmt }, ...others],
-    lead: format.lead && lead ? { ...format.lead, codec: codecOf(lead, pmt).name } : undefined,
+    pat,
+    clock: clockAfter(format, pmt, lead),
+    programs: [program, ...format.programs.slice(1)],
+    lead,
     mediaPids: pidsOfKind(pmt, "video", "audio"),
     cuePids: pidsOfKind(pmt, "cues"),
   };
 }
+
+/** The PIDs below this carry the standards' own tables. */
+const FIRST_FREE_PID = 0x20;
+
+/** Null packets and tables, of which a file's head or tail may have any amount that takes no time. */
+export const isPadding = (pid: number, { programs }: Format): boolean =>
+  pid === NULL_PID || pid < FIRST_FREE_PID || programs.some(({ pmtPid }) => pmtPid === pid);

@@ -40,7 +40,7 @@ export abstract class CachedTitle implements Source {
     this.#peak.bitrate = Math.max(this.#peak.bitrate, bitrate);
   }
 
-  read(cursor: Cursor, options: Omit<ReadingOptions, "isStream">): Reading<this> {
+  read(cursor: Cursor, options: Omit<ReadingOptions, "isStream">): Reading {
     return new Reading(this, cursor, { ...options, isStream: true });
   }
 

@@ -1,17 +1,13 @@
 // A window that slides through a title: it pins blocks ahead, has them timed as they arrive, and lets them go.
 import { SECOND } from "../../adapters/mpegts/clock.ts";
 import type { Format } from "../../adapters/mpegts/format.ts";
-import { LONGEST_STEP } from "../../adapters/mpegts/timing/timeline.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Block, Pin, Reserve } from "../cache/cache.ts";
 import { reschedule } from "./file/schedule.ts";
 import { CALLED_OFF, patiently } from "./patience.ts";
 import type { Cursor, Extent, Source } from "./source.ts";
 import type { Span } from "./span.ts";
-import { Timing } from "./timing.ts";
-import type { Title } from "./title.ts";
-
-export type { Cursor };
+import { Timing } from "./timing/timing.ts";
 
 export interface ReadingOptions {
   readonly reserve: Reserve;
@@ -19,6 +15,8 @@ export interface ReadingOptions {
   readonly isStream: boolean;
   /** A join may follow the title's end. */
   readonly isJoined?: boolean;
+  /** Every packet is wanted as it is, padding too, and none added. */
+  readonly isExact?: boolean;
 }
 
 export interface ScanOptions {
@@ -29,6 +27,11 @@ export interface ScanOptions {
 
 /** With this little to play, a stream cannot wait for memory to bring its next PCR. */
 const DESPERATE: Seconds = 1;
+
+/** So much without media is passed over in one turn of the event loop. */
+const JUNK_A_TURN = 2 << 20;
+/** Where the samples found no more media, so much without any ends the title. */
+const JUNK_AT_END = 8 << 20;
 
 const RUNNING_LOW: Seconds = 2;
 /** In a backlog, the deadlines of new sessions are long past too. So a stream that runs low asks this much earlier. */
@@ -48,8 +51,8 @@ interface Pending {
 /** Numbers rise with every pin in the process, so they also order the blocks of one session's readings. */
 let blockNumber = 0;
 
-export class Reading<T extends Source = Title> {
-  readonly title: T;
+export class Reading {
+  readonly #source: Source;
   /** Every span has been made. */
   isComplete = false;
   error: unknown;
@@ -69,11 +72,16 @@ export class Reading<T extends Source = Title> {
   #next: "unknown" | "none" | AbortController = "unknown";
   /** Why there is no next extent. It becomes `error` once what came before has been timed. */
   #failure: unknown;
+  /** Bytes that have been taken since the last that gave a span. */
+  #barren = 0;
+  #nextTurn: NodeJS.Immediate | undefined;
+  /** Junk at the end that was never read. */
+  #unread = 0;
 
-  constructor(title: T, cursor: Cursor, options: ReadingOptions) {
-    this.title = title;
+  constructor(source: Source, cursor: Cursor, options: ReadingOptions) {
+    this.#source = source;
     this.#options = options;
-    this.#timing = new Timing(cursor.format, cursor.time, (met) => title.noteBreak?.(met));
+    this.#timing = new Timing(source, cursor, options.isExact === true);
     this.#extent = cursor.extent;
     this.#offset = cursor.offset;
   }
@@ -89,23 +97,25 @@ export class Reading<T extends Source = Title> {
   }
 
   get skippedBytes(): number {
-    return this.#timing.skippedBytes;
+    return this.#timing.skippedBytes + this.#unread;
   }
 
   /** It waits for neither the origin nor the title's next part: only memory or a call of `advance` holds it back. */
   get isIdle(): boolean {
-    return this.#pins.length === 0 && typeof this.#next === "string";
+    return this.#pins.length === 0 && typeof this.#next === "string" && !this.#nextTurn;
   }
 
   /** Reads on until `spans` will last `wanted`, as far as memory allows. The owner has `inHand` to play before them. */
   advance(wanted: Seconds, inHand: Seconds): void {
-    const { cache } = this.title;
+    const { cache } = this.#source;
     while (!this.isComplete && this.error === undefined) {
       this.#addArrived();
       const ahead = this.seconds + this.#awaited;
-      if (ahead >= wanted || this.error !== undefined) return;
+      if (ahead >= wanted || this.error !== undefined || this.#nextTurn) return;
       if (this.#offset >= this.#extent.to) {
         if (this.#next === "unknown") this.#findNext(cache.now() + inHand + ahead);
+        // Finding the next extent may take memory, and at a live edge it takes long.
+        if (typeof this.#next !== "string" && !this.#options.isStream && this.#pins.length === 0) this.#detach();
         if (this.#next === "none" && this.isIdle) {
           this.#timing.finish(this.#options.isJoined === true);
           this.error = this.#failure;
@@ -114,10 +124,14 @@ export class Reading<T extends Source = Title> {
         return;
       }
       if (!this.#options.reserve.hasRoom) {
-        if (!this.isIdle || inHand + ahead > DESPERATE) return;
-        // What waits for a PCR may be all that fills the memory. Sending it is the only way on.
-        if (this.#blocks.length > 2) this.#timing.guess();
-        if (this.spans.length > 0) return;
+        const bytes = (wanted - ahead) * this.#source.bytesPerSecondOf(this.#extent);
+        const to = Math.min(this.#extent.to, this.#offset + bytes);
+        cache.prefetch(this.#extent.version, this.#offset, to, cache.now() + inHand + ahead);
+        if (!this.isIdle || (this.#timing.hasTimed && inHand + ahead > DESPERATE)) return;
+        // What waits for a PCR may be all that fills the memory, and the PCR is in the next block.
+        this.#detach();
+        // A stream is called again as it sends. A scan waits for memory, so it must hold none.
+        if (!this.#options.reserve.hasRoom && (this.#options.isStream || this.spans.length > 0)) return;
       }
       this.#pinNext(cache.now() + inHand + ahead);
     }
@@ -128,7 +142,7 @@ export class Reading<T extends Source = Title> {
     let ahead = inHand;
     for (const { pin, seconds } of this.#pins) {
       if (ahead > RUNNING_LOW) return;
-      pin.hurry(this.title.cache.now() + ahead - PRECEDENCE);
+      pin.hurry(this.#source.cache.now() + ahead - PRECEDENCE);
       ahead += seconds;
     }
   }
@@ -169,8 +183,8 @@ export class Reading<T extends Source = Title> {
     this.#timing.finish(false);
     this.spans.length = 0;
     for (const { pin } of this.#pins.splice(0)) pin.release();
-    for (; (this.#numbers.at(-1) ?? block) > block; this.#numbers.pop())
-      this.#options.reserve.unpin(this.#blocks.pop() as Block);
+    clearImmediate(this.#nextTurn);
+    this.#releaseAfter(block);
   }
 
   close(): void {
@@ -181,13 +195,48 @@ export class Reading<T extends Source = Title> {
     return this.#blocks.length > 0;
   }
 
+  #releaseAfter(block: number): void {
+    for (; (this.#numbers.at(-1) ?? block) > block; this.#numbers.pop())
+      this.#options.reserve.unpin(this.#blocks.pop() as Block);
+  }
+
+  /** Unpins the last blocks if they held only junk or padding, or their packets have been copied. */
+  #releaseUnused(): void {
+    this.#releaseAfter(this.#timing.lastBlock);
+  }
+
+  #detach(): void {
+    this.#timing.detach();
+    this.#releaseUnused();
+    if (!this.#options.isStream) this.releaseBefore(Number.POSITIVE_INFINITY);
+  }
+
+  #passBarren({ from, to }: Pending): void {
+    const before = this.#barren;
+    this.#barren += to - from;
+    const { mediaEnd = Number.POSITIVE_INFINITY } = this.#source;
+    if (
+      !this.#options.isExact &&
+      Math.min(this.#barren, to - mediaEnd) >= JUNK_AT_END &&
+      this.#offset < this.#extent.to
+    ) {
+      this.#unread = this.#extent.to - this.#offset;
+      this.#offset = this.#extent.to;
+    }
+    if (Math.floor(before / JUNK_A_TURN) === Math.floor(this.#barren / JUNK_A_TURN)) return;
+    this.#nextTurn = setImmediate(() => {
+      this.#nextTurn = undefined;
+      this.onProgress();
+    });
+  }
+
   #pinNext(deadline: Seconds): void {
     const { reserve, isStream } = this.#options;
-    const { blockBytes } = this.title.cache;
+    const { blockBytes } = this.#source.cache;
     const [extent, from, format] = [this.#extent, this.#offset, this.#newFormat];
     const to = Math.min(extent.to, from - (from % blockBytes) + blockBytes);
     const pin = reserve.pin(extent.version, from, deadline, isStream);
-    const seconds = (to - from) / this.title.bytesPerSecondOf(extent);
+    const seconds = (to - from) / this.#source.bytesPerSecondOf(extent);
     this.#pins.push({ pin, number: ++blockNumber, extent, from, to, seconds, format });
     this.#awaited += seconds;
     this.#offset = to;
@@ -197,6 +246,7 @@ export class Reading<T extends Source = Title> {
 
   #addArrived(): void {
     for (let held = this.#pins[0]; held; held = this.#pins[0]) {
+      if (this.#nextTurn) return;
       const { block, error } = held.pin;
       if (error) this.error = error;
       if (!block) return;
@@ -207,9 +257,10 @@ export class Reading<T extends Source = Title> {
       const timed = this.spans.length;
       this.#timing.add(held.extent, block, held.number, held.from, held.to);
       this.#awaited -= held.seconds;
-      const isClockless = this.#timing.format.clock.kind === "bitrate";
-      if (isClockless || this.#timing.untimedTicks > 2 * LONGEST_STEP) this.#timing.guess();
-      const { schedule } = this.title;
+      this.#releaseUnused();
+      if (this.spans.length > timed) this.#barren = 0;
+      else this.#passBarren(held);
+      const { schedule } = this.#source;
       if (schedule) this.spans.push(...this.spans.splice(timed).flatMap((span) => reschedule(span, schedule)));
     }
     this.#awaited = 0;
@@ -219,9 +270,9 @@ export class Reading<T extends Source = Title> {
     const finding = new AbortController();
     const { signal } = finding;
     this.#next = finding;
-    const find = () => this.title.after(this.#extent, { deadline, signal, patient: this.#options.isStream });
+    const find = () => this.#source.after(this.#extent, { deadline, signal, patient: this.#options.isStream });
     try {
-      const next = await (this.#options.isStream ? patiently(this.title.cache.now, signal, find) : find());
+      const next = await (this.#options.isStream ? patiently(this.#source.cache.now, signal, find) : find());
       this.#next = next ? "unknown" : "none";
       if (next) [this.#extent, this.#offset, this.#newFormat] = [next.extent, next.extent.from, next.format];
     } catch (error) {

@@ -6,9 +6,8 @@ import { pidOf, startsUnit } from "../../adapters/mpegts/packet.ts";
 import { stampsOf } from "../../adapters/mpegts/pes.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { readSpans, type ScanOptions } from "./reading.ts";
-import type { Cursor, Frame, Location, Seekable, Wait } from "./source.ts";
+import type { Cursor, Frame, Seekable, Wait } from "./source.ts";
 import type { Span } from "./span.ts";
-import type { Title } from "./title.ts";
 
 type OpenFrame = Omit<Frame, "picture"> & { picture: Picture };
 
@@ -19,10 +18,6 @@ export const LOOK_BACK = [2.2, 12, LONGEST_GOP] as const;
 const LOOK_AHEAD: Seconds = 1.5;
 /** Positions are reported to the millisecond, and a seek to one that was reported must land on it. */
 export const ROUNDING: Seconds = 0.001;
-
-export type { Frame };
-export const byBytes = (title: Title, location: Location): Seconds => title.heatPositionOf(location);
-export const findKeyframe = (title: Title, position: Seconds, wait: Wait) => title.keyframeAt(position, wait);
 
 /** Hands the frames after `from` to `visit`, until it returns true. Without a lead PID, every span counts as one. */
 export function readFrames(

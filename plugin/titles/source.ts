@@ -80,6 +80,8 @@ export interface Source {
   readonly cache: Cache;
   /** Times the packets in place of the title's clock. */
   readonly schedule?: Schedule | undefined;
+  /** Set where samples found only junk and padding from this offset to the end. */
+  readonly mediaEnd?: number | undefined;
   bytesPerSecondOf(extent: Extent): number;
   /** Nothing at the end. At a live edge it waits. */
   after(extent: Extent, wait: Wait): Promise<NextExtent | undefined>;

@@ -1,6 +1,7 @@
 import { SECOND, type Ticks } from "../../adapters/mpegts/clock.ts";
 import type { Format } from "../../adapters/mpegts/format.ts";
 import { PACKET_BYTES } from "../../adapters/mpegts/packet.ts";
+import type { Damage } from "../../adapters/mpegts/timing/damage.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Extent } from "./source.ts";
 
@@ -33,6 +34,8 @@ export class Stretch implements Whence {
   readonly address: number | undefined;
   /** For its first span, until that is made. */
   link: Link = "whole";
+  /** The source's own faults about here. Its `at` is an offset in the extent. */
+  damage: Readonly<Damage> | undefined = undefined;
 
   /** It starts `skip` bytes after `whence`. */
   constructor(bytes: Uint8Array, at: number, stride: number, count: number, format: Format, whence: Whence, skip = 0) {
@@ -45,6 +48,18 @@ export class Stretch implements Whence {
     this.offset = whence.offset + skip;
     this.block = whence.block;
     this.address = whence.address === undefined ? undefined : whence.address + skip;
+  }
+
+  /** Its packets `[from, to)`, where they are or as a copy that needs no block. */
+  part(from: number, to: number, isCopy = false): Stretch {
+    const { bytes, stride, format, extent, offset, block } = this;
+    const [at, skip] = [this.at + from * stride, from * stride];
+    const whence = { extent, offset, block, address: isCopy ? undefined : this.address };
+    const kept = isCopy ? Buffer.from(bytes.subarray(at, this.at + to * stride)) : bytes;
+    const part = new Stretch(kept, isCopy ? 0 : at, stride, to - from, format, whence, skip);
+    if (from === 0) part.link = this.link;
+    part.damage = this.damage;
+    return part;
   }
 }
 
@@ -87,6 +102,14 @@ export class Span {
 
   timeOf(n: number): Ticks {
     return this.start + ((this.end - this.start) * n) / this.count;
+  }
+
+  /** The source's own faults that start in this span, and the time of the first. */
+  get damage(): { readonly counts: Readonly<Damage>; readonly time: Ticks } | undefined {
+    const { damage, stride } = this.stretch;
+    if (!damage) return undefined;
+    const n = (damage.at - this.offsetOf(0)) / stride;
+    return n >= 0 && n < this.count ? { counts: damage, time: this.timeOf(n) } : undefined;
   }
 
   slice(from: number, to = this.count, link?: Link): Span {

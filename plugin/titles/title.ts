@@ -5,10 +5,8 @@ import type { SurveyOptions } from "../../adapters/mpegts/timing/survey.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Sharing } from "../cache/cache.ts";
 import type { Reading, ReadingOptions, ScanOptions } from "./reading.ts";
-import type { Cursor, Frame, Location, Schedule, Seekable, Wait } from "./source.ts";
+import type { Cursor, Frame, Location, Schedule, Wait } from "./source.ts";
 import type { Span } from "./span.ts";
-
-export { openTitle } from "./open.ts";
 
 export interface TitleOptions extends SurveyOptions {
   readonly maxVariantBitrate?: number;
@@ -28,7 +26,7 @@ export interface TrickHint {
   readonly stillSeconds: Seconds;
 }
 
-export interface Title extends Seekable {
+export interface Title {
   readonly key: string;
   /** Where play begins when no position is asked for. */
   readonly start: Cursor;
@@ -37,8 +35,6 @@ export interface Title extends Seekable {
   readonly bitrate: number;
   /** The highest rate over a second that is known so far. It rises as viewers read on. */
   readonly peakBitrate: number;
-  /** The most that its viewers together can pin. Infinite if it is live, or nothing tells. */
-  readonly bytes: number;
   /** Set where its viewers together need book no more than its size. */
   readonly sharing?: Sharing | undefined;
   /** At its start. */
@@ -55,12 +51,10 @@ export interface Title extends Seekable {
   readonly notes: readonly string[];
   /** Rises whenever reading has shown that positions lie elsewhere than was thought. */
   readonly revision: number;
-  readonly ruler: { readonly kind: string };
-  readonly hasNulls: boolean;
   /** The mean rate between two positions without null packets, where that is known for sure. */
   payloadBitrate(from: Seconds, to: Seconds | undefined): number | undefined;
   /** Timed packets for a stream, which reads ahead within its reserve and waits through an outage. */
-  read(cursor: Cursor, options: Omit<ReadingOptions, "isStream">): Reading<Title>;
+  read(cursor: Cursor, options: Omit<ReadingOptions, "isStream">): Reading;
   /** Hands timed packets to `visit`, which must not keep them, until it returns true or the title ends. */
   scan(cursor: Cursor, options: ScanOptions, visit: (span: Span) => boolean): Promise<void>;
   /** The last keyframe at or before a position; if there is none, the title's first. */

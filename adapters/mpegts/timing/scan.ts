@@ -2,16 +2,59 @@
 import { MILLISECOND, SECOND, type Ticks, wrapped } from "../clock.ts";
 import { type Clocking, DECODE_LEAD, type Format } from "../format.ts";
 import { type Bytes, type Frames, forEachPacket, framePackets } from "../framing.ts";
-import { hasPcr, hasTransportError, isDiscontinuity, payloadAt, pcrOf, pidOf, startsUnit, u8, u16 } from "../packet.ts";
+import {
+  hasPcr,
+  hasTransportError,
+  isDiscontinuity,
+  PACKET_BYTES,
+  PAT_PID,
+  payloadAt,
+  pcrOf,
+  pidOf,
+  startsUnit,
+  u8,
+  u16,
+} from "../packet.ts";
 import { stampsOf } from "../pes.ts";
-import { PMT_TABLE } from "../psi.ts";
+import { PAT_TABLE, PMT_TABLE } from "../psi.ts";
+import { crc32, sectionBytes } from "../sections.ts";
+import { addDamage, type Damage, DamageCounter } from "./damage.ts";
 import { SHORTEST_INTERVAL } from "./timeline.ts";
 
+/** `lineEnd`: it stands for several readings that lie on one line. */
+export const MarkKind = { plain: 0, flagged: 1, lineEnd: 2 } as const;
+
 export interface Scan extends Frames {
-  /** Triples: a packet's number in the scan, the clock's reading there, and 1 if it is flagged as a break. */
+  /** Triples: a packet's number in the scan, the clock's reading there, and a `MarkKind`. */
   readonly marks: readonly number[];
-  /** The indexes of SCTE-35 packets, and of the first PMT and each that differs from the one before in version. */
+  /** The indexes of SCTE-35 packets, and of the first PAT and PMT and each that differs from the one before. */
   readonly notable: readonly number[];
+  /** Pairs: the index of each PID's first packet, and the continuity counter of its last. */
+  readonly counters: readonly number[];
+  readonly damage: Readonly<Damage> | undefined;
+}
+
+/** What a scan looks for. Scans of the same bytes with the same `key` are the same. */
+export interface ScanPlan extends Pick<Format, "stride" | "clock" | "cuePids"> {
+  /** Both are -1 where the stream has no PMT. */
+  readonly program: number;
+  readonly pmtPid: number;
+  readonly key: string;
+}
+
+export function planOf(
+  { stride, clock, cuePids, programs: [main] }: Format,
+  entry?: { number: number; pmtPid: number },
+): ScanPlan {
+  const [program, pmtPid] = [entry?.number ?? main?.pmt.number ?? -1, entry?.pmtPid ?? main?.pmtPid ?? -1];
+  return {
+    stride,
+    clock,
+    cuePids,
+    program,
+    pmtPid,
+    key: [stride, clock.kind, clock.pid, pmtPid, program, ...cuePids].join(),
+  };
 }
 
 /** What the clock reads at this packet of its PID, if the packet says. */
@@ -22,12 +65,16 @@ export function readingAt(clock: Clocking, bytes: Uint8Array, at: number): Ticks
   return stamps && wrapped(stamps.dts - DECODE_LEAD);
 }
 
-/** The version of the PMT for this programme that starts in a packet, if one does. */
-export function pmtVersionAt(program: number, bytes: Uint8Array, at: number): number | undefined {
+/** Tells one PAT, or one PMT of this programme, from another, if one starts in this packet. */
+export function tableHashAt(bytes: Uint8Array, at: number, program: number): number | undefined {
   if (!startsUnit(bytes, at)) return undefined;
   const section = payloadAt(bytes, at) + 1 + u8(bytes, payloadAt(bytes, at));
-  const isPmt = u8(bytes, section) === PMT_TABLE && u16(bytes, section + 3) === program;
-  return isPmt ? (u8(bytes, section + 5) >> 1) & 31 : undefined;
+  const table = u8(bytes, section);
+  const isWanted =
+    pidOf(bytes, at) === PAT_PID ? table === PAT_TABLE : table === PMT_TABLE && u16(bytes, section + 3) === program;
+  if (!isWanted) return undefined;
+  const [end, limit] = [section + sectionBytes(bytes, section), at + PACKET_BYTES];
+  return end <= limit ? (u16(bytes, end - 4) << 14) ^ u16(bytes, end - 2) : crc32(bytes.subarray(section, limit));
 }
 
 /** Readings that lie on one line within this need no mark or span of their own, so a constant rate costs few. */
@@ -37,45 +84,75 @@ const LONGEST_LINE: Ticks = 2 * SECOND;
 
 /** Adds a mark, in place of the last if that lies on the line to it from the one before. */
 function addMark(marks: number[], packet: number, reading: Ticks, flagged: boolean): void {
+  let kind: number = flagged ? MarkKind.flagged : MarkKind.plain;
   const last = marks.length - 3;
   const field = (n: number): number => marks[last + n] ?? 0;
-  if (last >= 3 && !flagged && field(2) === 0 && reading >= field(1) && field(1) > field(-2)) {
+  if (last >= 3 && !flagged && field(2) !== MarkKind.flagged && reading >= field(1) && field(1) > field(-2)) {
     const expected = field(-2) + ((field(1) - field(-2)) * (packet - field(-3))) / (field(0) - field(-3));
     const isOnLine = Math.abs(expected - reading) < STRAIGHT && reading - field(-2) < LONGEST_LINE;
     // A line may start too soon after the reading before it, which a scan's first cannot rule out. The packets between
     // those two share the line's first interval, so that must not grow.
     const isShared = last === 3 || field(-2) - field(-5) < SHORTEST_INTERVAL;
-    if (isOnLine && !(isShared && field(1) - field(-2) >= SHORTEST_INTERVAL)) marks.length = last;
+    if (isOnLine && !(isShared && field(1) - field(-2) >= SHORTEST_INTERVAL)) {
+      marks.length = last;
+      kind = MarkKind.lineEnd;
+    }
   }
-  marks.push(packet, reading, Number(flagged));
+  marks.push(packet, reading, kind);
 }
 
-export function scanPackets(input: Bytes, { stride, clock, programs: [main], cuePids }: Format): Scan {
+/** With each place where the packets stop following one another. */
+function withSyncLosses(found: Damage | undefined, input: Bytes, frames: Frames, stride: number): Damage | undefined {
+  const { stretches } = frames;
+  let [damage, expected] = [found, input.synced ? input.from : undefined];
+  for (let n = 0; n <= stretches.length && frames.skipped > 0; n += 2) {
+    const at = stretches[n] ?? frames.rest;
+    if (expected !== undefined && at > expected) damage = addDamage(damage, "syncLosses", expected);
+    expected = at + (stretches[n + 1] ?? 0) * stride;
+  }
+  return damage;
+}
+
+export function scanPackets(input: Bytes, { stride, clock, program, pmtPid, cuePids }: ScanPlan): Scan {
   const { bytes } = input;
   const frames = framePackets(input, stride);
-  const [clockPid, pmtPid, hasCues] = [clock.pid, main?.pmtPid, cuePids.length > 0];
+  const [clockPid, patPid, hasCues] = [clock.pid, pmtPid < 0 ? -1 : PAT_PID, cuePids.length > 0];
   const marks: number[] = [];
   const notable: number[] = [];
+  const counter = new DamageCounter();
   let packet = 0;
-  let lastVersion: number | undefined;
+  let [patHash, pmtHash] = [undefined as number | undefined, undefined as number | undefined];
   forEachPacket(frames, stride, (at) => {
     const pid = pidOf(bytes, at);
+    counter.read(pid, bytes, at);
     if (pid === clockPid) {
       const reading = readingAt(clock, bytes, at);
       if (reading !== undefined) addMark(marks, packet, reading, isDiscontinuity(bytes, at));
     }
-    if (pid === pmtPid) {
-      const version = pmtVersionAt(main?.pmt.number ?? 0, bytes, at) ?? lastVersion;
-      if (version !== lastVersion) notable.push(at);
-      lastVersion = version;
+    if (pid === pmtPid || pid === patPid) {
+      const last = pid === patPid ? patHash : pmtHash;
+      const hash = tableHashAt(bytes, at, program) ?? last;
+      if (hash !== last) notable.push(at);
+      if (pid === patPid) patHash = hash;
+      else pmtHash = hash;
     } else if (hasCues && cuePids.includes(pid)) notable.push(at);
     packet++;
   });
   const { stretches, rest, synced, skipped } = frames;
-  return { stretches, rest, synced, skipped, marks, notable };
+  const damage = withSyncLosses(counter.damage, input, frames, stride);
+  return { stretches, rest, synced, skipped, marks, notable, counters: counter.finish(bytes), damage };
 }
 
 /** A copy to keep, without the room that its arrays have for growth. */
-export function compacted({ stretches, rest, synced, skipped, marks, notable }: Scan): Scan {
-  return { stretches: stretches.slice(), rest, synced, skipped, marks: marks.slice(), notable: notable.slice() };
+export function compacted({ stretches, rest, synced, skipped, marks, notable, counters, damage }: Scan): Scan {
+  return {
+    stretches: stretches.slice(),
+    rest,
+    synced,
+    skipped,
+    marks: marks.slice(),
+    notable: notable.slice(),
+    counters: counters.slice(),
+    damage,
+  };
 }

@@ -2,7 +2,7 @@
 import { SlicecastError } from "../../errors.ts";
 import { MILLISECOND, SECOND, STAMP, stepBetween, type Ticks } from "../clock.ts";
 import { codecOf } from "../codecs.ts";
-import { type Clocking, type Format, type Lead, type Program, pidsOfKind } from "../format.ts";
+import { type Clocking, type Format, isPadding, type Lead, type Program, pidsOfKind } from "../format.ts";
 import { type Frames, forEachPacket, framePackets } from "../framing.ts";
 import {
   hasPcr,
@@ -19,17 +19,16 @@ import {
   u8,
 } from "../packet.ts";
 import { type Stamps, stampsOf } from "../pes.ts";
-import { type Pat, parsePat, parsePmt } from "../psi.ts";
+import { type Pat, type Pmt, parsePat, parsePmt } from "../psi.ts";
 import { SectionReader } from "../sections.ts";
 import { detectFraming, looksLike, type Stride } from "../sync.ts";
 import { readingAt } from "./scan.ts";
-import { isClockBreak } from "./timeline.ts";
+import { type Point, withoutStrays } from "./strays.ts";
+import { isClockBreak, ORDINARY_STEP } from "./timeline.ts";
 
-/** A reading of the clock, and the index of the packet that gives it. */
-export interface Point {
-  readonly at: number;
-  readonly reading: Ticks;
-  readonly flagged: boolean;
+export interface ByteRange {
+  readonly from: number;
+  readonly to: number;
 }
 
 export interface Survey {
@@ -38,6 +37,7 @@ export interface Survey {
   /** The lead PID's frames. */
   readonly frames: readonly (Stamps & { readonly at: number })[];
   readonly hasNulls: boolean;
+  readonly media: ByteRange | undefined;
   /** More bytes would not change the format. */
   readonly isComplete: boolean;
 }
@@ -51,6 +51,7 @@ export interface SurveyOptions {
 }
 
 interface PidFacts {
+  packets: number;
   pcrs: number;
   isScrambled: boolean;
   hasRandomAccessFlags: boolean;
@@ -64,9 +65,10 @@ function gatherPids(bytes: Uint8Array, frames: Frames, stride: Stride): Map<numb
     if (hasTransportError(bytes, at)) return;
     let facts = pids.get(pidOf(bytes, at));
     if (!facts) {
-      facts = { pcrs: 0, isScrambled: false, hasRandomAccessFlags: false, streamId: 0, frames: [] };
+      facts = { packets: 0, pcrs: 0, isScrambled: false, hasRandomAccessFlags: false, streamId: 0, frames: [] };
       pids.set(pidOf(bytes, at), facts);
     }
+    facts.packets++;
     facts.pcrs += Number(hasPcr(bytes, at));
     facts.isScrambled ||= isScrambled(bytes, at);
     facts.hasRandomAccessFlags ||= isRandomAccess(bytes, at);
@@ -86,14 +88,42 @@ function gatherTables(bytes: Uint8Array, frames: Frames, stride: Stride): { pat?
     forEachPacket(frames, stride, (at) => sections.push(...(readers.get(pidOf(bytes, at))?.read(bytes, at) ?? [])));
     return sections;
   };
-  const pat = sectionsOn([PAT_PID]).map(parsePat).find(Boolean);
-  const listed = pat?.programs.filter(({ number }) => number !== 0) ?? [];
-  const pmts = sectionsOn(listed.map(({ pmtPid }) => pmtPid)).map(parsePmt);
-  const programs = listed.flatMap(({ number, pmtPid }) => {
-    const pmt = pmts.find((found) => found?.number === number);
-    return pmt ? [{ pmtPid, pmt }] : [];
+  const pats = sectionsOn([PAT_PID]).flatMap((section) => parsePat(section) ?? []);
+  const listedIn = ({ programs }: Pat) => programs.filter(({ number }) => number !== 0);
+  const pmts = new Map<number, Pmt>();
+  for (const section of sectionsOn([...new Set(pats.flatMap(listedIn).map(({ pmtPid }) => pmtPid))])) {
+    const pmt = parsePmt(section);
+    if (pmt && !pmts.has(pmt.number)) pmts.set(pmt.number, pmt);
+  }
+  const programsOf = (pat: Pat): Program[] =>
+    listedIn(pat).flatMap(({ number, pmtPid }) => {
+      const pmt = pmts.get(number);
+      return pmt ? [{ pmtPid, pmt }] : [];
+    });
+  // A recording may start with a PAT that lists nothing, or another channel.
+  const pat = pats.find((one) => programsOf(one).length > 0) ?? pats[0];
+  return { pat, programs: pat ? programsOf(pat) : [] };
+}
+
+/** From the first packet that is no padding to the end of the last; nothing if all are. */
+export function mediaIn(bytes: Uint8Array, frames: Frames, format: Format): ByteRange | undefined {
+  let [from, to] = [-1, -1];
+  forEachPacket(frames, format.stride, (at) => {
+    if (isPadding(pidOf(bytes, at), format)) return;
+    if (from < 0) from = at;
+    to = at + format.stride;
   });
-  return { pat, programs };
+  return from < 0 ? undefined : { from, to };
+}
+
+/** A programme's clock; or where its PID is not there at all, that of the PID that has taken over. */
+export function clockIn(bytes: Uint8Array, frames: Frames, { stride, clock, isMultiplex }: Format): Clocking {
+  if (isMultiplex) return clock;
+  const pids = gatherPids(bytes, frames, stride);
+  const isClock = ({ pcrs, streamId }: PidFacts): boolean =>
+    clock.kind === "pcr" ? pcrs > 0 : isVideoStreamId(streamId);
+  const [pid] = [...pids].find(([, facts]) => isClock(facts)) ?? [];
+  return pid === undefined || pids.has(clock.pid) ? clock : { ...clock, pid };
 }
 
 export function pointsIn(bytes: Uint8Array, frames: Frames, stride: Stride, clock: Clocking): Point[] {
@@ -102,7 +132,7 @@ export function pointsIn(bytes: Uint8Array, frames: Frames, stride: Stride, cloc
     const reading = pidOf(bytes, at) === clock.pid ? readingAt(clock, bytes, at) : undefined;
     if (reading !== undefined) points.push({ at, reading, flagged: isDiscontinuity(bytes, at) });
   });
-  return points;
+  return withoutStrays(points);
 }
 
 /** The time that passes between some points, and the bytes in which it does, leaving breaks out. */
@@ -194,29 +224,37 @@ export function survey(bytes: Uint8Array, options: SurveyOptions): Survey {
   const points = pointsIn(bytes, frames, stride, clock);
   const progress = progressOver(points, clock);
   const leadFrames = pids.get(lead?.pid ?? -1)?.frames ?? [];
-  const isScrambledStream = pidsWhere((facts) => facts.isScrambled).length > 0;
+  const scrambledPids = pidsWhere((facts) => facts.isScrambled);
+  const isScrambledStream = scrambledPids.length > 0;
+  const packets = [...pids.values()].reduce((sum, facts) => sum + facts.packets, 0);
   const hasItsClock = clock.kind === "pcr" ? clock.pid === main?.pmt.pcrPid : main?.pmt.pcrPid === NULL_PID;
   const lacksVideo = main && pidsOfKind(main.pmt, "video").length > 0 && !lead?.isVideo;
+  const format: Format = {
+    stride,
+    clock,
+    ticksPerPacket: running
+      ? (progress.ticks * stride) / progress.bytes
+      : (PACKET_BITS * SECOND) / (options.bitrate ?? 1),
+    pat,
+    programs: main ? [main, ...programs.filter((program) => program !== main)] : [],
+    lead,
+    mediaPids,
+    cuePids: main ? pidsOfKind(main.pmt, "cues") : [],
+    isMultiplex,
+    isScrambled: isScrambledStream,
+    pidShares: new Map([...pids].map(([pid, facts]) => [pid, facts.packets / packets])),
+    scrambledPids,
+  };
   return {
-    format: {
-      stride,
-      clock,
-      ticksPerPacket: running
-        ? (progress.ticks * stride) / progress.bytes
-        : (PACKET_BITS * SECOND) / (options.bitrate ?? 1),
-      pat,
-      programs: main ? [main, ...programs.filter((program) => program !== main)] : [],
-      lead,
-      mediaPids,
-      cuePids: main ? pidsOfKind(main.pmt, "cues") : [],
-      isMultiplex,
-      isScrambled: isScrambledStream,
-    },
+    format,
+    media: mediaIn(bytes, frames, format),
     points,
     frames: leadFrames,
     hasNulls: pids.has(NULL_PID),
     isComplete:
       running !== undefined &&
+      // Of only two readings that lie far apart, one may be wrong.
+      (points.length > 2 || progress.ticks <= ORDINARY_STEP) &&
       hasItsClock &&
       !lacksVideo &&
       programs.length === pat?.programs.filter(({ number }) => number !== 0).length &&

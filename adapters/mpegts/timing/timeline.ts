@@ -1,11 +1,12 @@
-// Turns readings of a stream's clock into unwrapped times for its packets.
+// This folder finds out when each packet of a stream is due: `survey` picks the clock, and `scan` reads it.
+// This file turns readings of a stream's clock into unwrapped times for its packets.
 import { MILLISECOND, SECOND, stepBetween, type Ticks } from "../clock.ts";
 import type { Clocking } from "../format.ts";
 
 /** A longer step is a break in the clock; a shorter one is just time. */
 export const LONGEST_STEP: Ticks = 10 * SECOND;
 /** A flag on a step this short announces a break that did not happen. */
-const ORDINARY_STEP: Ticks = 100 * MILLISECOND;
+export const ORDINARY_STEP: Ticks = 100 * MILLISECOND;
 /** Readings that are closer share the next interval, or their packets would leave in a spike. */
 export const SHORTEST_INTERVAL: Ticks = 5 * MILLISECOND;
 /** A stream that gives presentation times only has them out of order by up to this. */

@@ -110,7 +110,7 @@ export class Feeder {
     const { reading } = feed;
     reading.releaseBefore(firstBlock);
     do this.#readOn(feed);
-    while (this.#feed === feed && this.#fitMemory(reading));
+    while (this.#feed === feed && this.#fitMemory(feed));
     if (splicer.phase === "sending") reading.hurryIfLow(splicer.secondsAhead(now()));
   }
 
@@ -140,12 +140,12 @@ export class Feeder {
   }
 
   /** Returns whether there is now room to read more. */
-  #fitMemory(reading: Reading): boolean {
-    const { memory, splicer, now } = this.#options;
+  #fitMemory({ reading, leg }: Feed): boolean {
+    const { memory, splicer, now, items } = this.#options;
     if (memory.booking.hasRoom) memory.shrink();
     // Just after a seek, the old position's blocks are about to be given back.
     else if (reading.isIdle && !reading.isComplete && this.#spent.length === 0)
-      return memory.growIfLow(splicer.secondsAhead(now()) + reading.seconds, reading.title);
+      return memory.growIfLow(splicer.secondsAhead(now()) + reading.seconds, items.at(leg.item).title);
     return false;
   }
 
@@ -156,7 +156,11 @@ export class Feeder {
   #feedAt(leg: Leg, { cursor, position, inPoint }: Entry, kind: SpliceKind, lease?: Reserve): Feed {
     const { splicer, memory, isExact, items } = this.#options;
     const { title, to } = items.at(leg.item);
-    const reading = title.read(cursor, { reserve: lease ?? memory.booking, isJoined: !isExact && items.hasSplices });
+    const reading = title.read(cursor, {
+      reserve: lease ?? memory.booking,
+      isExact,
+      isJoined: !isExact && items.hasSplices,
+    });
     return new Feed(splicer, reading, { kind, leg, position, inPoint, hasSparseTables: title.hasSparseTables }, to);
   }
 

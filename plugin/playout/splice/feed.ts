@@ -15,6 +15,7 @@ export class Feed {
   readonly leg: Leg;
   readonly #splicer: Splicer;
   readonly #to: Seconds;
+  readonly #hasSparseTables: boolean;
   /** Set while the next spans must be spliced in. */
   #splice: Splice | undefined;
 
@@ -23,6 +24,7 @@ export class Feed {
     this.leg = splice.leg;
     this.#splicer = splicer;
     this.#to = to;
+    this.#hasSparseTables = splice.hasSparseTables;
     this.#splice = splice;
   }
 
@@ -35,12 +37,12 @@ export class Feed {
   queue(target: Seconds, now: Ticks): "nothing" | "some" | "all" {
     const splicer = this.#splicer;
     const { reading, leg } = this;
-    const { spans, title } = reading;
+    const { spans } = reading;
     const [count, stopAt] = [spans.length, splicer.end + (target - splicer.secondsAhead(now) + 1) * SECOND];
     for (let span = spans[0]; span && splicer.hasRoom && splicer.end < stopAt && !splicer.isEnded; span = spans[0]) {
       if (span.link === "break" && !this.#splice) {
         const position = span.stretch.extent.discontinuous ? span.stretch.extent.start : splicer.endPosition;
-        this.#splice = { kind: "break", leg, position, hasSparseTables: title.hasSparseTables };
+        this.#splice = { kind: "break", leg, position, hasSparseTables: this.#hasSparseTables };
       }
       const splice = this.#splice;
       const untilCue = this.#to - (splice?.position ?? splicer.positionOf(span));

@@ -14,10 +14,10 @@ const SAME_JUMP: Ticks = SECOND;
 const IMPLAUSIBLE = 1.5;
 
 /** Returns whether the break was new, and there was room for it. */
-export function addBreak(breaks: Break[], met: Break): boolean {
+export function addBreak(breaks: Break[], met: Break, known: readonly Break[] = []): boolean {
   const isSame = ({ offset, jump }: Break): boolean =>
     Math.abs(offset - met.offset) < SAME_PLACE && Math.abs(stepBetween(jump, met.jump)) < SAME_JUMP;
-  if (breaks.length >= MOST_BREAKS || breaks.some(isSame)) return false;
+  if (breaks.length >= MOST_BREAKS || breaks.some(isSame) || known.some(isSame)) return false;
   breaks.push(met);
   return true;
 }
@@ -27,14 +27,15 @@ export const jumpsUpTo = (breaks: readonly Break[], offset: number): Ticks =>
   breaks.reduce((sum, one) => (one.offset <= offset ? sum + one.jump : sum), 0);
 
 /** An index as its samples gave it, with the jumps of `met` taken out of its times. */
-export function mended({ kind, duration, points: sampled }: TimeIndex, met: readonly Break[]): TimeIndex {
+export function mended(index: TimeIndex, met: readonly Break[]): TimeIndex {
+  const { duration, points: sampled, breaks: known } = index;
   const [first, last] = [sampled[0], sampled.at(-1)] as [IndexPoint, IndexPoint];
-  const [points, breaks] = [[first], [...met]];
+  const [points, breaks] = [[first], [...known, ...met]];
   let time = first.time;
   sampled.slice(1).forEach((high, n) => {
     const low = sampled[n] as IndexPoint;
     const [bytes, ticks] = [high.offset - low.offset, high.time - low.time];
-    const usual = (bytes * (duration - ticks)) / (last.offset - bytes);
+    const usual = (bytes * (duration - ticks)) / (last.offset - first.offset - bytes);
     const misfit = (lasts: Ticks): number => Math.max(lasts / usual, usual / lasts);
     const jump = jumpsUpTo(met, high.offset) - jumpsUpTo(met, low.offset);
     const isPlausible = misfit(wrapped(ticks - jump)) <= IMPLAUSIBLE * misfit(ticks);
@@ -42,5 +43,5 @@ export function mended({ kind, duration, points: sampled }: TimeIndex, met: read
     time += isPlausible ? wrapped(ticks - jump) : ticks;
     points.push({ offset: high.offset, time });
   });
-  return { kind, duration: time - first.time, points, breaks };
+  return { ...index, duration: time - first.time, points, breaks };
 }

@@ -4,10 +4,12 @@ import { SlicecastError } from "../../../adapters/errors.ts";
 import { SECOND, unwrapNear } from "../../../adapters/mpegts/clock.ts";
 import { PACKET_BITS } from "../../../adapters/mpegts/packet.ts";
 import { LONGEST_STEP } from "../../../adapters/mpegts/timing/timeline.ts";
+import { unlessAborted } from "../../../adapters/origins/abort.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Cache, Version } from "../../cache/cache.ts";
 import { CachedTitle } from "../cached-title.ts";
 import { Findings } from "../findings.ts";
+import { Sampler } from "../probe.ts";
 import { LONGEST_GOP, LOOK_BACK, readFrames, searchKeyframe } from "../seek.ts";
 import type {
   Approach,
@@ -22,6 +24,7 @@ import type {
   Wait,
 } from "../source.ts";
 import type { Title, TitleOptions, TrickHint } from "../title.ts";
+import { findBreaks } from "./break-search.ts";
 import { addBreak, jumpsUpTo, mended } from "./breaks.ts";
 import { type FileOpening, probeFile } from "./opening.ts";
 import { meanRateOf } from "./schedule.ts";
@@ -90,20 +93,14 @@ class FileTitle extends CachedTitle implements Title {
     this.bitrate = (this.#bytesPerSecond / format.stride) * PACKET_BITS;
   }
 
-  get ruler() {
-    return this.#index;
-  }
-
-  get hasNulls() {
-    return this.#opening.hasNulls;
-  }
-
   get duration(): Seconds {
-    return this.start.extent.version.length / this.#bytesPerSecond;
+    const { version, to } = this.start.extent;
+    return this.#index.duration / SECOND + (version.length - to) / this.#bytesPerSecond;
   }
 
-  get bytes(): number {
-    return this.isLive ? Number.POSITIVE_INFINITY : this.start.extent.to;
+  get mediaEnd(): number | undefined {
+    const { to } = this.#opening.media;
+    return this.isLive || to === this.start.extent.to ? undefined : to;
   }
 
   get sharing() {
@@ -123,7 +120,7 @@ class FileTitle extends CachedTitle implements Title {
 
   noteBreak(met: Break): void {
     // The other kinds can tell a position from its bytes.
-    if (this.#opening.sampled.kind !== "variable" || !addBreak(this.#breaks, met)) return;
+    if (this.#opening.sampled.kind !== "variable" || !addBreak(this.#breaks, met, this.#opening.sampled.breaks)) return;
     addBreak(this.#opening.breaks, met);
     this.#bytesPerSecond = this.#measure();
     this.revision++;
@@ -134,7 +131,7 @@ class FileTitle extends CachedTitle implements Title {
   }
 
   heatPositionOf({ offset }: Location): Seconds {
-    return offset / this.#bytesPerSecond;
+    return Math.max(0, offset - this.#opening.media.from) / this.#bytesPerSecond;
   }
 
   async after({ to, version }: Extent, { signal }: Wait): Promise<NextExtent | undefined> {
@@ -149,10 +146,12 @@ class FileTitle extends CachedTitle implements Title {
 
   async approach(position: Seconds, wait: Wait): Promise<Approach> {
     const index = this.#index;
-    if (index.kind === "broken")
-      return { from: this.#cursorAt(Math.floor(Math.max(0, position) * this.#bytesPerSecond)), early: 0 };
+    if (index.kind === "broken") {
+      const offset = position > 0 ? this.#opening.media.from + Math.floor(position * this.#bytesPerSecond) : 0;
+      return { from: this.#cursorAt(offset), early: 0 };
+    }
     const time = (index.points[0] as IndexPoint).time + position * SECOND;
-    const found = await probeFor(this.cache, this.#cursorAt(0), index, time, wait);
+    const found = await probeFor(this.#sampler(wait), index, time, wait.signal);
     return { from: this.#cursorAt(found.offset), early: (time - found.time) / SECOND };
   }
 
@@ -171,6 +170,31 @@ class FileTitle extends CachedTitle implements Title {
   }
 
   async keyframeAt(position: Seconds, wait: Wait): Promise<Frame> {
+    const mayBeOff = this.#index.kind === "variable" && position * SECOND > LONGEST_STEP;
+    const [frame, breaks] = await Promise.all([this.#search(position, wait), mayBeOff ? this.#findBreaks(wait) : []]);
+    const { revision } = this;
+    for (const met of breaks) this.noteBreak(met);
+    return this.revision === revision ? frame : this.#search(Math.min(position, this.duration), wait);
+  }
+
+  /** Once for all sessions of the file. */
+  #findBreaks(wait: Wait): Promise<readonly Break[]> {
+    const opening = this.#opening;
+    opening.breakSearch ??= findBreaks(this.#sampler(wait), opening.media).catch((error: unknown) => {
+      opening.breakSearch = undefined;
+      // The seek's own bytes may be cached, and then it does not need the origin.
+      if (error instanceof SlicecastError) return [];
+      throw error;
+    });
+    return unlessAborted(opening.breakSearch, wait.signal);
+  }
+
+  #sampler({ deadline }: Wait): Sampler {
+    const { extent, format } = this.#cursorAt(0);
+    return new Sampler(this.cache, extent, format, deadline);
+  }
+
+  async #search(position: Seconds, wait: Wait): Promise<Frame> {
     const opening = this.#opening;
     const [, ...further] = LOOK_BACK;
     const first = opening.longestGop + LEAD_DOUBT;
@@ -204,11 +228,11 @@ class FileTitle extends CachedTitle implements Title {
 
   /** Takes the known breaks out of the index, and tells the cache. Returns the mean bytes a second. */
   #measure(): number {
-    const { sampled } = this.#opening;
-    const { version, to } = this.start.extent;
+    const { sampled, media } = this.#opening;
+    const { version } = this.start.extent;
     if (this.#breaks.length > 0) this.#index = mended(sampled, this.#breaks);
-    const bytesPerSecond = to / (this.#index.duration / SECOND);
-    this.cache.place(version, { title: this.key, start: 0, from: 0, bytesPerSecond });
+    const bytesPerSecond = (media.to - media.from) / (this.#index.duration / SECOND);
+    this.cache.place(version, { title: this.key, start: 0, from: media.from, bytesPerSecond });
     return bytesPerSecond;
   }
 }

@@ -4,8 +4,6 @@ import { lastAtOrBefore } from "../../../adapters/search.ts";
 import type { Schedule } from "../source.ts";
 import { Span } from "../span.ts";
 
-export type { Schedule };
-
 export function meanRateOf({ packets, seconds }: Schedule): number {
   const last = packets.length - 1;
   return (((packets[last] ?? 0) + 1) * PACKET_BITS) / Math.max((seconds[last] ?? 0) - (seconds[0] ?? 0), 0.001);

@@ -1,8 +1,6 @@
 // Finds the place of a time in a file, by interpolating and probing. Nothing is indexed beforehand.
 import { SECOND, type Ticks, unwrapNear } from "../../../adapters/mpegts/clock.ts";
-import type { Cache } from "../../cache/cache.ts";
-import { probeClock } from "../probe.ts";
-import type { Cursor, Wait } from "../source.ts";
+import type { Sampler } from "../probe.ts";
 import { jumpsUpTo } from "./breaks.ts";
 import type { IndexPoint, TimeIndex } from "./time-index.ts";
 
@@ -23,16 +21,16 @@ function between(low: IndexPoint, high: IndexPoint, time: Ticks): number {
  * round probes a guess and both its sides at once.
  */
 export async function probeFor(
-  cache: Cache,
-  from: Cursor,
+  sampler: Sampler,
   index: TimeIndex,
   time: Ticks,
-  wait: Wait,
+  signal: AbortSignal,
 ): Promise<IndexPoint> {
-  const { extent, format } = from;
+  const { to, version } = sampler.extent;
   const [first, last] = [index.points[0], index.points.at(-1)] as [IndexPoint, IndexPoint];
-  if (time <= first.time) return first;
-  const end = { offset: extent.to, time: first.time + (index.duration * extent.to) / last.offset };
+  if (time <= first.time) return { offset: 0, time: first.time };
+  const grown = (to - first.offset) / (last.offset - first.offset);
+  const end = version.growing ? { offset: to, time: first.time + index.duration * grown } : last;
   if (index.kind === "constant") return { offset: between(first, end, time), time };
   let low = index.points.findLast((mark) => mark !== last && mark.time <= time) ?? first;
   let high = index.points.find((mark) => mark.time > time) ?? end;
@@ -49,11 +47,9 @@ export async function probeFor(
       guess + doubt / 2,
       low.offset + width / 2,
     ];
-    const samples = await Promise.all(
-      offsets.map((offset) => probeClock(cache, extent, format, Math.floor(offset), wait.deadline)),
-    );
-    wait.signal.throwIfAborted();
-    for (const { at, reading } of samples.flat()) {
+    const samples = await Promise.all(offsets.map((offset) => sampler.at(offset)));
+    signal.throwIfAborted();
+    for (const { at, reading } of samples.flatMap(({ points }) => points)) {
       if (at <= low.offset || at >= high.offset) continue;
       const mark = { offset: at, time: unwrapNear(reading - jumpsUpTo(index.breaks, at), (low.time + high.time) / 2) };
       if (mark.time < low.time - OUT_OF_ORDER || mark.time > high.time) high = { offset: at, time: high.time };

@@ -1,7 +1,8 @@
 // How time runs through a file, judged from a few samples of its clock.
 import { SECOND, stepBetween, type Ticks, wrapped } from "../../../adapters/mpegts/clock.ts";
 import type { Format } from "../../../adapters/mpegts/format.ts";
-import { type Point, progressOver } from "../../../adapters/mpegts/timing/survey.ts";
+import type { Point } from "../../../adapters/mpegts/timing/strays.ts";
+import { type ByteRange, progressOver } from "../../../adapters/mpegts/timing/survey.ts";
 import { isClockBreak } from "../../../adapters/mpegts/timing/timeline.ts";
 import type { Break } from "../source.ts";
 
@@ -14,8 +15,10 @@ export interface IndexPoint {
 export interface TimeIndex {
   /** `constant`: time is in proportion to bytes. `broken`: the clock does not tell a position. */
   readonly kind: "constant" | "variable" | "broken";
+  /** Every sample had the same rate. */
+  readonly isSteady: boolean;
   readonly duration: Ticks;
-  /** In order, from the file's first byte to its last. */
+  /** In order, from where the file's media starts to where it ends. */
   readonly points: readonly IndexPoint[];
   /** Those that have been taken out of the points' times. */
   readonly breaks: readonly Break[];
@@ -40,12 +43,23 @@ export function steadyPace(points: readonly Point[]): number | undefined {
   return pace && pace > 0 && paces.every((other) => Math.abs(other / pace - 1) < SAME_RATE) ? pace : undefined;
 }
 
+/** The highest mean rate between two points, in bytes a second. */
+export const highestRateIn = ({ points }: TimeIndex): number =>
+  Math.max(
+    0,
+    ...points.slice(1).map(({ offset, time }, n) => {
+      const before = points[n] as IndexPoint;
+      return time - before.time < SECOND ? 0 : ((offset - before.offset) * SECOND) / (time - before.time);
+    }),
+  );
+
 /** `samples` are in order, and the first is the file's head. */
 export function indexFrom(
   samples: readonly (readonly Point[])[],
   { clock, stride, ticksPerPacket }: Format,
-  length: number,
+  media: ByteRange,
 ): TimeIndex {
+  const length = media.to - media.from;
   const steps: { readonly point: Point; readonly bytes: number; readonly ticks: Ticks; readonly isFar: boolean }[] = [];
   const first = samples[0]?.[0];
   let last = first;
@@ -77,22 +91,26 @@ export function indexFrom(
   const sound = steps.filter((step) => !isJump(step));
   const soundBytes = sound.reduce((sum, { bytes }) => sum + bytes, 0);
   const pace = soundBytes > 0 ? sound.reduce((sum, { ticks }) => sum + ticks, 0) / soundBytes : ticksPerPacket / stride;
+  const isSteady = steady !== undefined;
   const isBroken = !first || sound.length < steps.length;
-  if (isBroken) return { kind: "broken", duration: length * (steady ?? pace), points: [], breaks: [] };
+  if (isBroken) return { kind: "broken", isSteady, duration: length * (steady ?? pace), points: [], breaks: [] };
 
-  const points: IndexPoint[] = [{ offset: 0, time: first.reading - (first.at * ticksPerPacket) / stride }];
+  const points: IndexPoint[] = [
+    { offset: media.from, time: first.reading - ((first.at - media.from) * ticksPerPacket) / stride },
+  ];
   let time = first.reading;
   for (const { point, ticks, isFar } of steps) {
     time += ticks;
     if (isFar) points.push({ offset: point.at, time });
   }
-  const end = time + (length - (last?.at ?? 0)) * pace;
+  const end = time + (media.to - (last?.at ?? 0)) * pace;
   const duration = end - (points[0] as IndexPoint).time;
   const isConstant = steady !== undefined && Math.abs(duration - length * steady) < CONSTANT_WITHIN;
   return {
     kind: isConstant ? "constant" : "variable",
+    isSteady,
     duration,
-    points: [...points, { offset: length, time: end }],
+    points: [...points, { offset: media.to, time: end }],
     breaks: [],
   };
 }

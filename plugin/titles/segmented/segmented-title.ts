@@ -4,7 +4,7 @@ import { SECOND, type Ticks, unwrapNear } from "../../../adapters/mpegts/clock.t
 import type { Format } from "../../../adapters/mpegts/format.ts";
 import type { SurveyOptions } from "../../../adapters/mpegts/timing/survey.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import type { Cache } from "../../cache/cache.ts";
+import type { Cache, Sharing } from "../../cache/cache.ts";
 import { CachedTitle } from "../cached-title.ts";
 import { Findings } from "../findings.ts";
 import { probeHead } from "../probe.ts";
@@ -12,6 +12,17 @@ import { LONGEST_GOP, LOOK_BACK, ROUNDING, readFrames, searchKeyframe } from "..
 import type { Approach, Cursor, Extent, Frame, Location, NextExtent, Positioner, Wait } from "../source.ts";
 import type { Title, TrickHint } from "../title.ts";
 import type { SegmentList } from "./segment-list.ts";
+
+const MOST_PROBED = 4;
+
+interface Probed {
+  readonly extent: Extent;
+  readonly format: Format;
+}
+
+function unlessJunk(error: unknown): undefined {
+  if (!(error instanceof SlicecastError && error.code === "not-transport-stream")) throw error;
+}
 
 const formats = new Findings<Format>();
 
@@ -40,20 +51,36 @@ class Segments {
     return extent;
   }
 
-  async formatOf(extent: Extent, { deadline }: Wait): Promise<Format> {
+  /**
+   * The first extent from this one on that has a clock, with its format. A packager may start or end a recording with a
+   * segment of only tables, padding or junk, which says nothing of the rest.
+   */
+  async firstClocked(extent: Extent, wait: Wait): Promise<Probed | undefined> {
+    let next: Extent | undefined = extent;
+    for (let n = 0; next; next = ++n < MOST_PROBED ? await this.extent(next.index + 1, wait) : undefined) {
+      const format = await this.#formatOf(next, wait).catch(unlessJunk);
+      if (format && format.clock.kind !== "bitrate") return { extent: next, format };
+    }
+    return undefined;
+  }
+
+  /** `usual` stands in where no segment nearby has a clock. */
+  async cursor(index: number, wait: Wait, usual?: Format): Promise<Cursor & { probed: Extent }> {
+    const extent = await this.extent(index, wait);
+    if (!extent) throw new SlicecastError("invalid-playlist", "The playlist has no segment to play there.");
+    const clocked = await this.firstClocked(extent, wait);
+    const format = clocked?.format ?? usual ?? (await this.#formatOf(extent, wait));
+    return { extent, offset: extent.from, format, probed: clocked?.extent ?? extent };
+  }
+
+  async #formatOf(extent: Extent, wait: Wait): Promise<Format> {
     return (
       this.list.format ??
       formats.of(extent.version, [extent.from, this.#options.program], async () => {
         const options = { ...this.#options, bitrate: rateOf(extent) * 8 };
-        return (await probeHead(this.#cache, extent, options, deadline)).format;
+        return (await probeHead(this.#cache, extent, options, wait)).format;
       })
     );
-  }
-
-  async cursor(index: number, wait: Wait): Promise<Cursor> {
-    const extent = await this.extent(index, wait);
-    if (!extent) throw new SlicecastError("invalid-playlist", "The playlist has no segment to play there.");
-    return { extent, offset: extent.from, format: await this.formatOf(extent, wait) };
   }
 }
 
@@ -62,8 +89,6 @@ export class SegmentedTitle extends CachedTitle implements Title {
   readonly hasSparseTables = true;
   readonly revision = 0;
   readonly rateDoubt = 1;
-  readonly ruler = { kind: "playlist" };
-  readonly hasNulls = false;
   readonly #segments: Segments;
   readonly #list: SegmentList;
 
@@ -72,20 +97,29 @@ export class SegmentedTitle extends CachedTitle implements Title {
     return new SegmentedTitle(cache, key, segments, await segments.cursor(list.firstIndex, wait));
   }
 
-  private constructor(cache: Cache, key: string, segments: Segments, start: Cursor) {
+  private constructor(
+    cache: Cache,
+    key: string,
+    segments: Segments,
+    { probed, ...start }: Cursor & { probed: Extent },
+  ) {
     const { list } = segments;
     super(cache, key, start, { bitrate: list.peakBitrate ?? 0 });
     this.#segments = segments;
     this.#list = list;
-    this.bitrate = list.bitrate ?? rateOf(start.extent) * 8;
+    this.bitrate = list.bitrate ?? rateOf(probed) * 8;
   }
 
   get duration(): Seconds {
     return this.#list.duration;
   }
 
-  get bytes(): number {
-    return this.#list.bytes ?? Number.POSITIVE_INFINITY;
+  /** Each extent may end in a block of its own. */
+  get sharing(): Sharing | undefined {
+    const { bytes, live, duration } = this.#list;
+    if (bytes === undefined || live) return undefined;
+    const blocks = Math.ceil(bytes / this.cache.blockBytes) + this.#list.indexAt(duration) + 1;
+    return { id: this.start.extent.version, blocks };
   }
 
   get isLive(): boolean {
@@ -117,11 +151,12 @@ export class SegmentedTitle extends CachedTitle implements Title {
 
   async after({ index }: Extent, wait: Wait): Promise<NextExtent | undefined> {
     const extent = await this.#segments.extent(index + 1, wait);
-    return extent && { extent, format: extent.discontinuous ? await this.#segments.formatOf(extent, wait) : undefined };
+    if (!extent?.discontinuous) return extent && { extent };
+    return { extent, format: (await this.#segments.firstClocked(extent, wait))?.format ?? this.start.format };
   }
 
   #cursorAt(position: Seconds, wait: Wait): Promise<Cursor> {
-    return this.#segments.cursor(this.#list.indexAt(Math.max(0, position)), wait);
+    return this.#segments.cursor(this.#list.indexAt(Math.max(0, position)), wait, this.start.format);
   }
 
   async approach(position: Seconds, wait: Wait): Promise<Approach> {

@@ -6,7 +6,7 @@ import { PictureReader } from "../../../adapters/mpegts/keyframes.ts";
 import { PACKET_BYTES, pidOf } from "../../../adapters/mpegts/packet.ts";
 import { parsePat, parsePmt, writePmt } from "../../../adapters/mpegts/psi.ts";
 import { SectionReader, sealSection, sectionPackets } from "../../../adapters/mpegts/sections.ts";
-import { scanPackets } from "../../../adapters/mpegts/timing/scan.ts";
+import { planOf, scanPackets } from "../../../adapters/mpegts/timing/scan.ts";
 import { survey } from "../../../adapters/mpegts/timing/survey.ts";
 import { packetsIn } from "../../support/soundness.ts";
 import { fixture } from "../../support/synthetic.ts";
@@ -65,7 +65,7 @@ test("a damaged stream is refused by name, or scanned into whole packets that ac
     }
     const { stretches, skipped } = scanPackets(
       { bytes, from: 0, to: bytes.length, synced: false, final: true },
-      format,
+      planOf(format),
     );
     const starts = stretches.flatMap((at, n) =>
       n % 2 ? [] : Array.from({ length: stretches[n + 1] }, (_, k) => at + k * PACKET_BYTES),

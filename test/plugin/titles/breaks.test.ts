@@ -96,19 +96,36 @@ test.each([
   }
 });
 
-test("a seek that meets a break corrects the duration, but not under a session that is past it", async () => {
+test.each(Object.keys(TITLES))("the first seek far past where a clock %s lands where it says", async (name) => {
+  const { title, placesIn } = TITLES[name];
+  const deck = await startDeck({ title });
+  const place = keyframeAt(200);
+  expect(await land(deck, placesIn, 200)).toEqual({ position: place, place, duration: expect.closeTo(240, 0) });
+  expect((await deck.playout.describe("title")).duration).toBeCloseTo(240, 0);
+});
+
+test("a break that one session finds does not change the positions of another that is under way", async () => {
   const { title, placesIn } = TITLES["jumps ahead"];
   const deck = await startDeck({ title });
-  const { session } = await deck.play({ title: "title", destination: "udp://127.0.0.1:10", start: 280 });
+  const { session } = await deck.play({ title: "title", destination: "udp://127.0.0.1:10" });
   expect((await land(deck, placesIn, 70)).duration).toBeCloseTo(240, 0);
-  expect((await deck.playout.describe("title")).duration).toBeCloseTo(240, 0);
-  expect(session.toJSON()).toMatchObject({ position: expect.closeTo(280, 0), duration: expect.closeTo(300, 0) });
+  expect(session.toJSON().duration).toBeCloseTo(300, 0);
+});
+
+test("a variable-rate title whose samples show a break has its real duration from the start", async () => {
+  const { title } = spliced([
+    [120, 10],
+    [120, 10],
+  ]);
+  const deck = await startDeck({ title });
+  expect((await deck.playout.describe("title")).duration).toBeCloseTo(240, 1);
 });
 
 test("the position stays within a duration that is only known from the mean rate", async () => {
-  const parts = [1, 2].map((seed) => synthetic({ bitrate: 1e6, duration: 120, vbr: true, seed }));
+  // The loud head and tail agree on a constant rate, so the quiet middle is not looked at.
+  const parts = [2e6, 3e5, 2e6].map((bitrate, seed) => synthetic({ bitrate, duration: 12, seed }));
   const deck = await startDeck({ title: Buffer.concat(parts) });
   const { position, duration } = await (await deck.play({ title: "title" })).toEnd();
-  expect(duration).toBeLessThan(239.5);
+  expect(duration).toBeLessThan(35);
   expect(position).toBe(duration);
 });

@@ -94,7 +94,7 @@ describe("every datagram leaves when the title's clock says", () => {
   test("a capture's times overrule the clock", async () => {
     const packets = Array.from({ length: Math.ceil(clean.length / 1316) }, (_, n) => n * 7);
     const seconds = packets.map((_, n) => n * 0.004 + (n % 3) * 0.001);
-    const { bytes, times } = await relay(clean, {}, { schedule: { packets, seconds } });
+    const { bytes, times } = await relay(clean, {}, { source: { schedule: { packets, seconds } } });
     expect(bytes.equals(clean)).toBe(true);
     expect(Math.max(...times.map((time, n) => Math.abs(time - seconds[n])))).toBeLessThan(1e-6);
   });
