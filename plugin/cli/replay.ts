@@ -3,7 +3,6 @@ import { Command } from "commander";
 import { z } from "zod";
 import { parseDestination } from "../../adapters/destination.ts";
 import { type ErrorCode, SlicecastError } from "../../adapters/errors.ts";
-import { verify } from "../analysis/live.ts";
 import { flag, optionsSchema, seconds, whole } from "../config.ts";
 import { MOST_ITEMS } from "../playout/session/request.ts";
 import type { Session } from "../playout/session/session.ts";
@@ -11,8 +10,10 @@ import { bitrateSchema } from "../units.ts";
 import { validate } from "../validation.ts";
 import { addReportOptions, publish, type ReportOptions } from "./analyze.ts";
 import { addFlags } from "./flags.ts";
-import { type Input, openInput } from "./replay-input.ts";
-import { startRelay } from "./replay-relay.ts";
+import { steppedPorts } from "./ports.ts";
+import { type Input, openInput } from "./replay/input.ts";
+import { startRelay } from "./replay/relay.ts";
+import { verifyTitle } from "./replay/verify.ts";
 
 const UNDERRUN = 3;
 const PROGRESS_MS = 200;
@@ -40,11 +41,8 @@ type Options = z.output<typeof replaySchema>;
 const usage = (detail: string) => new SlicecastError("invalid-option", detail);
 
 function stepped(destination: string, count: number): string[] {
-  const first = parseDestination(destination);
-  const step = first.protocol === "rtp" ? 2 : 1;
-  const last = first.port + (count - 1) * step;
-  if (last > 65_535) throw usage(`--streams would need port ${last}.`);
-  return Array.from({ length: count }, (_, n) => destination.replace(/:\d+(?=\/?(\?|$))/, `:${first.port + n * step}`));
+  const ports = steppedPorts(parseDestination(destination), count);
+  return ports.map((port) => destination.replace(/:\d+(?=\/?(\?|$))/, `:${port}`));
 }
 
 /** Draws on a terminal's stderr, and nowhere else. It gives the function that stops it. */
@@ -154,8 +152,8 @@ async function replay(source: string, destination: string | undefined, flags: Re
   if (options.verify && (destination || options.streams > 1))
     throw usage("--verify takes no destination or --streams.");
   if (!options.verify && !destination) throw usage("Give a destination, such as udp://127.0.0.1:5000, or --verify.");
-  if (!options.verify && (flags.failOn ?? flags.ignore ?? flags.junit ?? flags.html))
-    throw usage("--fail-on, --ignore, --junit and --html need --verify.");
+  if (!options.verify && (flags.failOn ?? flags.ignore ?? flags.thirdPriority ?? flags.junit ?? flags.html))
+    throw usage("--fail-on, --ignore, --third-priority, --junit and --html need --verify.");
   const destinations = destination ? stepped(destination, options.streams) : [];
   const input = { ...(await openInput(source, options.flow)), redirectHosts: options.redirectHosts };
   if (!options.verify && input.titles.length > MOST_ITEMS)
@@ -168,19 +166,19 @@ async function replay(source: string, destination: string | undefined, flags: Re
   if (!options.verify) return report(await send(input, destinations, options, signal), options.json);
 
   const analyses = [];
+  const isPartial = options.start !== undefined || options.duration !== undefined;
   for (const title of input.titles) {
     if (signal.aborted) break;
-    const analysis = await verify(
-      title,
-      async (analyser) => {
-        const { sessions } = await send({ ...input, titles: [title] }, [analyser], options, signal);
-        if (!sessions[0]?.underruns) return;
+    const sendTo = async (analyser: string) => {
+      const [session] = (await send({ ...input, titles: [title] }, [analyser], options, signal)).sessions;
+      if (session?.underruns) {
         console.error(`${title} came too slowly, and the stream ran dry.`);
         process.exitCode = UNDERRUN;
-      },
-      flags,
-    );
-    analyses.push(analysis);
+      }
+      return session;
+    };
+    const { thirdPriority } = flags;
+    analyses.push(await verifyTitle(input, title, sendTo, { thirdPriority, flow: options.flow, signal, isPartial }));
   }
   await publish(analyses, flags);
 }

@@ -21,6 +21,8 @@ const planSchema = z
     streams: numeric(z.int().min(1).max(MOST_STREAMS)),
     bitrate: numeric(z.number().min(1)),
     duration: numeric(z.number().min(1)),
+    /** Receive every stream, and work out the queue at a port of this speed. */
+    portSpeed: numeric(z.number().min(1)).optional(),
   })
   .refine(
     ({ bitrate, duration }) => (bitrate * duration) / 8 <= MOST_TITLE_BYTES,
@@ -41,6 +43,7 @@ export async function listenAsFarEnd(address: { host: string; port: number }) {
   let title: Buffer = Buffer.alloc(0);
   let titleName = "";
   let meter: Meter | undefined;
+  let speed: number | undefined;
   let sink: ChildProcess | undefined;
   let turn: Promise<unknown> = Promise.resolve();
 
@@ -49,11 +52,13 @@ export async function listenAsFarEnd(address: { host: string; port: number }) {
     await meter?.close();
   }
 
-  async function prepare({ streams, bitrate, duration }: Plan, host: string): Promise<number[]> {
+  async function prepare({ streams, bitrate, duration, portSpeed }: Plan, host: string): Promise<number[]> {
     await release();
     if (titleName !== `${bitrate}-${duration}`) title = new SyntheticTitle({ bitrate, duration }).read();
     titleName = `${bitrate}-${duration}`;
-    meter = new Meter(Array.from({ length: METERED_STREAMS }, () => ({ host, port: 0 })));
+    speed = portSpeed;
+    meter = new Meter(Array.from({ length: portSpeed ? streams : METERED_STREAMS }, () => ({ host, port: 0 })));
+    if (portSpeed) return [...meter.ports];
     const [child, ports] = await startProgram<number[] | string>("sink", [host, String(streams)]);
     sink = child;
     if (typeof ports === "string") {
@@ -77,7 +82,7 @@ export async function listenAsFarEnd(address: { host: string; port: number }) {
 
   async function control(request: IncomingMessage): Promise<unknown> {
     const { pathname, searchParams } = new URL(request.url ?? "", "http://far-end");
-    if (pathname === "/start") return meter?.start();
+    if (pathname === "/start") return meter?.start(speed);
     if (pathname === "/finish") return meter?.finish();
     const plan = validate(planSchema, Object.fromEntries(searchParams), "invalid-option");
     return prepare(plan, request.socket.localAddress?.replace(/^::ffff:/, "") ?? "");
@@ -111,8 +116,10 @@ export class FarEnd {
   }
 
   /** Makes the title, and gives a port for each stream. */
-  prepare = ({ streams, bitrate, duration }: Plan) =>
-    this.#call<number[]>(`/prepare?streams=${streams}&bitrate=${bitrate}&duration=${duration}`);
+  prepare = (plan: Plan) => {
+    const query = Object.entries(plan).flatMap(([name, value]) => (value ? `${name}=${value}` : []));
+    return this.#call<number[]>(`/prepare?${query.join("&")}`);
+  };
   start = () => this.#call<undefined>("/start");
   finish = () => this.#call<Metering>("/finish");
   close = () => void this.#child?.kill();

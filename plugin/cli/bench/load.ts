@@ -26,17 +26,22 @@ export interface Measured {
   /** How late bursts left: the bound of the histogram's bucket for each percentile. Infinity is past the last. */
   readonly latenessMs: Record<"p50" | "p99" | "p999", number>;
   readonly originGbps: number;
+  /** The origin had a request to answer nearly all the time. */
+  readonly isOriginBusy: boolean;
   readonly underruns: number;
   readonly slips: number;
   readonly droppedDatagrams: number;
   /** The share of the time for which the busiest pacer, and the event loop, were at work. */
   readonly pacerLoad: number;
   readonly eventLoopLoad: number;
+  /** The part of `cores` that is the pacers'. */
+  readonly pacerCores: number;
 }
 
 /** The stretch at a title's start over which streams are scattered. */
 export const SPREAD: Seconds = 20;
 const POLL_MS = 20;
+const ORIGIN_SAMPLES = 10;
 
 /** Evenly scattered over `[0, 1)`, for any run of `n`. */
 export const scattered = (n: number): number => (n * 0.618033988749895) % 1;
@@ -76,7 +81,11 @@ export async function measure(edge: Edge, duration: Seconds): Promise<Measured> 
     return { ...stats, cpu: usage(stats.playout.pacers), at: monotonic(), loop: performance.eventLoopUtilization() };
   };
   const before = reading();
-  await sleep(duration * 1000);
+  let busy = 0;
+  for (let n = 0; n < ORIGIN_SAMPLES; n++) {
+    await sleep((duration * 1000) / ORIGIN_SAMPLES);
+    if (edge.stats().cache.fillsActive > 0) busy++;
+  }
   const after = reading();
   const seconds = after.at - before.at;
   const grown = (count: (stats: typeof after) => number | undefined) => (count(after) ?? 0) - (count(before) ?? 0);
@@ -104,10 +113,12 @@ export async function measure(edge: Edge, duration: Seconds): Promise<Measured> 
     datagramsPerMessage: grown(({ playout }) => playout.sentDatagrams) / Math.max(1, messages),
     latenessMs: { p50: percentileMs(0.5), p99: percentileMs(0.99), p999: percentileMs(0.999) },
     originGbps: gigabits(grown(({ cache }) => cache.originBytes)) / seconds,
+    isOriginBusy: busy >= ORIGIN_SAMPLES - 1,
     underruns: grown(({ playout }) => playout.underruns),
     slips: grown(({ playout }) => playout.slips),
     droppedDatagrams: grown(({ playout }) => playout.droppedDatagrams),
     pacerLoad: Math.max(...pacerSeconds) / seconds,
+    pacerCores: pacerSeconds.reduce((sum, one) => sum + one, 0) / seconds,
     eventLoopLoad: performance.eventLoopUtilization(after.loop, before.loop).utilization,
   };
 }

@@ -41,6 +41,11 @@ export const benchSchema = z.object({
     "ms",
     "the lateness that 99.9% of bursts must keep (default: 10)",
   ),
+  portSpeed: flag(
+    bitrateSchema.prefault("1G"),
+    "bps",
+    "of the switch port that burstiness is judged for (default: 1G)",
+  ),
   maxStreams: flag(whole(1, MOST_STREAMS).default(MOST_STREAMS), "count", "where the ramp stops at the latest"),
   viewers: flag(whole(1, 1e9).default(10_000), "count", "say what this many viewers need (default: 10000)"),
   to: flag(hostAndPort.optional(), "host[:port]", 'send to a machine that runs "slicecast bench --receive"'),

@@ -1,4 +1,5 @@
 // Which load to try next, and what stopped the last.
+import { formatBitrate } from "../../../adapters/bitrate.ts";
 import type { Measured } from "./load.ts";
 import type { Metering } from "./meter.ts";
 
@@ -12,6 +13,8 @@ export interface Limit {
 export interface Step extends Measured {
   readonly asked: number;
   readonly streams: number;
+  /** What admission booked for a stream, in bits a second. */
+  readonly bookedBitrate: number;
   readonly received: Metering;
   /** What went wrong with the streams that ran. */
   readonly fault: Limit | undefined;
@@ -23,6 +26,8 @@ const FIRST_STREAMS = 250;
 /** The search ends once the loads that passed and failed are this close. */
 const PRECISION = 0.1;
 const BUSY = 0.75;
+/** RTP's headers are sent but not fetched. */
+const ENOUGH_SHARE = 0.985;
 
 /** Doubles the load until it fails, then halves the gap. Nothing once the answer is known. */
 export function nextLoad(
@@ -55,6 +60,14 @@ export function faultOf(measured: Measured, received: Metering, limitMs: number)
   if (received.streams === 0) return { resource: "network", detail: "nothing arrived; a firewall may drop UDP" };
   if (received.lostPackets > 0) return { resource: "network", detail: `${received.lostPackets} packets were lost` };
   return undefined;
+}
+
+/** An origin that is a little too slow drains the read-ahead for minutes before any stream runs dry. */
+export function originShortfall(measured: Measured, missShare: number): Limit | undefined {
+  const { gbps, originGbps, isOriginBusy, eventLoopLoad } = measured;
+  if (!isOriginBusy || originGbps >= ENOUGH_SHARE * gbps * missShare) return undefined;
+  const detail = `the misses took ${formatBitrate(gbps * missShare * 1e9)}, and only ${formatBitrate(originGbps * 1e9)} came from the origin`;
+  return { resource: eventLoopLoad > BUSY ? "event loop" : "origin", detail };
 }
 
 export const refusalOf = (detail: string): Limit => ({ resource: /pacer/i.test(detail) ? "pacers" : "memory", detail });

@@ -1,4 +1,4 @@
-// One whole benchmark: an edge in this process, under a rising load.
+// This folder has the parts of `bench`. Here is one whole benchmark: an edge in this process, under a rising load.
 
 import { lookup } from "node:dns/promises";
 import { availableParallelism, cpus, release } from "node:os";
@@ -8,13 +8,12 @@ import type { Seconds } from "../../../adapters/time.ts";
 import { configure } from "../../config.ts";
 import { authority } from "../../http/listen.ts";
 import { createEdge, type Edge, type PlayRequest } from "../../index.ts";
-import { HIGHEST_LOAD } from "../../playout/output/pacers.ts";
-import { blocksFor } from "../../playout/session/stream-memory.ts";
 import type { FarEnd } from "./far-end.ts";
 import { ceilingGbpsPerCore, measure, SPREAD, scattered, startStreams, warm } from "./load.ts";
 import type { BenchOptions } from "./options.ts";
-import { faultOf, type Limit, nextLoad, refusalOf, type Step } from "./ramp.ts";
+import { faultOf, type Limit, nextLoad, originShortfall, refusalOf, type Step } from "./ramp.ts";
 import { readMachine, settingsOf } from "./settings.ts";
+import { needsOf } from "./sizing.ts";
 import { untilFaultedIn } from "./usage.ts";
 
 export type Result = Awaited<ReturnType<typeof runBench>>;
@@ -22,7 +21,11 @@ export type Result = Awaited<ReturnType<typeof runBench>>;
 /** What a title has beyond that and a step, for the streams to start in. */
 const MARGIN: Seconds = 20;
 const MOST_CACHED_TITLES = 100;
-const BLOCK_BYTES = 256 << 10;
+/** Fetches come in bunches, so an origin is too slow only if it still is in each of these further seconds. */
+const ORIGIN_RECHECKS: Seconds[] = [3, 3];
+/** Burstiness is measured with the port this full, by at most this many streams, since all of them are received. */
+const PORT_FILL = 0.75;
+const MOST_PORT_STREAMS = 500;
 
 export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (step: Step) => void) {
   const { bitrate, missRatio, seconds, viewers, memory, burstMs, threads, gso, zeroCopy, fastPath } = options;
@@ -48,8 +51,12 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
   const steps: Step[] = [];
   let ports: number[] = [];
 
-  async function runStep(edge: Edge, asked: number, refused?: string): Promise<Step> {
-    ports = await farEnd.prepare({ streams: asked, bitrate, duration });
+  async function runStep(
+    edge: Edge,
+    asked: number,
+    { refused, portSpeed }: { refused?: string; portSpeed?: number } = {},
+  ): Promise<Step> {
+    ports = await farEnd.prepare({ streams: asked, bitrate, duration, portSpeed });
     if (missRatio < 1) await warm(edge, cached);
     await untilFaultedIn();
     const requests = ports.map((port, n): PlayRequest => {
@@ -65,23 +72,28 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
     const stop = () => Promise.all(sessions.map((session) => session.stop()));
     if (sessions.length === 0) throw new SlicecastError("no-capacity", refusal ?? "");
     // Hits are admitted first, so what got in is not the mix that was asked for.
-    if (refusal && !refused) return stop().then(() => runStep(edge, sessions.length, refusal));
+    if (refusal && !refused) return stop().then(() => runStep(edge, sessions.length, { refused: refusal, portSpeed }));
     if (options.restamp) await Promise.all(sessions.map((session, n) => session.seek(scattered(n + 1) * SPREAD)));
     await sleep(Math.min(2, seconds / 2) * 1000);
     await farEnd.start();
     const measured = await measure(edge, seconds);
     const received = await farEnd.finish();
+    const missShare = Math.floor(asked * missRatio) / asked;
+    let shortfall = originShortfall(measured, missShare);
+    for (const time of ORIGIN_RECHECKS) shortfall &&= originShortfall(await measure(edge, time), missShare);
+    const bookedBitrate = Math.max(...sessions.map((session) => session.toJSON().bitrate));
     const ended = sessions.find((session) => session.endedAt)?.toJSON();
     if (ended) {
       const why = ended.error?.detail ?? `the title should last ${duration} s or more`;
       throw new SlicecastError("origin-failed", `a stream ended during the measurement: ${why}`);
     }
     await stop();
-    const fault = faultOf(measured, received, options.limitMs);
+    const fault = faultOf(measured, received, options.limitMs) ?? shortfall;
     return {
       asked,
       streams: sessions.length,
       ...measured,
+      bookedBitrate,
       received,
       fault,
       refusal: refusal ? refusalOf(refusal) : undefined,
@@ -99,12 +111,16 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
     const carried = byLoad.findLast(({ fault }) => !fault);
     const unreached: Limit = { resource: "none", detail: "--max-streams was reached" };
     const limit = carried?.refusal ?? byLoad.find(({ fault }) => fault)?.fault ?? unreached;
+    const { portSpeed } = options;
+    const filling = Math.ceil((PORT_FILL * portSpeed) / (carried?.bookedBitrate ?? bitrate) - 0.5);
+    const toPort =
+      carried &&
+      (await runStep(edge, Math.max(1, Math.min(filling, carried.streams, MOST_PORT_STREAMS)), { portSpeed }));
     // Of this many ports, the second is not a metered one.
     ports = await farEnd.prepare({ streams: 100, bitrate, duration });
     const { playout } = edge.stats();
     const realtime = playout.pacers.every((pacer) => pacer.realtime);
     const size = (carried ?? steps.at(-1))?.datagramsPerMessage ?? 1;
-    const bytesPerSecond = carried ? (carried.gbps * 1e9) / 8 / carried.streams : 0;
     return {
       path: options.to ? `to ${host}` : "loopback",
       machine: { cpu: cpus()[0]?.model, cores: availableParallelism(), kernel: release(), node: process.version },
@@ -118,12 +134,8 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
         realtime,
         fastPath: options.to ? playout.fastPathMessages > 0 : undefined,
       }),
-      needed: carried && {
-        viewers,
-        gbps: (viewers * carried.gbps) / carried.streams,
-        cores: Math.ceil((viewers * carried.cores.total) / carried.streams / HIGHEST_LOAD),
-        memoryBytes: viewers * blocksFor(config.readAhead, bytesPerSecond * 8, BLOCK_BYTES) * BLOCK_BYTES,
-      },
+      burstiness: toPort?.received.portQueue ? { streams: toPort.streams, ...toPort.received.portQueue } : null,
+      needed: carried && needsOf(viewers, carried, config),
       steps,
     };
   } finally {

@@ -1,4 +1,5 @@
 // A benchmark's result, for a terminal.
+import { burstiness as bufferNeeded } from "../../analysis/output/text.ts";
 import type { Step } from "./ramp.ts";
 import type { Result } from "./run.ts";
 
@@ -48,6 +49,7 @@ export function summary({
   ceilingGbpsPerCore,
   settings,
   needed,
+  burstiness,
 }: Result): string {
   const loopback = 'loopback, where the sender also pays for receiving. Measure a real card with "--to".';
   const rows: [string, string][] = [
@@ -57,6 +59,9 @@ export function summary({
     ],
     ["Path", path === "loopback" ? loopback : path],
     ...(carried ? carriedRows(carried, ceilingGbpsPerCore) : [["Carried", "no load passed"] as [string, string]]),
+    ...(burstiness
+      ? [["Burstiness", `with ${burstiness.streams} streams to it, ${bufferNeeded(burstiness)}`] as [string, string]]
+      : []),
     ["Limited by", `${limit.resource}: ${limit.detail}`],
   ];
   const lines = ["", ...rows.map(([name, value]) => name.padEnd(12) + value), "", "Settings"];
@@ -64,10 +69,10 @@ export function summary({
     lines.push(`  ${fix ? "SLOW" : "ok  "}  ${name}: ${found}`, ...(fix ? [`        Fix: ${fix}`] : []));
   }
   if (needed) {
-    const memory = `${(needed.memoryBytes / 2 ** 30).toFixed(1)} GiB`;
+    const memory = `${(Math.ceil((10 * needed.memoryBytes) / 2 ** 30) / 10).toFixed(1)} GiB`;
     lines.push(
       "",
-      `${needed.viewers} such viewers need ${needed.cores} cores, ${needed.gbps.toFixed(1)} Gb/s, and ${memory} for their read-ahead.`,
+      `${needed.viewers} such viewers need ${needed.cores} cores (--threads ${needed.threads}), ${needed.gbps.toFixed(1)} Gb/s, and ${memory} for their read-ahead.`,
       'Memory beyond that is cache: "slicecast simulate" says what it saves.',
     );
   }

@@ -68,7 +68,8 @@ function rulesOf({
   }
   return {
     strategy: play.splicing === "exact" ? "exact" : request.joins,
-    keepsBreaks: play.splicing === "keep-breaks" && !padTo,
+    // A playlist's breaks lie between its segments, and no recording ever had them.
+    keepsBreaks: play.splicing === "keep-breaks" && !padTo && !items.some(({ title }) => title.hasSparseTables),
     isRestarted: checkpointIn(play) !== undefined,
     isPadded: padTo !== undefined,
     padTo,

@@ -1,8 +1,15 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { withMetered } from "../../../plugin/cli/bench/meter.ts";
-import { faultOf, nextLoad } from "../../../plugin/cli/bench/ramp.ts";
+import { faultOf, nextLoad, originShortfall } from "../../../plugin/cli/bench/ramp.ts";
 import { settingsOf } from "../../../plugin/cli/bench/settings.ts";
+import { needsOf } from "../../../plugin/cli/bench/sizing.ts";
+import { configure } from "../../../plugin/config.ts";
+import { createEdge } from "../../../plugin/index.ts";
 import { runCli, spawnCli } from "../../support/edge.ts";
+import { startReceiver } from "../../support/receiver.ts";
+import { scratchFolder } from "../../support/scratch.ts";
+import { closing } from "../../support/stage.ts";
+import { synthetic } from "../../support/synthetic.ts";
 
 // A limit this wide holds however busy the machine is.
 const SMALL = "bench --max-streams 12 --seconds 0.6 --bitrate 500k --memory 64MiB --limit-ms 100000".split(" ");
@@ -47,6 +54,27 @@ test.each([
   expect(faultOf({ ...calm, ...measured }, { streams: 8, lostPackets: 0, ...received }, 10)?.resource).toBe(resource);
 });
 
+test("an origin that is always busy and gives less than the misses take is the limit, before any underrun", () => {
+  const measured = { gbps: 0.12, originGbps: 0.1, isOriginBusy: true, eventLoopLoad: 0.1 };
+  expect(originShortfall(measured, 1)).toMatchObject({ resource: "origin" });
+  expect(originShortfall(measured, 0.5)).toBeUndefined();
+  expect(originShortfall({ ...measured, isOriginBusy: false }, 1)).toBeUndefined();
+});
+
+test("the memory that it names admits those viewers, and the cores leave JavaScript its own", async () => {
+  const [viewers, title] = [40, synthetic({ duration: 8, bitrate: 500_000 })];
+  const origin = scratchFolder(Object.fromEntries(Array.from({ length: viewers }, (_, n) => [`${n}.ts`, title])));
+  const step = { streams: 10, gbps: 0.005, cores: { total: 0.24 }, pacerCores: 0.22, bookedBitrate: 500_000 };
+  const { memoryBytes, threads, cores } = needsOf(viewers, step, configure({ origin }));
+  expect([threads, cores]).toEqual([2, 3]);
+  const edge = await closing(createEdge({ origin, memory: memoryBytes, destinations: ["127.0.0.0/8"] }));
+  for (let n = 0; n < viewers; n++) {
+    const { destination } = await closing(startReceiver());
+    await edge.play({ title: `${n}.ts`, destination, loop: true });
+  }
+  expect(edge.stats().cache.reservedBytes / memoryBytes).toBeGreaterThan(0.6);
+});
+
 test.each([8, 9, 100, 2000])("each metered port is used once among %i streams", (streams) => {
   expect(withMetered(streams, [..."abcdefgh"], () => "").join("")).toBe("abcdefgh");
 });
@@ -61,8 +89,10 @@ test("a setting that costs speed comes with its fix, and one that cannot be read
 test.concurrent("on loopback it says so, and reports what was sent, pulled and received", async () => {
   const { stdout, stderr } = await runCli([...SMALL, "--json", "--miss-ratio", "0.5", "--rtp", "--restamp"]);
   expect(stdout, stderr).toMatch(/^\{/);
-  const { path, steps, ceilingGbpsPerCore } = JSON.parse(stdout);
+  const { path, steps, ceilingGbpsPerCore, carried, burstiness } = JSON.parse(stdout);
   expect(path).toBe("loopback");
+  const queue = { streams: carried?.streams, portSpeed: 1e9, worstQueueBytes: expect.any(Number) };
+  expect(burstiness).toEqual(carried && expect.objectContaining(queue));
   expect(steps[0]).toMatchObject({ streams: 12, received: { streams: 8 } });
   expect(Math.min(steps[0].gbps, steps[0].cores.total, ceilingGbpsPerCore)).toBeGreaterThan(0);
 });

@@ -1,10 +1,11 @@
-import { symlinkSync } from "node:fs";
+import { readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { analyse } from "../../../plugin/analysis/analyser.ts";
+import { refusingEndless } from "../../../plugin/cli/replay/endless.ts";
 import { runCli, spawnCli } from "../../support/edge.ts";
-import { captureOf, datagramsOf, overIp } from "../../support/faults.ts";
+import { captureOf, cut, datagramsOf, overIp } from "../../support/faults.ts";
 import { mediaPlaylist } from "../../support/hls.ts";
 import { startOrigin } from "../../support/origin.ts";
 import { startReceiver } from "../../support/receiver.ts";
@@ -98,6 +99,52 @@ test("--verify gives the analyser's verdict as the exit code", async () => {
     [0, 0],
     [3, 1],
   ]);
+});
+
+test("--verify fails junk that the relay would drop, but not before the first packet, and judges all of a folder", async () => {
+  const junk = Buffer.alloc(5000);
+  const folder = scratchFolder({
+    "1.ts": Buffer.concat([CLIP.subarray(0, 188 * 50), junk, CLIP.subarray(188 * 50)]),
+    "2.ts": "",
+    "3.ts": Buffer.concat([junk, CLIP]),
+    "4.ts": Buffer.concat([CLIP, Buffer.alloc(3e6)]),
+  });
+  const junit = join(scratchFolder(), "report.xml");
+  const { code, stdout } = await runCli(["replay", folder, "--verify", "--json", "--fail-on", "1.1", "--junit", junit]);
+  expect(JSON.parse(stdout).streams).toMatchObject([
+    { failures: ["1.1"], skippedBytes: 5000 },
+    { verdict: "failed", unplayable: expect.stringContaining("empty") },
+    { verdict: "passed" },
+    { verdict: "failed" },
+  ]);
+  expect([code, readFileSync(junit, "utf8")]).toEqual([3, expect.stringContaining("it cannot be played")]);
+});
+
+test("a playlist is spliced at its discontinuities", async () => {
+  const entries = ["0.ts", "1.ts"].map((name) => `#EXTINF:0.48,\n${name}\n`).join("#EXT-X-DISCONTINUITY\n");
+  const list = `#EXTM3U\n#EXT-X-TARGETDURATION:1\n${entries}#EXT-X-ENDLIST\n`;
+  const folder = scratchFolder({ "a.m3u8": list, "0.ts": CLIP, "1.ts": clip(2, { firstPcr: 1e11 }) });
+  const { bytes } = await replay(join(folder, "a.m3u8"));
+  expect(pictures(bytes)).toHaveLength(2 * pictures(CLIP).length);
+  expect(analyse(bytes).errors).toMatchObject({ "1.4": 0, "2.3b": 0 });
+});
+
+test.each([
+  ["at the pace of play, it is refused as live", undefined, 1, "so it is a live stream"],
+  ["faster, it is a file", undefined, 0.3, "whole"],
+  ["slowly but with a length, it is a file", 1e6, 1, "whole"],
+])("when an answer comes %s", async (_, length, secondsEach, outcome) => {
+  let now = 0;
+  async function get(_request, sink) {
+    sink.head({ status: 200, length });
+    for (const second of cut(synthetic({ duration: 20, bitrate: 400_000 }), 50_000)) {
+      sink.write(second);
+      now += secondsEach;
+    }
+  }
+  const result = refusingEndless({ get }, () => now).get({ key: "a.ts" }, { head() {}, write() {} });
+  expect(await result.then(() => "whole", String)).toContain(outcome);
+  if (outcome !== "whole") expect(now).toBe(5);
 });
 
 test("an input that comes too slowly exits with 3", async () => {

@@ -1,10 +1,10 @@
-// What `replay` was pointed at, as an origin and titles on it.
+// This folder has the parts of `replay`. Here, what it was pointed at becomes an origin and titles on it.
 import { readdir, realpath, stat } from "node:fs/promises";
 import { basename, dirname } from "node:path";
-import { SlicecastError } from "../../adapters/errors.ts";
-import { keyOfEntry, titleOfKey } from "../../adapters/origins/keys.ts";
-import { isCapture } from "../../adapters/pcap/capture.ts";
-import type { SourceOptions } from "../playout/session/options.ts";
+import { SlicecastError } from "../../../adapters/errors.ts";
+import { keyOfEntry, titleOfKey } from "../../../adapters/origins/keys.ts";
+import { isCapture } from "../../../adapters/pcap/capture.ts";
+import type { SourceOptions } from "../../playout/session/options.ts";
 
 const STREAM_FILE = /^[^.].*\.(ts|m2t|m2ts|mts|mpegts|trp)$/is;
 
@@ -12,11 +12,16 @@ export interface Input {
   origin: string | ((request: Request) => Promise<Response>);
   redirectHosts?: readonly string[];
   titles: [string, ...string[]];
+  /** The path or URL, as it was given. */
+  location: string;
   isRemote?: boolean;
+  isFolder?: boolean;
   source?: SourceOptions;
 }
 
-function fromUrl(text: string): Input {
+type Found = Omit<Input, "location">;
+
+function fromUrl(text: string): Found {
   if (!/^(?:https?|s3):/i.test(text) || !URL.canParse(text))
     throw new SlicecastError(
       "invalid-option",
@@ -30,24 +35,24 @@ function fromUrl(text: string): Input {
   return { origin: new URL(`/${ofOrigin}`, url).href, titles: [title], isRemote: true, source: { key } };
 }
 
-async function fromFolder(folder: string): Promise<Input> {
+async function fromFolder(folder: string): Promise<Found> {
   const entries = await readdir(folder, { withFileTypes: true });
   const [first, ...rest] = entries
     .filter((entry) => !entry.isDirectory() && STREAM_FILE.test(entry.name))
     .map(({ name }) => name)
     .sort(new Intl.Collator("en", { numeric: true }).compare);
-  if (first) return { origin: folder, titles: [first, ...rest] };
+  if (first) return { origin: folder, titles: [first, ...rest], isFolder: true };
   throw new SlicecastError("title-not-found", `${folder} holds no .ts, .m2t, .m2ts, .mts, .mpegts or .trp file.`);
 }
 
-async function fromPath(given: string, flow: string | undefined): Promise<Input> {
+async function fromPath(given: string, flow: string | undefined): Promise<Found> {
   const path = await realpath(given);
   const kind = await stat(path);
   if (kind.isDirectory()) return fromFolder(path);
   if (!kind.isFile()) throw new SlicecastError("invalid-option", `${given} is a pipe or a device. Save it to a file.`);
   const file = { titles: [basename(path)] as [string] };
   if (!(await isCapture(path))) return { ...file, origin: dirname(path) };
-  const { openCapturedTitle } = await import("../../adapters/pcap/title.ts");
+  const { openCapturedTitle } = await import("../../../adapters/pcap/title.ts");
   const { origin, schedule } = await openCapturedTitle(path, flow);
   return { ...file, origin, source: { schedule } };
 }
@@ -62,5 +67,5 @@ export async function openInput(input: string, flow: string | undefined): Promis
       });
   if (flow && !opened.source?.schedule)
     throw new SlicecastError("invalid-option", "--flow is for a capture in a file.");
-  return opened;
+  return { ...opened, location: input };
 }

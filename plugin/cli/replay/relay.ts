@@ -1,10 +1,11 @@
 // A cache and pacers that are just large enough for one input.
-import { createOrigin } from "../../adapters/origins/origin.ts";
-import { type Booking, Cache } from "../cache/cache.ts";
-import { arenaBytes } from "../memory-limit.ts";
-import { Playout } from "../playout/playout.ts";
-import type { Session } from "../playout/session/session.ts";
-import type { Input } from "./replay-input.ts";
+import { createOrigin } from "../../../adapters/origins/origin.ts";
+import { type Booking, Cache } from "../../cache/cache.ts";
+import { arenaBytes } from "../../memory-limit.ts";
+import { Playout } from "../../playout/playout.ts";
+import type { Session } from "../../playout/session/session.ts";
+import { refusingEndless } from "./endless.ts";
+import type { Input } from "./input.ts";
 
 const FIRST_BYTES = 16 << 20;
 /** The copies of a stream start one after another, so together they hold a few times what one does. */
@@ -30,7 +31,7 @@ export async function startRelay(
   start: (playout: Playout) => Promise<Session[]>,
   memory = FIRST_BYTES,
 ): Promise<{ playout: Playout; sessions: Session[]; close(): Promise<void> }> {
-  const origin = createOrigin(input);
+  const origin = input.isRemote ? refusingEndless(createOrigin(input)) : createOrigin(input);
   const cache = new OneBookingCache({ origin, memory, sliceSize: 1 << 20, protection: 0, heat: "lru" });
   const threads = streams <= STREAMS_PER_THREAD ? 1 : undefined;
   const playout = new Playout({ cache, readAhead: input.isRemote ? 4 : 2, burstMs, threads, destinations: [] });
