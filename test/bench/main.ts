@@ -9,7 +9,7 @@ import { peers } from "./sender/comparison.ts";
 import { latency } from "./sender/latency.ts";
 import { heading } from "./sender/report.ts";
 import { createRig, type Rig } from "./sender/rig.ts";
-import { faults, overload } from "./sender/trouble.ts";
+import { faults, overload, reload } from "./sender/trouble.ts";
 
 // In an order in which neighbours share an edge.
 const BENCHMARKS: Record<string, [(rig: Rig) => Promise<void>, string]> = {
@@ -19,6 +19,7 @@ const BENCHMARKS: Record<string, [(rig: Rig) => Promise<void>, string]> = {
   segmenting: [segmenting, "2,000 cached streams where the card cannot segment"],
   miss: [miss, "1,000 streams that share nothing, in 4 GiB"],
   faults: [faults, "a blocked event loop, a dead host and closed ports"],
+  reload: [reload, "100 reloads under 500 streams that read from the origin"],
   overload: [overload, "twice the streams that fit, for each of admission's limits"],
   single: [single, "single datagrams, against multicat"],
   latency: [latency, "from a request to its first datagram, and from a seek to its keyframe"],

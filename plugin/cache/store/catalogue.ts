@@ -1,15 +1,19 @@
+import { titleOfKey } from "../../../adapters/origins/keys.ts";
 import type { CachedVersion } from "./block.ts";
 import { OriginVersion } from "./origin-version.ts";
 
 /** Versions remembered though none of their bytes is cached. */
 export const MAX_EMPTY_VERSIONS = 4096;
 
+const queryOf = (key: string): string => key.replace(/^[^?]*/, "");
+
 /** The current version of each object that is cached. */
 export class Catalogue {
   /** Those that are no longer current but still have blocks. */
   readonly retired = new Set<CachedVersion>();
   readonly #current = new Map<string, CachedVersion>();
-  readonly #queried = new Set<CachedVersion>();
+  /** By title, those whose key is not just their title. */
+  readonly #variants = new Map<string, Set<CachedVersion>>();
   readonly #empty = new Set<CachedVersion>();
 
   get size(): number {
@@ -20,11 +24,13 @@ export class Catalogue {
     return this.#current.get(key);
   }
 
-  /** The key's version and, unless it has a query itself, those of the same path with any. */
+  /** The versions of the key's title, however their keys spell it, under the key's query or, if it has none, under any. */
   variantsOf(key: string): CachedVersion[] {
-    const prefix = `${key}?`;
-    const exact = this.#current.get(key);
-    return [...(exact ? [exact] : []), ...[...this.#queried].filter((version) => version.key.startsWith(prefix))];
+    const title = titleOfKey(key);
+    const plain = this.#current.get(title);
+    const all = [...(plain && titleOfKey(title) === title ? [plain] : []), ...(this.#variants.get(title) ?? [])];
+    const query = queryOf(key);
+    return query ? all.filter((version) => `${queryOf(version.key)}?`.startsWith(`${query}?`)) : all;
   }
 
   /** The current version of one of the origin's objects. */
@@ -38,13 +44,17 @@ export class Catalogue {
     if (before) this.retire(before);
     version.state = "current";
     this.#current.set(version.key, version);
-    if (version.key.includes("?")) this.#queried.add(version);
+    const title = titleOfKey(version.key);
+    if (title !== version.key)
+      this.#variants.set(title, (this.#variants.get(title) ?? new Set<CachedVersion>()).add(version));
     this.note(version);
   }
 
   retire(version: CachedVersion): void {
     if (version.state === "current") this.#current.delete(version.key);
-    this.#queried.delete(version);
+    const title = titleOfKey(version.key);
+    const variants = this.#variants.get(title);
+    if (variants?.delete(version) && variants.size === 0) this.#variants.delete(title);
     version.state = "retired";
     this.note(version);
   }

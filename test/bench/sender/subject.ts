@@ -1,5 +1,8 @@
 // The edge under test, in its own process in the sender's namespace. It is the built package, not the source.
+import { readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import type { Edge, EdgeOptions, PlayRequest, Session } from "../../../plugin/index.ts";
 
 const built = (path: string) => import(new URL(`../../../dist/plugin/${path}.js`, import.meta.url).href);
@@ -60,4 +63,24 @@ export async function stop() {
   // The counters settle once the pacers have let go of every stream.
   await sleep(200);
   return early.map(({ error, endReason }) => error?.detail ?? endReason);
+}
+
+/** Changes the origin's credentials, the token, the webhook and the networks, so many times. */
+export async function reload(times: number, everyMs: number, networks: string[]) {
+  for (let n = 0; n < times; n++) {
+    const key = `${performance.now()}`;
+    await edge.configure({
+      originHeaders: { "x-key": key },
+      readToken: key,
+      webhook: n % 2 === 0 ? "http://127.0.0.1:9/" : undefined,
+      destinations: [...networks, `10.78.${n % 250}.0/24`],
+    });
+    await sleep(everyMs);
+  }
+}
+
+export function held() {
+  setFlagsFromString("--expose-gc");
+  runInNewContext("gc")();
+  return { heapBytes: process.memoryUsage().heapUsed, descriptors: readdirSync("/proc/self/fd").length };
 }

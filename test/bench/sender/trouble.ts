@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { DEAD_HOST, NETWORKS, QAM } from "../../support/network.ts";
 import { nothingLost, show, target } from "./report.ts";
-import { type Rig, titleOf } from "./rig.ts";
+import { type Rig, type Subject, titleOf } from "./rig.ts";
 
 const JITTER_MS = 20;
 const SMALL = { seconds: 10, titles: 10 };
@@ -45,4 +45,28 @@ export async function faults(rig: Rig) {
     target("underruns, slips and packets lost at the probe", underruns + slips + received.lostPackets, "exactly", 0);
     target("jitter in ms", received.jitterMs, "at most", JITTER_MS);
   }
+}
+
+export async function reload(rig: Rig) {
+  const load = { streams: 500, seconds: 12, titles: 0, edge: { memory: "2GiB" } };
+  let edge: Subject;
+  const run = async (name: string, reloads: number) => {
+    const during = (subject: Subject) => {
+      edge = subject;
+      return subject.reload(reloads, 100, NETWORKS);
+    };
+    const result = show(name, await rig.run(load, { during }));
+    nothingLost(result);
+    target("packets lost at the probe", result.received.lostPackets, "exactly", 0);
+    target("jitter in ms", result.received.jitterMs, "at most", JITTER_MS);
+  };
+  // A reload closes idle connections to the origin, so that they do not count as held.
+  const heldAfter = (reloads: number) => edge.reload(reloads, 1, NETWORKS).then(() => edge.held());
+  await run("no reload", 0);
+  const before = await heldAfter(2);
+  await run("100 reloads", 100);
+  // The streams have left cached titles behind, so the heap is compared over further reloads alone.
+  const [after, later] = [await heldAfter(1000), await heldAfter(1000)];
+  target("descriptors gained", later.descriptors - before.descriptors, "at most", 0);
+  target("heap bytes gained by each reload", (later.heapBytes - after.heapBytes) / 1000, "at most", 200);
 }

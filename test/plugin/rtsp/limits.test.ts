@@ -2,7 +2,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { createOrigin } from "../../../adapters/origins/origin.ts";
 import { Cache } from "../../../plugin/cache/cache.ts";
 import { Playout } from "../../../plugin/playout/playout.ts";
-import { MESSAGE_TIMEOUT } from "../../../plugin/rtsp/protocol/connection.ts";
+import { MESSAGE_TIMEOUT, REPLY_TIMEOUT } from "../../../plugin/rtsp/protocol/connection.ts";
 import { listenRtsp, VIEWER_CONNECTIONS } from "../../../plugin/rtsp/server.ts";
 import { VIEWER_SESSIONS } from "../../../plugin/rtsp/session/sessions.ts";
 import { connectRtsp } from "../../support/rtsp.ts";
@@ -15,7 +15,7 @@ const TCP = { Transport: "RTP/AVP/TCP;unicast", Session: undefined };
 const eventually = (check) => vi.waitFor(check, { timeout: 50_000, interval: 20 });
 
 /** A listener whose time-outs run on a clock that only `pass` moves. */
-async function start(title = long) {
+async function start(title = long, options = {}) {
   const origin = createOrigin({ origin: scratchFolder({ "a.ts": title }) });
   const cache = new Cache({ origin, memory: 256 << 20, sliceSize: 8 << 20, protection: 10, heat: "lru" });
   const playout = new Playout({ cache, readAhead: 1, burstMs: 12, destinations: [] });
@@ -23,7 +23,7 @@ async function start(title = long) {
   const clock = vi.fn(() => now);
   const logger = { debug() {}, info() {}, warn() {}, error() {} };
   const rules = { backOffice: ["127.0.0.2/32"], guarded: false };
-  const server = await listenRtsp({ playout, host: "127.0.0.1", port: 0, logger, clock, ...rules });
+  const server = await listenRtsp({ playout, host: "127.0.0.1", port: 0, logger, clock, ...rules, ...options });
   onTestFinished(async () => {
     await server.close();
     await playout.close();
@@ -156,4 +156,15 @@ test("a TCP viewer that stops reading is dropped, and holds no session, booking 
   await eventually(() => expect(cache.stats()).toMatchObject({ pinnedBytes: 0, reservedBytes: 0 }));
   client.socket.resume();
   await client.closed();
+});
+
+test("a request whose answer never comes gets 503, and its connection is closed", async () => {
+  const persistence = { keep() {}, resuming: vi.fn(() => new Promise(() => {})) };
+  const { connect, pass } = await start(long, { persistence });
+  const client = await connect();
+  client.ask("PLAY", "a.ts", { Session: "saved" }).catch(() => {});
+  await eventually(() => expect(persistence.resuming).toHaveBeenCalled());
+  await pass(REPLY_TIMEOUT + 1);
+  await client.closed();
+  expect(client.replies).toMatchObject([{ status: 503 }]);
 });

@@ -196,3 +196,12 @@ test("a title that is encoded as one path parameter is pre-warmed and purged", a
   expect(await status()).toBe("slicecast; fwd=uri-miss");
   expect((await api("DELETE", "cache/..%2Fa.ts")).body.code).toBe("title-not-allowed");
 });
+
+test("a purge finds a title however its viewers spelt it, and no other title", async () => {
+  const origin = await closing(startOrigin({ "a+b.ts": "film", "a%2Bb.ts": "other" }));
+  const { api, url } = await stage({ origin: origin.url });
+  for (const path of ["a+b.ts", "a%2bb.ts?v=1", "a%2Bb.ts?v=12", "a%252Bb.ts"])
+    await (await fetch(`${url}/${path}`)).text();
+  const purged = async (path) => (await api("DELETE", `cache/${path}`)).body.objects;
+  expect([await purged("a+b.ts?v=1"), await purged("a%2Bb.ts"), await purged("a%252Bb.ts")]).toEqual([1, 2, 1]);
+});
