@@ -8,6 +8,8 @@ export type ErrorCode =
   | "destination-not-allowed"
   | "title-not-found"
   | "session-not-found"
+  | "multiplex-not-found"
+  | "multiplex-conflict"
   | "destination-in-use"
   | "destination-unusable"
   | "session-conflict"

@@ -27,9 +27,13 @@ export interface Sdt {
   readonly services: readonly Service[];
 }
 
-function entryOf({ number, name, provider, isRadio, isScrambled }: Service): number[] {
+/** Digital radio, or digital television. */
+export const serviceTypeOf = ({ isRadio }: Service): number => (isRadio ? 2 : 1);
+
+function entryOf(service: Service): number[] {
+  const { number, name, provider, isScrambled } = service;
   const names = [provider, name].map(encodeText).flatMap((text) => [text.length, ...text]);
-  const descriptors = writeDescriptors([{ tag: SERVICE_TAG, data: Uint8Array.of(isRadio ? 2 : 1, ...names) }]);
+  const descriptors = writeDescriptors([{ tag: SERVICE_TAG, data: Uint8Array.of(serviceTypeOf(service), ...names) }]);
   return [
     ...word(number),
     0xfc,

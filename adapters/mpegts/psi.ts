@@ -1,6 +1,6 @@
 // The PAT, the CAT and the PMT (ISO 13818-1, 2.4.4.3 to 2.4.4.8).
 import { u8, u16 } from "./packet.ts";
-import { crc32, versionOf, word, writeSection } from "./sections.ts";
+import { crc32, descriptorLoop, versionOf, word, writeSection } from "./sections.ts";
 
 export const PAT_TABLE = 0x00;
 export const PMT_TABLE = 0x02;
@@ -13,6 +13,9 @@ export interface Pat {
   /** Programme number 0 is the network table's entry, not a programme. */
   readonly programs: readonly { readonly number: number; readonly pmtPid: number }[];
 }
+
+export const listsSeveral = (pat: Pat | undefined): boolean =>
+  (pat?.programs.filter(({ number }) => number !== 0).length ?? 0) > 1;
 
 export interface ElementaryStream {
   readonly type: number;
@@ -59,8 +62,6 @@ export function parsePmt(section: Uint8Array): Pmt | undefined {
   }
   return { number: u16(section, 3), version: versionOf(section), pcrPid: u16(body, 0) & 0x1fff, descriptors, streams };
 }
-
-const descriptorLoop = (descriptors: Uint8Array): number[] => [...word(0xf000 | descriptors.length), ...descriptors];
 
 export const writePat = (pat: Pat): Buffer =>
   writeSection(

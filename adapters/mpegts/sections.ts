@@ -28,6 +28,10 @@ const ENVELOPE_BYTES = 12;
 const FIRST_DVB_TABLE = 0x40;
 
 export const word = (value: number): number[] => [value >> 8, value & 0xff];
+export const descriptorLoop = (descriptors: Uint8Array): number[] => [
+  ...word(0xf000 | descriptors.length),
+  ...descriptors,
+];
 
 /** A section in the long form. By default it is its table's only one. */
 export function writeSection(

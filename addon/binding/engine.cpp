@@ -60,6 +60,7 @@ public:
                         InstanceMethod<&Self::cut>("cut"), InstanceMethod<&Self::letGo>("letGo"),
                         InstanceMethod<&Self::status>("status"), InstanceMethod<&Self::pull>("pull"),
                         InstanceMethod<&Self::move>("move"), InstanceMethod<&Self::stats>("stats"),
+                        InstanceMethod<&Self::startIn>("startIn"), InstanceMethod<&Self::guarantee>("guarantee"),
                         InstanceMethod<&Self::setBurst>("setBurst"), InstanceMethod<&Self::close>("close")});
   }
 
@@ -77,7 +78,8 @@ private:
                       .padTo = numberIn<double>(options["padTo"], 0, 1e10),
                       .padSlack = ticksOf(options["padSlack"]),
                       .fillerStep = Ticks{numberIn<std::int64_t>(options["fillerStep"], 1000, Ticks::period::den)},
-                      .isSilent = flagOf(options["silent"])};
+                      .isSilent = flagOf(options["silent"]),
+                      .isMultiplexed = isSet(options["isMultiplexed"])};
     if (shape.padTo > 0 && shape.padTo < kLeastPadTo) {
       throw std::out_of_range("padTo is too low");
     }
@@ -125,6 +127,15 @@ private:
   }
 
   void start(Info info) { engine().start(idOf(info[0])); }
+
+  /// (stream, carrier, not before, its PIDs)
+  Napi::Value startIn(Info info) {
+    const auto pids = arrayOf<std::uint16_t>(info[3], napi_uint16_array);
+    const Ticks origin = engine().startIn(idOf(info[0]), idOf(info[1]), ticksOf(info[2]), pids);
+    return Napi::Number::New(info.Env(), toNumber(origin));
+  }
+
+  void guarantee(Info info) { engine().guarantee(idOf(info[0]), rateOf(info[1])); }
   Napi::Value free(Info info) { return Napi::Boolean::New(info.Env(), engine().free(idOf(info[0]))); }
 
   /// Sets the patch of the runs that are pushed from now on.
@@ -201,7 +212,13 @@ private:
     shaper.rejoin();
   }
 
-  void letGo(Info info) { engine().entry(idOf(info[0])).hold.unlock(); }
+  void letGo(Info info) {
+    Engine::Entry& entry = engine().entry(idOf(info[0]));
+    if (entry.carrier != nullptr && entry.hold) {
+      entry.carrier->multiplexer->refresh();
+    }
+    entry.hold.unlock();
+  }
 
   void status(Info info) { writeStatus(engine().entry(idOf(info[0])), arrayOf<double>(info[1], napi_float64_array)); }
 

@@ -35,6 +35,8 @@ export interface Shape {
   readonly padSlack: Ticks;
   readonly fillerStep: Ticks;
   readonly silent: boolean;
+  /** It is to start in a multiplex. */
+  readonly isMultiplexed?: boolean;
   readonly rtp?: { readonly ssrc: number; readonly sequence: number; readonly timestamp: number };
 }
 
@@ -89,6 +91,8 @@ interface NativeEngine {
   connect(stream: number, pacer: number, group: string, route: Route, share: NetworkShare): number;
   move(sockets: Uint32Array, from: number, to: number): void;
   start(stream: number): void;
+  startIn(stream: number, carrier: number, notBefore: Ticks, pids: Uint16Array): Ticks;
+  guarantee(stream: number, bitrate: number): void;
   free(stream: number): boolean;
   patch(stream: number, patch: Patch): void;
   push(stream: number, start: Ticks, end: Ticks, flags: number, packets: Uint8Array): number;
@@ -135,6 +139,19 @@ export class Stream {
   /** Makes now the stream's time zero. */
   start(): void {
     this.#engine.start(this.#id);
+  }
+
+  /**
+   * Starts it as a programme of `carrier`, which is padded, and returns the carrier's time at its time zero. Those of its
+   * `pids` that an earlier programme had go on with their continuity counters.
+   */
+  startIn(carrier: Stream, notBefore: Ticks, pids: Uint16Array): Ticks {
+    return this.#engine.startIn(this.#id, carrier.#id, notBefore, pids);
+  }
+
+  /** The rate that it gets of its multiplex, whatever the other programmes want. */
+  guarantee(bitrate: number): void {
+    this.#engine.guarantee(this.#id, bitrate);
   }
 
   /** Applies to the runs that are pushed from now on. */

@@ -9,6 +9,7 @@ void forEachStatus(const Program::Status& program, const Output::Status& output,
   field("state", program.state);
   field("firstRunInUse", program.firstRunInUse);
   field("time", program.ticks);
+  field("latePackets", program.latePackets);
   field("sentBytes", output.sentBytes);
   field("sentDatagrams", output.sentDatagrams);
   field("droppedDatagrams", output.droppedDatagrams);

@@ -20,6 +20,8 @@ export class StreamStatus {
   slipped: Ticks = 0;
   /** How often a cap has kept the stream late while it was above its booking. */
   capDelays = 0;
+  /** In a multiplex, the packets that left after their decode time. */
+  latePackets = 0;
 }
 
 /** The last timestamps on a PID, in the stream's time. */
@@ -97,6 +99,7 @@ export class StatusReader {
     status.errors = this.#number(at.errors);
     status.errno = this.#number(at.errno);
     status.slipped = this.#number(at.slipped);
+    status.latePackets = this.#number(at.latePackets);
     status.capDelays = this.#number(at.capDelays);
     return status;
   }

@@ -90,8 +90,44 @@ void Engine::start(Id id) {
   started.socket->pacer->add(started.output);
 }
 
+Ticks Engine::startIn(Id id, Id carrierId, Ticks notBefore, std::span<const Pid> pids) {
+  Entry& started = entry(id);
+  Entry& carrier = entry(carrierId);
+  Shaper& slots = carrier.program.shaper;
+  if (started.carrier != nullptr || started.socket || started.hold || !started.program.shaper.shape().isMultiplexed ||
+      slots.shape().padTo <= 0) {
+    throw std::logic_error("the stream cannot start in this multiplex");
+  }
+  const std::scoped_lock held(carrier.program.hold);
+  if (!carrier.multiplexer) {
+    carrier.multiplexer = std::make_unique<Multiplexer>(slots.shape().padTo);
+    slots.setSlotFiller(*carrier.multiplexer);
+  }
+  const Ticks origin = std::max(notBefore, slots.time());
+  carrier.multiplexer->add({&started.program, origin, &started.output.status.sentBytes}, pids);
+  started.carrier = &carrier;
+  started.hold = {carrier.program.hold, std::defer_lock};
+  return origin;
+}
+
+void Engine::guarantee(Id id, double bitrate) {
+  Entry& member = entry(id);
+  if (member.carrier == nullptr) {
+    throw std::logic_error("the stream is in no multiplex");
+  }
+  const std::scoped_lock held(member.hold);
+  member.carrier->multiplexer->guarantee(member.program, bitrate);
+}
+
 bool Engine::free(Id id) {
   Entry& freed = entry(id);
+  if (freed.multiplexer && !freed.multiplexer->isEmpty()) {
+    throw std::logic_error("the multiplex still has programmes");
+  }
+  if (freed.carrier != nullptr) {
+    const std::scoped_lock held(freed.hold);
+    freed.carrier->multiplexer->remove(freed.program);
+  }
   if (freed.isStarted && !freed.output.status.isRetired.get()) {
     freed.output.status.isStopped.set(true);
     return false;

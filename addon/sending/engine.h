@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sending/pacer.h"
+#include "shaping/multiplexer.h"
 #include "storing/arena.h"
 
 #include <memory>
@@ -50,6 +51,10 @@ public:
     std::shared_ptr<const Patch> patch = std::make_shared<const Patch>();
     std::shared_ptr<Socket> socket;
     bool isStarted = false;
+    /// Set once it is the carrier of a multiplex.
+    std::unique_ptr<Multiplexer> multiplexer;
+    /// Set once it has started in a multiplex. `hold` is then the carrier's.
+    Entry* carrier = nullptr;
     std::unique_lock<std::mutex> hold{program.hold, std::defer_lock};
   };
 
@@ -62,6 +67,9 @@ public:
   /// Gives sockets, with all their streams, from one pacer to another. A stream keeps its schedule and its source port.
   void move(std::span<const Id> sockets, std::size_t from, std::size_t to);
   void start(Id id);
+  /// Starts a stream as a programme of a padded one, no earlier than that one's time `notBefore`. Returns that time.
+  Ticks startIn(Id id, Id carrierId, Ticks notBefore, std::span<const Pid> pids);
+  void guarantee(Id id, double bitrate);
   /// Frees a stream, unless its pacer must let go of it first: then it is stopped, and the result is false.
   bool free(Id id);
 

@@ -36,6 +36,12 @@ struct PidState {
     counter = static_cast<std::uint8_t>(counterOf(packet));
     isNumbered = true;
   }
+
+  /// The PID's last packet was another stream's, with this counter.
+  void continueFrom(std::uint8_t last) {
+    counter = last;
+    isNumbered = rebases = true;
+  }
 };
 
 /// The state of a stream's PIDs, in fixed space.

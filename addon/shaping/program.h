@@ -29,6 +29,8 @@ public:
     Published<RunId> firstRunInUse;
     Published<std::int64_t> ticks;
     Published<Shaper::State> state;
+    /// In a multiplex, the packets that left after their decode time.
+    Published<std::int64_t> latePackets;
   } status;
 
   std::mutex hold;
@@ -36,7 +38,12 @@ public:
   Shaper shaper;
 
   /// Needs `hold`.
-  void mark() { marked = {.run = shaper.run().id, .state = shaper.state(), .time = shaper.time()}; }
+  void mark() {
+    marked = {.run = shaper.run().id, .state = shaper.state(), .time = shaper.time()};
+    if (SlotFiller* filler = shaper.slotFiller()) {
+      filler->publish();
+    }
+  }
 
   /// Shows JavaScript the last mark. Nobody reads the runs before `firstRunInUse` any more.
   void publish(RunId firstRunInUse) {

@@ -15,11 +15,14 @@ constexpr Ticks kTableInterval = 100ms;
 /// Keeps an added packet inside its interval, whatever is rounded or sent in between.
 constexpr Ticks kPcrMargin = 1ms;
 constexpr Ticks kTableMargin = 5ms;
+/// In a multiplex it must wait for a slot too.
+constexpr Ticks kSlotMargin = 8ms;
 /// A timestamp further than this from the clock is damaged, or belongs to another programme.
 constexpr Ticks kFurthestStamp = 20s;
 /// How far padding may hold back a packet whose decode time it cannot read.
 constexpr Ticks kBlindSlack = 500ms;
-constexpr double kTickBitsPerPacket = kPacketBytes * 8.0 * Ticks::period::den;
+/// How much of a run is loaded ahead of a multiplexer, which reads many runs by turns.
+constexpr std::size_t kPacketsAhead = 3;
 
 /// A packet without payload does not advance the counter (ISO 13818-1, 2.4.3.3).
 unsigned counterAfter(const PidState& state, PacketView packet) { return state.counter + (hasPayload(packet) ? 1 : 0); }
@@ -63,7 +66,7 @@ bool Shaper::isLeftOut(PacketView packet) const {
     return patch.rewrites && outputPid(packet) == kNullPid;
   }
   const auto isNull = [](const std::pair<Pid, Pid>& mapping) { return mapping.first == kNullPid; };
-  return isPadded() || (patch.dropsUnlisted && std::ranges::none_of(patch.pids, isNull));
+  return isSlotted() || (patch.dropsUnlisted && std::ranges::none_of(patch.pids, isNull));
 }
 
 bool Shaper::hasClock(PacketView packet) const { return hasPcr(packet) && outputPid(packet) == run_->patch->pcrPid; }
@@ -96,11 +99,13 @@ Shaper::Next Shaper::inSlot(Kind otherwise) const {
 }
 
 /// The next PCR or table that the run asks to have added among its packets.
-Shaper::Next Shaper::nextAddition() const {
-  const bool addsPcrs = run_->has(kAddPcrs) && run_->patch->pcrPid != kNullPid;
-  const bool addsTables = run_->has(kRepeatTables) && !run_->patch->tables.empty();
-  const Ticks pcr = addsPcrs ? lastPcr_ + kPcrInterval - kPcrMargin : kNever;
-  const Ticks tables = addsTables ? lastTables_ + kTableInterval - kTableMargin : kNever;
+Shaper::Next Shaper::nextAddition() const { return nextRepeat(run_->has(kAddPcrs), run_->has(kRepeatTables)); }
+
+Shaper::Next Shaper::nextRepeat(bool addsPcrs, bool addsTables) const {
+  const Patch& patch = *run_->patch;
+  const Ticks pcrMargin = shape_.isMultiplexed ? kSlotMargin : kPcrMargin;
+  const Ticks pcr = addsPcrs && patch.pcrPid != kNullPid ? lastPcr_ + kPcrInterval - pcrMargin : kNever;
+  const Ticks tables = addsTables && !patch.tables.empty() ? lastTables_ + kTableInterval - kTableMargin : kNever;
   return {pcr <= tables ? Kind::pcr : Kind::table, std::max(time_, std::min(pcr, tables))};
 }
 
@@ -113,10 +118,22 @@ Shaper::Next Shaper::amidSource() const {
     return {owesTables_ ? Kind::table : Kind::pcr, due};
   }
   const Next addition = nextAddition();
-  return addition.time < due ? addition : Next{Kind::source, due};
+  // In a multiplex that holds the source back, both are due at once.
+  return addition.time < due || (shape_.isMultiplexed && addition.time == due) ? addition : Next{Kind::source, due};
+}
+
+/// The run is filler, and its time is not over.
+bool Shaper::isFilling() const {
+  if (!run_->has(kFiller)) {
+    return false;
+  }
+  return isQuiet() ? run_->end >= kNever : (shape_.isMultiplexed ? filler(false).time : nextSlot()) < run_->end;
 }
 
 Shaper::Next Shaper::filler(bool midDatagram) const {
+  if (shape_.isMultiplexed) {
+    return nextRepeat(true, true);
+  }
   if (!isQuiet()) {
     return inSlot(Kind::null);
   }
@@ -133,7 +150,7 @@ Shaper::Next Shaper::peek(bool midDatagram) {
         return amidSource();
       }
       ++index_;
-    } else if (run_->has(kFiller) && (isQuiet() ? run_->end >= kNever : nextSlot() < run_->end)) {
+    } else if (isFilling()) {
       return filler(midDatagram);
     } else if (run_->has(kLast)) {
       state_ = State::finished;
@@ -152,7 +169,7 @@ Shaper::Next Shaper::peek(bool midDatagram) {
 void Shaper::enter(const Run& run) {
   run_ = &run;
   isPlainRun_ =
-      !isPadded() && run.patch->pids.empty() && !run.patch->dropsUnlisted && !run.has(kAddPcrs | kRepeatTables);
+      !isSlotted() && run.patch->pids.empty() && !run.patch->dropsUnlisted && !run.has(kAddPcrs | kRepeatTables);
   index_ = 0;
   if (run.has(kNewClock)) {
     pids_[run.patch->pcrPid].owesDiscontinuity = true;
@@ -207,6 +224,13 @@ void Shaper::shape(GatherList& list) {
     if (next.kind == Kind::none) {
       return;
     }
+    if (next.kind == Kind::null && slotFiller_ != nullptr) {
+      const std::size_t count = shape_.packetsPerDatagram - packets;
+      slotFiller_->fill(list.stage(count * kPacketBytes), slot_);
+      slot_ += static_cast<std::int64_t>(count);
+      time_ = slotTime(slot_ - 1);
+      return;
+    }
     if (isPadded() || next.kind != Kind::source) {
       time_ = next.time;
       ++slot_;
@@ -226,6 +250,36 @@ void Shaper::shape(GatherList& list) {
     time_ = std::max(time_, run_->timeOf(index_ - 1));
     packets += count;
   }
+}
+
+Ticks Shaper::packetDue() {
+  const Next next = peek(false);
+  dueKind_ = next.kind;
+  return next.time;
+}
+
+Ticks Shaper::packetDeadline() {
+  if (dueKind_ != Kind::source) {
+    return time_ + kSlotMargin;
+  }
+  const PacketView packet = run_->packet(index_);
+  const Ticks due = run_->timeOf(index_);
+  // The decode time that is known is that of the frame before, which a new frame's cannot be earlier than.
+  return deadlineOf(pids_[outputPid(packet)], due);
+}
+
+void Shaper::shapePacket(Packet packet, Ticks time) {
+  time_ = time;
+  if (dueKind_ != Kind::source) {
+    write(packet, dueKind_);
+    return;
+  }
+  const Run& run = *run_;
+  if (index_ + kPacketsAhead < run.count) {
+    prefetchBytes(run.packet(index_ + kPacketsAhead).data(), kPacketBytes);
+  }
+  std::memcpy(packet.data(), run.packet(index_).data(), kPacketBytes);
+  rewrite(packet, index_++);
 }
 
 /// How many source packets can go next with nothing put between them and none left out. The first can.
@@ -269,26 +323,40 @@ void Shaper::passRewritten(GatherList& list, std::size_t count) {
   for (std::size_t n = 0; n < count; n += together) {
     std::memcpy(&copy[n * kPacketBytes], run.packet(index_ + n).data(), together * kPacketBytes);
   }
-  const bool isMapped = !run.patch->pids.empty();
   for (std::size_t n = 0; n < count; ++n) {
-    const Packet packet = copy.subspan(n * kPacketBytes).first<kPacketBytes>();
-    if (isMapped) {
-      setPid(packet, outputPid(packet));
-    }
-    const Pid pid = pidOf(packet);
-    if (pid == kNullPid) {
-      continue;
-    }
-    PidState& state = pids_[pid];
-    if (run.has(kRenumber)) {
-      renumber(packet, state);
-    } else {
-      renumberAsSource(packet, state);
-    }
-    if (hasAdaptation(packet) || startsUnit(packet) || isPadded()) {
-      restamp(packet, state, run.timeOf(index_ + n));
-    }
+    rewrite(copy.subspan(n * kPacketBytes).first<kPacketBytes>(), index_ + n);
   }
+}
+
+/// Changes a copy of the run's packet `index` as its patch says.
+inline void Shaper::rewrite(Packet packet, std::size_t index) {
+  const Run& run = *run_;
+  if (!run.patch->pids.empty()) {
+    setPid(packet, outputPid(packet));
+  }
+  const Pid pid = pidOf(packet);
+  if (pid == kNullPid) {
+    return;
+  }
+  PidState& state = pids_[pid];
+  if (run.has(kRenumber)) {
+    renumber(packet, state);
+  } else {
+    renumberAsSource(packet, state);
+  }
+  const Ticks due = isSlotted() || hasAdaptation(packet) || startsUnit(packet) ? run.timeOf(index) : kNever;
+  if (hasAdaptation(packet) || startsUnit(packet)) {
+    restamp(packet, state, due);
+  }
+  if (isSlotted() && time_ > due + shape_.padSlack && hasPayload(packet) && time_ > deadlineOf(state, due)) {
+    ++latePackets_;
+    state_ = isPadded() ? State::overrun : state_;
+  }
+}
+
+/// The last moment for a packet of a PID's open PES.
+Ticks Shaper::deadlineOf(PidState& state, Ticks due) {
+  return std::max(due + shape_.padSlack, state.isStamped ? pids_.stampsOf(state).dts : due + kBlindSlack);
 }
 
 /// Writes a packet that the source does not have.
@@ -335,10 +403,6 @@ void Shaper::restamp(Packet packet, PidState& state, Ticks due) {
     }
     noteStamps(packet, places, state, time_);
   }
-  if (isPadded() && hasPayload(packet) &&
-      time_ > std::max(due + shape_.padSlack, state.isStamped ? pids_.stampsOf(state).dts : due + kBlindSlack)) {
-    state_ = State::overrun;
-  }
 }
 
 void Shaper::restampPcr(Packet packet, PidState& state, Ticks due) {
@@ -357,7 +421,7 @@ void Shaper::restampPcr(Packet packet, PidState& state, Ticks due) {
   }
   const Ticks stated = time_ + stepBetween(time_ + patch.clock, pcrOf(packet) + patch.offset);
   // An added PCR can overtake the source's next, where the source repeats values.
-  lastPcr_ = isPadded() || run_->has(kRetime) || stated < lastPcr_ ? std::max(time_, lastPcr_) : stated;
+  lastPcr_ = isSlotted() || run_->has(kRetime) || stated < lastPcr_ ? std::max(time_, lastPcr_) : stated;
   setPcr(packet, lastPcr_ + patch.clock);
   owesPcr_ = false;
 }

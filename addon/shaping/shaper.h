@@ -6,6 +6,8 @@
 
 namespace slicecast {
 
+inline constexpr double kTickBitsPerPacket = kPacketBytes * 8.0 * Ticks::period::den;
+
 struct Shape {
   std::size_t packetsPerDatagram = 7;
   /// Bits a second to pad to; zero for none.
@@ -16,6 +18,21 @@ struct Shape {
   Ticks fillerStep = std::chrono::milliseconds{5};
   /// Nothing is sent in place of filler.
   bool isSilent = false;
+  /// A multiplexer takes its packets one by one, and says when each leaves.
+  bool isMultiplexed = false;
+};
+
+/// Fills the slots that a padded stream would give to null packets.
+class SlotFiller {
+public:
+  SlotFiller() = default;
+  SlotFiller(const SlotFiller&) = delete;
+  SlotFiller& operator=(const SlotFiller&) = delete;
+  virtual ~SlotFiller() = default;
+
+  virtual void fill(std::span<std::uint8_t> packets, std::int64_t firstSlot) = 0;
+  /// Shows JavaScript how far it has come.
+  virtual void publish() = 0;
 };
 
 /// Turns runs into datagrams and their times. It owns the continuity counters, and knows no clock but the stream's.
@@ -36,11 +53,23 @@ public:
   Ticks due();
   /// Adds the datagram that is due to the payload that the list has begun.
   void shape(GatherList& list);
+
+  /// For a multiplexer: when the next packet is due, by when it must leave, and the packet itself as it leaves at
+  /// `time`.
+  Ticks packetDue();
+  [[nodiscard]] Ticks packetDeadline();
+  void shapePacket(Packet packet, Ticks time);
+  [[nodiscard]] std::int64_t latePackets() const { return latePackets_; }
+  /// The stream must be padded, and have only filler from now on but for a packet here and there.
+  void setSlotFiller(SlotFiller& filler) { slotFiller_ = &filler; }
+  [[nodiscard]] SlotFiller* slotFiller() const { return slotFiller_; }
+  [[nodiscard]] const Shape& shape() const { return shape_; }
+
   /// These start loading what the next burst reads. They read nothing that a cut writes, so they need no hold.
   void prefetchRun() const;
   void prefetchPackets(Ticks burst) const;
   /// The fields before the PID table.
-  static constexpr std::size_t kHotBytes = 128;
+  static constexpr std::size_t kHotBytes = 136;
   /// Takes runs again after the queue was cut at or after the current packet.
   void rejoin();
 
@@ -61,6 +90,8 @@ private:
   };
 
   [[nodiscard]] bool isPadded() const { return shape_.padTo > 0; }
+  /// Packets leave when there is a slot for them, so the source's null packets and the times in its PCRs do not hold.
+  [[nodiscard]] bool isSlotted() const { return isPadded() || shape_.isMultiplexed; }
   [[nodiscard]] bool isQuiet() const { return shape_.isSilent && !isPadded(); }
   /// The next packet is the source's, and nothing needs to be looked at to know it.
   [[nodiscard]] bool isPlain() const {
@@ -75,6 +106,9 @@ private:
   [[nodiscard]] bool hasDatagram() const;
   [[nodiscard]] Next inSlot(Kind otherwise) const;
   [[nodiscard]] Next nextAddition() const;
+  [[nodiscard]] Next nextRepeat(bool addsPcrs, bool addsTables) const;
+  [[nodiscard]] bool isFilling() const;
+  [[nodiscard]] Ticks deadlineOf(PidState& state, Ticks due);
   [[nodiscard]] Next amidSource() const;
   [[nodiscard]] Next filler(bool midDatagram) const;
   Next peek(bool midDatagram);
@@ -83,6 +117,7 @@ private:
   [[nodiscard]] std::size_t unbrokenPackets(std::size_t most) const;
   void passUntouched(GatherList& list, std::size_t count);
   void passRewritten(GatherList& list, std::size_t count);
+  void rewrite(Packet packet, std::size_t index);
   void write(Packet packet, Kind kind);
   void restamp(Packet packet, PidState& state, Ticks due);
   void restampPcr(Packet packet, PidState& state, Ticks due);
@@ -95,6 +130,8 @@ private:
   bool isPlainRun_ = false;
   bool owesPcr_ = false;
   bool owesTables_ = false;
+  /// What `packetDue` found.
+  Kind dueKind_ = Kind::none;
   /// Bytes of the tables that are out, while they are only partly so.
   std::size_t tableBytes_ = 0;
   std::int64_t slot_ = 0;
@@ -103,6 +140,8 @@ private:
   Ticks lastTables_{};
   /// The last to have had a timestamp.
   const PidState* busiestPid_ = &kNoPid;
+  SlotFiller* slotFiller_ = nullptr;
+  std::int64_t latePackets_ = 0;
   PidTable pids_;
 };
 

@@ -12,6 +12,8 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   "not-found": 404,
   "title-not-found": 404,
   "session-not-found": 404,
+  "multiplex-not-found": 404,
+  "multiplex-conflict": 409,
   "destination-in-use": 409,
   "session-conflict": 409,
   "session-over": 409,

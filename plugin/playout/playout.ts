@@ -1,5 +1,6 @@
 // playout/ turns titles into paced streams: a session (session/) reads its items into a splicer (splice/), which maps
-// them onto one programme (program/) for an output (output/). This file starts, finds and ends all sessions of an edge.
+// them onto one programme (program/) for an output (output/) or a multiplex (multiplex/). This file starts, finds and
+// ends all sessions of an edge.
 import { randomBytes } from "node:crypto";
 import { EventEmitter, setMaxListeners } from "node:events";
 import { isDeepStrictEqual } from "node:util";
@@ -12,15 +13,15 @@ import type { Cache } from "../cache/cache.ts";
 import { openTitle } from "../titles/open.ts";
 import type { Title, TitleOptions } from "../titles/title.ts";
 import { validate } from "../validation.ts";
+import { Multiplexes } from "./multiplex/multiplexes.ts";
 import { type NetworkOptions, Networks, type Target } from "./output/networks.ts";
 import { type PacerOptions, Pacers } from "./output/pacers.ts";
-import { PidMap } from "./program/pid-map.ts";
 import { admit } from "./session/admission.ts";
 import { START_TIMEOUT, within } from "./session/deadlines.ts";
 import { Item } from "./session/item.ts";
 import { ItemList } from "./session/item-list.ts";
 import { checkpointIn, type PlayOptions } from "./session/options.ts";
-import { programOf, programOptionsOf } from "./session/program-request.ts";
+import { programOptionsOf } from "./session/program-request.ts";
 import {
   type PlayRequest,
   playRequestSchema,
@@ -54,6 +55,7 @@ const OPENED_TOGETHER = 16;
 
 export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   readonly ticker: Ticker;
+  readonly multiplexes: Multiplexes;
   readonly #options: PlayoutOptions;
   /** The same as the cache's, since the deadlines of reads are set by it. */
   readonly #clock: Clock;
@@ -80,6 +82,14 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     this.#pacers = new Pacers(options.cache.arena, options);
     this.#clock = options.cache.now;
     this.ticker = new Ticker(this.#clock);
+    this.multiplexes = new Multiplexes({
+      clock: this.#clock,
+      ticker: this.ticker,
+      pacers: this.#pacers,
+      targetOf: (destination) => this.#networks.target(parseDestination(destination), false),
+      claim: (target, holder) => this.#claim(target, holder),
+      stopSession: async (id) => this.#running.get(id)?.stop(),
+    });
     setMaxListeners(0, this.#closing.signal);
   }
 
@@ -94,8 +104,10 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     }
     this.#checkOpen();
     const { anyDestination = false, sink } = play.delivery ?? {};
-    const target = this.#networks.target(parseDestination(request.destination), anyDestination || sink !== undefined);
-    const unclaim = sink ? () => {} : this.#claim(target, id);
+    const target =
+      this.#multiplexOf(request)?.target ??
+      this.#networks.target(parseDestination(request.destination ?? ""), anyDestination || sink !== undefined);
+    const unclaim = sink || request.multiplex ? () => {} : this.#claim(target, id);
     const session = this.#start(id, request, play, target, unclaim);
     this.#opening.set(id, { request, session });
     const resumes = checkpointIn(play) ? 1 : 0;
@@ -143,6 +155,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   async close(): Promise<void> {
     this.#closing.abort(new SlicecastError("closed", "The edge is closed."));
     await Promise.all(Array.from(this.#running.values(), (session) => session.stop("shutdown")));
+    await this.multiplexes.close();
     this.#pacers.close();
   }
 
@@ -154,6 +167,10 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     }
   }
 
+  #multiplexOf({ multiplex }: ValidRequest) {
+    return multiplex === undefined ? undefined : this.multiplexes.get(multiplex);
+  }
+
   #claim({ destination: { host, port } }: Target, id: string): () => void {
     if (host === "0.0.0.0" || host === "::")
       throw new SlicecastError("invalid-request", "The destination needs a host.");
@@ -161,7 +178,10 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     const holder = this.#destinations.get(key);
     if (holder !== undefined) {
       // A session's id is all that an RTSP client needs to steer it, so it is not told.
-      throw new SlicecastError("destination-in-use", `${key} carries another session. Stop that one first.`);
+      throw new SlicecastError(
+        "destination-in-use",
+        `${key} carries another session or multiplex. Stop that one first.`,
+      );
     }
     this.#destinations.set(key, id);
     return () => this.#destinations.get(key) === id && this.#destinations.delete(key);
@@ -200,15 +220,14 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     const { cache, readAhead, maxPause = DEFAULT_MAX_PAUSE } = this.#options;
     await this.#slicer.next(request);
     this.#checkOpen();
-    const programOptions = programOptionsOf(request);
+    const programOptions = programOptionsOf(request, target.programDefaults);
     const items = await this.#openItems(request, play);
     await this.#slicer.next(request);
     this.#checkOpen();
     const clock = this.#clock;
-    const program = play.splicing === "exact" ? undefined : programOf(programOptions, items);
-    const pidMap = new PidMap(checkpointIn(play)?.program ?? { program });
+    const multiplex = this.#multiplexOf(request);
     const admission = admit(
-      { request, play, items, target },
+      { id, request, play, items, target, multiplex, programOptions },
       { cache, clock, pacers: this.#pacers, readAhead, mayGrow: this.#mayGrow },
     );
     const bookedBitrate = Math.round(admission.rules.bookedRate);
@@ -222,7 +241,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     };
     const passes = request.loop ? Number.POSITIVE_INFINITY : (play.limit?.passes ?? 1);
     const { ticker } = this;
-    const { output, memory, rules } = admission;
+    const { output, pidMap, memory, rules } = admission;
     const session = new Session({
       output,
       memory,
@@ -231,6 +250,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
       clock,
       id,
       request,
+      destination: request.destination ?? multiplex?.options.destination ?? "",
       play,
       items: new ItemList(items, passes),
       cache,

@@ -7,8 +7,9 @@ import { PACKET_BYTES } from "../../../adapters/mpegts/packet.ts";
 import { RTP_HEADER_BYTES } from "../../../adapters/rtp.ts";
 import { Subnet } from "../../../adapters/subnet.ts";
 import type { BitrateCap, NetworkShare, Route } from "../../../addon/addon.ts";
+import type { ProgramOptions } from "../program/options.ts";
 
-export interface NetworkOptions {
+export interface NetworkOptions extends ProgramOptions {
   /** A CIDR, or one address. */
   readonly network: string;
   /** In bits a second on the wire. */
@@ -66,6 +67,10 @@ export class Target {
 
   get padTo(): number | undefined {
     return this.#networks[0]?.padTo;
+  }
+
+  get programDefaults(): ProgramOptions | undefined {
+    return this.#networks[0];
   }
 
   get localaddr(): string | undefined {

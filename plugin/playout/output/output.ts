@@ -18,10 +18,11 @@ export interface Sink {
 export interface OutputOptions {
   readonly destination: Destination;
   readonly bookedRate: number;
-  readonly padTo: number | undefined;
+  readonly padTo?: number | undefined;
   readonly padSlack: Ticks;
   readonly silent: boolean;
-  readonly sink: Sink | undefined;
+  readonly sink?: Sink | undefined;
+  readonly isMultiplexed?: boolean;
 }
 
 /** Filler goes at the booked rate, but with a datagram at least every 35 ms, and at most every 10. */
@@ -46,7 +47,7 @@ export class Output {
   constructor(
     engine: Engine,
     clock: Clock,
-    { destination, bookedRate, padTo = 0, padSlack, silent, sink }: OutputOptions,
+    { destination, bookedRate, padTo = 0, padSlack, silent, sink, isMultiplexed }: OutputOptions,
   ) {
     this.#clock = clock;
     this.#sink = sink;
@@ -54,7 +55,15 @@ export class Output {
       this.rtp = { ssrc: randomInt(2 ** 32), sequence: randomInt(2 ** 15), timestamp: randomInt(2 ** 31) };
     }
     const { packetsPerDatagram = 7 } = destination;
-    const shape = { packetsPerDatagram, padTo, padSlack, fillerStep: fillerStepAt(bookedRate), silent, rtp: this.rtp };
+    const shape = {
+      packetsPerDatagram,
+      padTo,
+      padSlack,
+      fillerStep: fillerStepAt(bookedRate),
+      silent,
+      isMultiplexed,
+      rtp: this.rtp,
+    };
     this.stream = new Stream(engine, shape);
     this.status = this.stream.status;
   }
@@ -106,9 +115,12 @@ export class Output {
   }
 
   poll(): StreamStatus {
-    const { slipped, errors, capDelays } = this.status;
+    const { slipped, errors, capDelays, latePackets } = this.status;
     const status = this.stream.poll();
-    if (status.capDelays > capDelays) {
+    if (status.latePackets > latePackets) {
+      const detail = "It has a peak that its multiplex has no room for, so it is delayed.";
+      this.#trouble = { at: "network", detail, seenAt: this.#clock() };
+    } else if (status.capDelays > capDelays) {
       const detail = `It is above its booked rate, and is delayed to keep its network within "maxBitrate".`;
       this.#trouble = { at: "network", detail, seenAt: this.#clock() };
     } else if (status.slipped > slipped) {

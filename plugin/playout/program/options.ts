@@ -8,7 +8,7 @@ export const FIRST_FREE_PID = 0x20;
 const MOST_LISTED = 32;
 
 /** JSON has no hexadecimal numbers, so text such as "0x100" is read too. */
-function integer(min: number, max: number) {
+export function integer(min: number, max: number) {
   const error = `must be a whole number from ${min} to ${max}`;
   const text = z.string().regex(/^(\d+|0x[\da-f]+)$/i);
   return z.union([z.number(), text.transform(Number)], error).pipe(z.int(error).min(min, error).max(max, error));
@@ -16,7 +16,7 @@ function integer(min: number, max: number) {
 
 const pid = integer(FIRST_FREE_PID, 0x1ffe);
 const pidList = z.array(pid, "must be a list of PIDs, such as [257, 258]").max(MOST_LISTED);
-const name = z.string().regex(/^\P{Cc}*$/u, "must have no control characters");
+export const dvbText = z.string().regex(/^\P{Cc}*$/u, "must have no control characters");
 
 export const languagesSchema = z
   .array(
@@ -31,8 +31,8 @@ export const languagesSchema = z
 const serviceSchema = z
   .strictObject({
     number: integer(1, 0xffff),
-    name: name.optional(),
-    provider: name.optional(),
+    name: dvbText.optional(),
+    provider: dvbText.optional(),
     transportStreamId: integer(0, 0xffff).optional(),
     networkId: integer(0, 0xffff).optional(),
   })

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { type Ticks, wrapped } from "../../../adapters/mpegts/clock.ts";
 import type { Format } from "../../../adapters/mpegts/format.ts";
 import { NULL_PID, PAT_PID } from "../../../adapters/mpegts/packet.ts";
-import { type Pmt, writePat, writePmt } from "../../../adapters/mpegts/psi.ts";
+import { listsSeveral, type Pmt, writePat, writePmt } from "../../../adapters/mpegts/psi.ts";
 import { sectionPackets } from "../../../adapters/mpegts/sections.ts";
 import type { Patch } from "../../../addon/addon.ts";
 import { extendProgram, type Program, planProgram, programSchema, withAudio } from "./program.ts";
@@ -100,7 +100,7 @@ function pidsFor({ pcrPid }: Program, { pmt, tracks, ecmPids }: Mapping, { pat }
   const hasOwnPcrPid = !pmt.streams.some(({ pid }) => pid === pmt.pcrPid) && !pids.has(pmt.pcrPid);
   if (hasOwnPcrPid && pmt.pcrPid !== NULL_PID && ![...pids.values()].includes(pcrPid)) pids.set(pmt.pcrPid, pcrPid);
   // Null packets keep a title at its constant rate. A multiplex's belong to none of its programmes.
-  if (pat?.programs.filter(({ number }) => number !== 0).length === 1) pids.set(NULL_PID, NULL_PID);
+  if (!listsSeveral(pat)) pids.set(NULL_PID, NULL_PID);
   return Uint16Array.from([...pids].flat());
 }
 

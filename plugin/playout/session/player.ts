@@ -32,6 +32,7 @@ const LONGEST_REST: Seconds = 1;
 export class Player {
   #state: "starting" | "playing" | "paused" | "stalled" = "paused";
   #underruns = 0;
+  #latePackets = 0;
   #released: Release | undefined;
   readonly #played = new PlayedTime();
   readonly #feeder: Feeder;
@@ -155,9 +156,7 @@ export class Player {
     this.poll();
     if (!this.#splicer.hold()) return;
     this.#splicer.remap();
-    if (this.#state !== "playing") return;
-    if (this.#splicer.next) this.#release();
-    else this.#state = "starting";
+    this.#goOn();
   }
 
   /** Gives up a `goTo` that is not ready. What is playing goes on. */
@@ -223,6 +222,9 @@ export class Player {
     }
     for (const run of splicer.retire(status.firstRunInUse, this.#reached)) this.#reach(run);
     if (status.state === "finished") return "finished";
+    // A multiplex has held it back past its decode times, so the rest leaves that much later.
+    if (status.latePackets > this.#latePackets && this.#state === "playing" && splicer.hold()) this.#goOn();
+    this.#latePackets = status.latePackets;
     // Whatever is added once the shaper has run dry is already late, so the rest is taken back first.
     if (
       status.state === "starved" &&
@@ -296,6 +298,13 @@ export class Player {
     this.#state = "playing";
     this.#feeder.feed();
     if (wasStalled) this.#onEvent("resumed");
+  }
+
+  /** Ends a hold that only served to change what is queued. */
+  #goOn(): void {
+    if (this.#state !== "playing") return;
+    if (this.#splicer.next) this.#release();
+    else this.#state = "starting";
   }
 
   #release(): void {

@@ -1,6 +1,7 @@
 // What a caller asks of a session, and what it is told of one.
 import { z } from "zod";
 import { bitrateSchema } from "../../units.ts";
+import { multiplexNameSchema } from "../multiplex/options.ts";
 import { programOptionsSchema } from "../program/options.ts";
 import { programInfoSchema } from "../program/program.ts";
 
@@ -34,7 +35,8 @@ export const playRequestSchema = z
   .strictObject({
     title: title.optional(),
     items: z.array(itemSchema).min(1).max(MOST_ITEMS).optional(),
-    destination: z.string().max(2048),
+    destination: z.string().max(2048).optional(),
+    multiplex: multiplexNameSchema.optional().describe("In place of `destination`: the multiplex to join"),
     start: positionSchema.optional(),
     loop: z.boolean().optional(),
     bitrate: rateFrom(1000).optional(),
@@ -54,7 +56,12 @@ export const playRequestSchema = z
   .refine(
     (request) => (request.title === undefined) !== (request.items === undefined),
     'Give either "title" or "items"',
-  );
+  )
+  .refine(
+    (request) => (request.destination === undefined) !== (request.multiplex === undefined),
+    'Give either "destination" or "multiplex"',
+  )
+  .refine((request) => !request.multiplex || !request.padTo, 'A multiplex pads itself, so leave "padTo" out');
 
 export type PlayRequest = z.input<typeof playRequestSchema>;
 export type ValidRequest = z.output<typeof playRequestSchema>;
@@ -69,6 +76,7 @@ export const sessionSchema = z.object({
   title: z.string().describe("The title of the current item"),
   item: z.int().describe("The current item, from 0"),
   destination: z.string(),
+  multiplex: z.string().optional(),
   state: z.enum(SESSION_STATES),
   position: z.number().describe("Seconds into the current item's title"),
   duration: z.number().describe("Of the current item's title, in seconds"),

@@ -28,6 +28,8 @@ import { ViewerReport } from "./viewer-report.ts";
 export interface SessionOptions extends PlayerOptions {
   readonly id: string;
   readonly request: ValidRequest;
+  /** The request's, or its multiplex's. */
+  readonly destination: string;
   readonly play: PlayOptions;
   readonly ticker: Ticker;
   readonly maxPause: Seconds;
@@ -168,7 +170,8 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       id: this.id,
       title: name,
       item: leg.item,
-      destination: this.request.destination,
+      destination: options.destination,
+      multiplex: this.request.multiplex,
       state: player.state,
       position: toMilliseconds(Math.min(position, title.duration)),
       duration: toMilliseconds(title.duration),

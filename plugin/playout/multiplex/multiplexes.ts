@@ -1,0 +1,160 @@
+// An edge's multiplexes, by name.
+import { SlicecastError } from "../../../adapters/errors.ts";
+import { validate } from "../../validation.ts";
+import type { Target } from "../output/networks.ts";
+import type { Sink } from "../output/output.ts";
+import type { CarrierParts } from "./carrier.ts";
+import { Multiplex } from "./multiplex.ts";
+import { type MultiplexRequest, type MultiplexState, multiplexNameSchema, multiplexOptionsSchema } from "./options.ts";
+
+export interface MultiplexesParts extends CarrierParts {
+  /** Throws unless streams may go there. */
+  targetOf(destination: string): Target;
+  /** Throws if the destination carries something else. Returns what gives it back. */
+  claim(target: Target, holder: string): () => void;
+  stopSession(id: string): Promise<unknown>;
+}
+
+interface Entry {
+  readonly multiplex: Multiplex;
+  readonly unclaim: () => void;
+  isConfigured: boolean;
+}
+
+const MOST_MULTIPLEXES = 4096;
+
+export class Multiplexes {
+  /** Called when one is made, changed or deleted. */
+  onChange: (() => void) | undefined;
+  readonly #parts: MultiplexesParts;
+  readonly #entries = new Map<string, Entry>();
+  /** Changes are made one at a time, since a carrier takes a moment to stop. */
+  #changing: Promise<unknown> = Promise.resolve();
+  #isClosed = false;
+
+  constructor(parts: MultiplexesParts) {
+    this.#parts = parts;
+  }
+
+  list(): Multiplex[] {
+    return Array.from(this.#entries.values(), ({ multiplex }) => multiplex);
+  }
+
+  get(name: string): Multiplex {
+    const entry = this.#entries.get(name);
+    if (entry) return entry.multiplex;
+    const detail = `There is no multiplex ${JSON.stringify(name.slice(0, 128))}.`;
+    throw new SlicecastError("multiplex-not-found", `${detail} Make it with "multiplexes" or PUT /multiplexes/<name>.`);
+  }
+
+  states(): MultiplexState[] {
+    return Array.from(this.#entries.values(), ({ multiplex: { name, options, carrier }, isConfigured }) => ({
+      name,
+      options,
+      isConfigured,
+      tables: Buffer.from(carrier.tables).toString("base64"),
+    }));
+  }
+
+  /** Throws what `put` would for these options, but for a lack of capacity. */
+  check(name: string, request: MultiplexRequest) {
+    validate(multiplexNameSchema, name, "invalid-request");
+    const options = validate(multiplexOptionsSchema, request, "invalid-request");
+    const target = this.#parts.targetOf(options.destination);
+    const old = this.#entries.get(name)?.multiplex;
+    const isSameCarrier = old?.options.destination === options.destination && old.options.bitrate === options.bitrate;
+    if (old && !isSameCarrier && old.sessions.length > 0) {
+      throw new SlicecastError(
+        "multiplex-conflict",
+        `The multiplex ${JSON.stringify(name)} carries sessions, so its destination and bit rate cannot change. Stop them first.`,
+      );
+    }
+    return { options, target, isSameCarrier };
+  }
+
+  /** Makes a multiplex, or changes it. Resolves to whether it is new. */
+  put(
+    name: string,
+    request: MultiplexRequest,
+    from: Partial<Pick<MultiplexState, "isConfigured" | "tables">> & { sink?: Sink } = {},
+  ): Promise<boolean> {
+    return this.#inTurn(async () => {
+      if (this.#isClosed) throw new SlicecastError("closed", "The edge is closed.");
+      const { options, target, isSameCarrier } = this.check(name, request);
+      const { isConfigured = false, sink } = from;
+      const old = this.#entries.get(name);
+      if (!old && this.#entries.size >= MOST_MULTIPLEXES)
+        throw new SlicecastError("no-capacity", `An edge holds at most ${MOST_MULTIPLEXES} multiplexes.`);
+      if (old && isSameCarrier) {
+        old.multiplex.rename(options);
+        old.isConfigured = isConfigured;
+        return false;
+      }
+      const tables = old?.multiplex.carrier.tables ?? Buffer.from(from.tables ?? "", "base64");
+      if (old) await this.#remove(old);
+      try {
+        this.#add({ name, options, tables }, target, isConfigured, sink);
+      } catch (error) {
+        // A change that is refused leaves the multiplex as it was.
+        if (old) this.#add({ name, options: old.multiplex.options, tables }, old.multiplex.target, old.isConfigured);
+        throw error;
+      }
+      return !old;
+    });
+  }
+
+  /** Stops a multiplex and its sessions. */
+  delete(name: string): Promise<void> {
+    return this.#inTurn(async () => {
+      this.get(name);
+      await this.#remove(this.#entries.get(name) as Entry);
+    });
+  }
+
+  /** Makes those that the `multiplexes` option names, and deletes those that it named before. */
+  async configure(wanted: Readonly<Record<string, MultiplexRequest>>, saved: readonly MultiplexState[] = []) {
+    const gone = [...this.#entries].filter(([name, { isConfigured }]) => isConfigured && !Object.hasOwn(wanted, name));
+    for (const [name] of gone) await this.delete(name);
+    for (const [name, request] of Object.entries(wanted)) {
+      await this.put(name, request, { isConfigured: true, tables: saved.find((one) => one.name === name)?.tables });
+    }
+  }
+
+  close(): Promise<void> {
+    this.#isClosed = true;
+    this.onChange = undefined;
+    return this.#inTurn(
+      async () => void (await Promise.all(Array.from(this.#entries.values(), (one) => this.#remove(one)))),
+    );
+  }
+
+  #inTurn<T>(change: () => Promise<T>): Promise<T> {
+    const result = this.#changing.then(change);
+    this.#changing = result.then(
+      () => this.onChange?.(),
+      () => {},
+    );
+    return result;
+  }
+
+  #add(state: ConstructorParameters<typeof Multiplex>[0], target: Target, isConfigured: boolean, sink?: Sink): void {
+    const unclaim = this.#parts.claim(target, `multiplex ${state.name}`);
+    try {
+      this.#entries.set(state.name, {
+        multiplex: new Multiplex(state, target, this.#parts, sink),
+        unclaim,
+        isConfigured,
+      });
+    } catch (error) {
+      unclaim();
+      throw error;
+    }
+  }
+
+  async #remove({ multiplex, unclaim }: Entry): Promise<void> {
+    this.#entries.delete(multiplex.name);
+    await Promise.all(multiplex.sessions.map((id) => this.#parts.stopSession(id)));
+    await multiplex.carrier.close();
+    unclaim();
+  }
+}
