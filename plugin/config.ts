@@ -1,5 +1,6 @@
 import { hostname } from "node:os";
 import { z } from "zod";
+import { SlicecastError } from "../adapters/errors.ts";
 import type { OriginFunction } from "../adapters/origins/function.ts";
 import type { Sign } from "../adapters/origins/target.ts";
 import { HEAT_NAMES } from "./cache/heat/policy.ts";
@@ -36,6 +37,8 @@ const network = z.union(
   "must be one network, such as 10.20.0.0/16",
 );
 const LOOPBACK = ["127.0.0.0/8", "::1/128"];
+
+const burst = numeric(z.number("must be a number of milliseconds").min(0).max(100));
 
 const destination = z.strictObject({
   network,
@@ -126,11 +129,8 @@ export const optionsSchema = z.strictObject({
   ),
   token: flag(token.optional(), "token", "the control API's bearer token (default: random)"),
   readToken: flag(token.optional(), "token", "a token that only reads"),
-  burstMs: flag(
-    numeric(z.number("must be a number of milliseconds").min(0).max(100)).default(12),
-    "ms",
-    "how much of one stream may leave together (default: 12)",
-  ),
+  burstMs: flag(burst.default(12), "ms", "the most of one stream that may leave together, under load (default: 12)"),
+  minBurstMs: flag(burst.default(0), "ms", "how much may leave together even on an idle edge (default: 0)"),
   threads: flag(whole(1, 64).optional(), "count", "pacer threads (default: by the CPU quota)"),
   cpus: flag(
     list(whole(0, 1023))
@@ -202,5 +202,9 @@ export type Config = ReturnType<typeof configure>;
 export function configure(options: EdgeOptions) {
   const token = options?.token ?? (process.env.SLICECAST_TOKEN || undefined);
   const config = validate(optionsSchema, { ...options, token }, "invalid-option");
+  if (config.minBurstMs > config.burstMs) {
+    const detail = `"minBurstMs" (${config.minBurstMs}) must not be above "burstMs" (${config.burstMs}).`;
+    throw new SlicecastError("invalid-option", detail);
+  }
   return { ...config, memory: arenaBytes(config.memory) };
 }

@@ -1,19 +1,23 @@
 // The sender's benchmarks, on the built package. They need root, nginx, nftables, ethtool and the peers they name.
 //   npm run bench -- relay restamp
 //   npm run bench -- relay single --edge '{"fastPath":true}'
+//   npm run bench -- against --other ../slicecast-0.1
 //   npm run bench -- load --bitrate 38M --streams 200 --titles 10
+import { resolve } from "node:path";
 import { Argument, Command } from "commander";
 import { bitrateSchema } from "../../plugin/units.ts";
 import { allMiss, full, load, miss, relay, restamp, scale, segmenting, single } from "./sender/capacity.ts";
-import { peers } from "./sender/comparison.ts";
+import { against, peers } from "./sender/comparison.ts";
 import { latency } from "./sender/latency.ts";
 import { heading } from "./sender/report.ts";
 import { createRig, type Rig } from "./sender/rig.ts";
+import { nineHosts, oneHost, port } from "./sender/smoothness.ts";
 import { faults, overload, reload } from "./sender/trouble.ts";
 
 // In an order in which neighbours share an edge.
 const BENCHMARKS: Record<string, [(rig: Rig) => Promise<void>, string]> = {
   relay: [relay, "2,000 cached streams for 60 s, against multicat and the kernel's ceiling"],
+  "nine-hosts": [nineHosts, "the queue and the cost of 1,800 streams to nine hosts, against multicat"],
   restamp: [restamp, "the same once all have been restamped, and under 200 seeks a second"],
   "all-miss": [allMiss, "2,000 streams that share nothing, in 8 GiB"],
   segmenting: [segmenting, "2,000 cached streams where the card cannot segment"],
@@ -21,11 +25,14 @@ const BENCHMARKS: Record<string, [(rig: Rig) => Promise<void>, string]> = {
   faults: [faults, "a blocked event loop, a dead host and closed ports"],
   reload: [reload, "100 reloads under 500 streams that read from the origin"],
   overload: [overload, "twice the streams that fit, for each of admission's limits"],
+  "one-host": [oneHost, "the queue, jitter and cost of 200 streams to one host, against multicat"],
+  port: [port, "loss at a switch port of 1 Gb/s and 128 KiB: up to 230 streams, a stall and a restart"],
   single: [single, "single datagrams, against multicat"],
   latency: [latency, "from a request to its first datagram, and from a seek to its keyframe"],
   scale: [scale, "the cost of a message at 1,000 and at 10,000 thin streams"],
   full: [full, "4,000 streams for 5 minutes"],
-  peers: [peers, "jitter against load, with multicat, ffmpeg and GStreamer"],
+  peers: [peers, "jitter and queue against load, with multicat, ffmpeg and GStreamer"],
+  against: [against, "five loads on this build and on the one of --other, in turn"],
   load: [load, "one run as the flags describe it"],
 };
 
@@ -41,6 +48,8 @@ const program = new Command("npm run bench --")
   .option("--spread <seconds>", "streams start anywhere in so much of their titles, restamped (default: 0)", Number)
   .option("--hosts <n>", "how many destination hosts (default: 40)", Number)
   .option("--edge <json>", 'options for the edge, such as {"memory":"2GiB","threads":1}', (text) => JSON.parse(text))
+  .option("--checkout <folder>", "measure the build in another checkout", (path) => resolve(path))
+  .option("--other <folder>", 'the built checkout that "against" compares with', (path) => resolve(path))
   .addHelpText(
     "after",
     [

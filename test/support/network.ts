@@ -51,8 +51,19 @@ export function createNamespace(role: string) {
   };
 }
 
-/** Each end of the pair is `lan` in its namespace. */
-export function createNetwork() {
+/** A switch between two namespaces. Its port to the QAM takes 1 Gb/s, and has a buffer of 128 KiB. */
+function createSwitch(sender: Namespace, qam: Namespace) {
+  const between = createNamespace("switch");
+  between.sh(`
+    ip link add bridge0 up type bridge
+    ip link add edge up master bridge0 type veth peer name lan netns ${sender.name}
+    ip link add qam up master bridge0 type veth peer name lan netns ${qam.name}
+    tc qdisc add dev qam root tbf rate 1gbit burst 16k limit 128k`);
+  return between;
+}
+
+/** Each end of the link is `lan` in its namespace. With `switchPort`, a switch lies between them. */
+export function createNetwork({ switchPort = false } = {}) {
   const sender = createNamespace("sender");
   const qam = createNamespace("qam");
   const configure = ({ v4, v6 }: typeof QAM) => `
@@ -60,7 +71,9 @@ export function createNetwork() {
     ip address add ${v4}/16 dev lan
     ip address add ${v6}/64 dev lan nodad
     ip link set lan up`;
-  sender.sh(`ip link add lan type veth peer name lan netns ${qam.name} ${configure(SENDER)}`);
+  const between = switchPort ? createSwitch(sender, qam) : undefined;
+  if (!between) sender.sh(`ip link add lan type veth peer name lan netns ${qam.name}`);
+  sender.sh(configure(SENDER));
   qam.sh(`${configure(QAM)}
     echo 2000 4999 > /proc/sys/net/ipv4/ip_local_port_range
     ip route add local 10.77.128.0/17 dev lo
@@ -79,12 +92,14 @@ export function createNetwork() {
       const { packets, bytes }: { packets: number; bytes: number } = nftables.at(-1).counter;
       return { packets, payloadBytes: bytes - packets * IPV4_UDP_HEADER_BYTES };
     },
+    /** What the switch's port to the QAM has dropped. */
+    portDrops: (): number => JSON.parse(between.sh("tc -json -statistics qdisc show dev qam"))[0].drops,
     /** A veth pair never segments, like a card that does it in hardware. "kernel" is a card that cannot. */
     segmentIn(where: "device" | "kernel") {
       sender.sh(`ethtool -K lan tx-udp-segmentation ${where === "device" ? "on" : "off"}`);
     },
     async close() {
-      await Promise.all([sender.close(), qam.close()]);
+      await Promise.all([sender.close(), qam.close(), between?.close()]);
     },
   };
 }

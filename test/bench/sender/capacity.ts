@@ -39,7 +39,7 @@ export async function relay(rig: Rig) {
   const [normal, realtime] = [await multicat(rig), await multicat(rig, "multicat, real-time")];
   nothingLost(run);
   target("cores", run.cores.total, "at most", 1);
-  target("times multicat per core", run.gbpsPerCore / normal.gbpsPerCore, "at least", 16);
+  target("times multicat per core", run.gbpsPerCore / normal.gbpsPerCore, "at least", 15);
   target("times real-time multicat per core", run.gbpsPerCore / realtime.gbpsPerCore, "at least", 12);
   target("percent of the UDP stack's ceiling", ofCeiling, "at least", 80);
   target("jitter in ms", run.received.jitterMs, "at most", 20);

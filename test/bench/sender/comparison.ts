@@ -1,54 +1,23 @@
-// Jitter against load, for us and for other senders: a table, and a plot in docs/.
+// This build beside other senders, and beside another build of itself.
 import { writeFileSync } from "node:fs";
 import { runPeer } from "./peers.ts";
-import { type Figures, show } from "./report.ts";
-import type { Rig } from "./rig.ts";
+import { plot } from "./plot.ts";
+import { type Figures, show, target } from "./report.ts";
+import type { Load, Rig } from "./rig.ts";
 
-const PLOT = new URL("../../../docs/jitter.svg", import.meta.url);
-const COLOURS = ["#0072b2", "#56b4e9", "#d55e00", "#e69f00", "#009e73", "#cc79a7", "#000000", "#888888"];
 const SECONDS = 6;
+/** As many as fill three quarters of a 1 Gb/s port. */
+const STREAMS_PER_HOST = 200;
 
-/** Both axes are logarithmic. */
-function plot(series: Map<string, Figures[]>) {
-  const x = (gbps: number) => Math.round(60 + 190 * Math.log10(gbps / 0.03));
-  const y = (ms: number) => Math.round(340 - 80 * Math.log10(Math.min(1000, Math.max(0.1, ms)) / 0.1));
-  const text = (left: number, top: number, words: unknown, attributes = 'text-anchor="middle"') =>
-    `<text x="${left}" y="${top}" ${attributes}>${words}</text>`;
-  const grid = [
-    ...[0.03, 0.1, 0.3, 1, 3, 10, 30].map((at) => `<path d="M${x(at)} 20V340" stroke="#ddd"/>${text(x(at), 358, at)}`),
-    ...[0.1, 1, 10, 100, 1000].map(
-      (at) => `<path d="M60 ${y(at)}H630" stroke="#ddd"/>${text(54, y(at) + 4, at, 'text-anchor="end"')}`,
-    ),
-  ];
-  const lines = [...series].map(([name, runs], n) => {
-    const points = runs.flatMap(({ gbps, received }) => (received.jitterMs ? [[x(gbps), y(received.jitterMs)]] : []));
-    return [
-      `<g fill="${COLOURS[n]}"><polyline points="${points.join(" ")}" fill="none" stroke="${COLOURS[n]}" stroke-width="2"/>`,
-      ...points.map(([left, top]) => `<circle cx="${left}" cy="${top}" r="4"/>`),
-      `${text(645, 35 + 22 * n, name, 'font-weight="bold"')}</g>`,
-    ].join("");
-  });
-  return `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 810 390" font-family="sans-serif" font-size="13">
-<title>Jitter against load</title>
-<rect width="810" height="390" fill="#fff"/>
-${[...grid, ...lines].join("\n")}
-${text(345, 380, "Load, Gb/s")}
-${text(-180, 16, "Jitter, ms", 'text-anchor="middle" transform="rotate(-90)"')}
-</svg>
-`;
-}
-
+/** A table, and a plot in docs/. */
 export async function peers(rig: Rig) {
-  const ours = (edge) => (streams: number) => rig.run({ streams, seconds: SECONDS, titles: 20, edge });
-  const theirs = (peer) => (streams: number) => runPeer(rig, peer, streams, { seconds: SECONDS });
+  const loadOf = (streams: number) => ({ seconds: SECONDS, titles: 20, hosts: Math.ceil(streams / STREAMS_PER_HOST) });
+  const ours = (streams: number) => rig.run({ ...loadOf(streams), streams, edge: { memory: "4GiB" } });
+  const theirs = (peer) => (streams: number) => runPeer(rig, peer, streams, loadOf(streams));
   const senders = [
-    ["slicecast", ours({ memory: "12GiB" }), [100, 500, 2000, 4000]],
-    ["slicecast, burstMs 0", ours({ memory: "2GiB", burstMs: 0 }), [25, 100, 400]],
-    ["fastPath", ours({ memory: "12GiB", fastPath: true }), [100, 500, 2000, 4000]],
-    ["fastPath, burstMs 0", ours({ memory: "2GiB", burstMs: 0, fastPath: true }), [25, 100, 400]],
-    ["multicat", theirs("multicat"), [25, 100, 250]],
-    ["multicat, real-time", theirs("multicat, real-time"), [25, 100]],
-    ["ffmpeg", theirs("ffmpeg"), [25, 100]],
+    ["slicecast", ours, [10, 50, 200, 400, 800, 1800, 4000]],
+    ["multicat", theirs("multicat"), [10, 50, 200]],
+    ["ffmpeg", theirs("ffmpeg"), [10, 50]],
     ["GStreamer", theirs("GStreamer"), [10, 50]],
   ] as const;
   const series = new Map<string, Figures[]>();
@@ -57,6 +26,29 @@ export async function peers(rig: Rig) {
     for (const streams of loads) runs.push(show(name, await run(streams)));
     series.set(name, runs);
   }
-  writeFileSync(PLOT, plot(series));
+  writeFileSync(new URL("../../../docs/jitter.svg", import.meta.url), plot(series));
   console.log("The plot is docs/jitter.svg.");
+}
+
+/** Loads at which both builds send the same bursts, so that their CPU can be compared. */
+const LOADS: Record<string, Partial<Load>> = {
+  "2,000 cached": {},
+  "2,000 restamped": { spread: 20 },
+  "2,000 that all miss": { titles: 0 },
+  "2,000 over RTP to 1,000 hosts": { rtp: true, hosts: 1000 },
+  "400 in single datagrams": { streams: 400, titles: 20, edge: { memory: "2GiB", burstMs: 0 } },
+};
+
+export async function against(rig: Rig) {
+  const { other } = rig.flags;
+  if (!other) throw new Error('"against" needs --other, the folder of a built checkout.');
+  const theirs = new Map<string, Figures>();
+  // One build after the other, since to start an edge and fill its cache takes longer than a run.
+  for (const [name, load] of Object.entries(LOADS)) {
+    theirs.set(name, show(`other: ${name}`, await rig.run({ seconds: 15, ...load, checkout: other })));
+  }
+  for (const [name, load] of Object.entries(LOADS)) {
+    const run = show(name, await rig.run({ seconds: 15, ...load }));
+    target("CPU for each bit, against the other's", theirs.get(name).gbpsPerCore / run.gbpsPerCore, "at most", 1.05);
+  }
 }

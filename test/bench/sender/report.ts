@@ -4,7 +4,7 @@ import type { Run } from "./rig.ts";
 
 export type Figures = Run | Awaited<ReturnType<typeof runPeer>>;
 
-const COLUMNS = ["streams", "Gb/s", "cores", "Gb/s/core", "jitter ms", "worst ms", "KB/stream"];
+const COLUMNS = ["streams", "Gb/s", "cores", "Gb/s/core", "jitter ms", "worst ms", "queue KiB", "KB/stream"];
 const line = (name: string, cells: unknown[]) => name.padEnd(34) + cells.map((cell) => `${cell}`.padStart(10)).join("");
 const short = (value: number | null) => (value === null ? "none" : Number(value.toPrecision(3)));
 
@@ -20,6 +20,7 @@ export function show<Shown extends Figures>(name: string, run: Shown): Shown {
     gbpsPerCore,
     received.jitterMs,
     received.worstJitterMs,
+    run.queueKiB,
     bytesPerStream && bytesPerStream / 1000,
   ];
   console.log(line(name, [run.streams, ...figures.map(short)]));

@@ -1,11 +1,13 @@
 // The test network with an origin and a probe in it, and one run of the edge there.
 import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
 import { SPREAD, scattered } from "../../../plugin/cli/bench/load.ts";
 import { withMetered } from "../../../plugin/cli/bench/meter.ts";
 import type { EdgeOptions } from "../../../plugin/index.ts";
 import { createNetwork, FIRST_DROPPED_PORT, NETWORKS, QAM, qamHost } from "../../support/network.ts";
 import type { Remote } from "../../support/remote.ts";
 import { startOrigin, titleFile } from "./origin.ts";
+import { measureQueue } from "./queue.ts";
 
 export type Subject = Remote<typeof import("./subject.ts")>["call"];
 export type Rig = Awaited<ReturnType<typeof createRig>>;
@@ -25,15 +27,21 @@ export const DEFAULT_LOAD = {
   spread: 0,
   /** How many hosts the streams go to. */
   hosts: 40,
+  /** The streams are asked for one by one over so many seconds, or else all at once. */
+  startOver: 0,
   segmentation: "device" as "device" | "kernel",
+  /** The folder whose build is measured. */
+  checkout: fileURLToPath(new URL("../../..", import.meta.url)),
 };
 
-export type Load = typeof DEFAULT_LOAD & { edge?: Partial<EdgeOptions> };
+export type Load = typeof DEFAULT_LOAD & { edge?: Partial<EdgeOptions>; other?: string };
 
 export interface Hooks {
   /** Runs once the streams have started, before the measurement. */
   before?(subject: Subject): Promise<unknown>;
-  during?(subject: Subject): Promise<unknown>;
+  during?(subject: Subject, pid: number): Promise<unknown>;
+  /** Leaves the streams playing. */
+  keep?: boolean;
 }
 
 const SETTLE_MS = 1500;
@@ -42,20 +50,20 @@ export const titleOf = ({ bitrate, vbr, seconds, spread }: Load) =>
   titleFile({ bitrate, vbr, duration: 50 * Math.ceil((Math.max(spread, SPREAD) + Math.max(seconds, 60) + 20) / 50) });
 
 /** `flags` outrank what a benchmark asks for. */
-export async function createRig(flags: Partial<Load>) {
-  const network = createNetwork();
+export async function createRig(flags: Partial<Load>, { switchPort = false } = {}) {
+  const network = createNetwork({ switchPort });
   const probe = network.qam.load<typeof import("./probe.ts")>(new URL("./probe.ts", import.meta.url));
   const [origin, metered] = await Promise.all([startOrigin(network.sender), probe.call.ports()]);
   let current: { key: string; process: Remote<typeof import("./subject.ts")>; idleBytes: number } | undefined;
   let runs = 0;
 
   /** The last edge is used again where the options are the same, since to fault its arena in takes seconds. */
-  async function edgeWith(options: Partial<EdgeOptions>) {
-    const key = JSON.stringify(options);
+  async function edgeWith({ checkout, edge: options }: Load) {
+    const key = JSON.stringify([checkout, options]);
     if (current?.key === key) return current;
     await current?.process.close();
     const process = network.sender.load<typeof import("./subject.ts")>(new URL("./subject.ts", import.meta.url));
-    await process.call.open({ origin: origin.url, destinations: NETWORKS, ...options });
+    await process.call.open(checkout, { origin: origin.url, destinations: NETWORKS, ...options });
     current = { key, process, idleBytes: (await process.call.memory()).rss };
     return current;
   }
@@ -76,20 +84,24 @@ export async function createRig(flags: Partial<Load>) {
     withMetered(
       streams,
       metered.map((port) => ({ host: QAM.v4, port })),
-      (n) => ({ host: qamHost(n % hosts), port: FIRST_DROPPED_PORT + 2 * Math.floor(n / hosts) }),
+      (n) => ({
+        host: n % hosts === 0 ? QAM.v4 : qamHost(n % hosts),
+        port: FIRST_DROPPED_PORT + 2 * Math.floor(n / hosts),
+      }),
     );
 
-  /** Runs `measure`, and says what the probe received meanwhile. */
+  /** Runs `measure`, and says what the probe received meanwhile. The queue comes afterwards, since a capture costs CPU. */
   async function observe<Result>(measure: () => Promise<Result>) {
     await sleep(SETTLE_MS);
     await probe.call.start();
-    return { ...(await measure()), received: await probe.call.finish() };
+    const measured = { ...(await measure()), received: await probe.call.finish() };
+    return { ...measured, queueKiB: switchPort ? null : (await measureQueue(network.qam)) / 1024 };
   }
 
   async function run(wanted: Partial<Load>, hooks: Hooks = {}) {
     const load = loadOf(wanted);
     const earlier = current;
-    const { process, idleBytes } = await edgeWith(load.edge ?? {});
+    const { process, idleBytes } = await edgeWith(load);
     const subject = process.call;
     const file = titleOf(load);
     const prefix = load.titles > 0 && load.cached ? file : `${file}/cold-${runs++}`;
@@ -103,14 +115,14 @@ export async function createRig(flags: Partial<Load>) {
 
     const { rss: cachedBytes } = await subject.memory();
     const [counted, { playout: before }] = [network.counted(), await subject.stats()];
-    const started = await subject.start(requests);
+    const started = await subject.start(requests, load.startOver);
     await hooks.before?.(subject);
     const measured = await observe(async () => {
-      const [window] = await Promise.all([subject.measure(load.seconds), hooks.during?.(subject)]);
+      const [window] = await Promise.all([subject.measure(load.seconds), hooks.during?.(subject, process.pid)]);
       return window;
     });
     const { rss } = await subject.memory();
-    const [early] = await subject.stop();
+    const [early] = hooks.keep ? [] : await subject.stop();
     if (early) throw new Error(`A stream ended before its time: ${early}`);
     const { playout: after } = await subject.stats();
     return {
@@ -134,5 +146,21 @@ export async function createRig(flags: Partial<Load>) {
     };
   }
 
-  return { network, loadOf, destinations, observe, run, close: () => origin.close().then(network.close) };
+  /** Kills the edge, and starts another with the same options. */
+  async function restart(wanted: Partial<Load>) {
+    await current?.process.close();
+    current = undefined;
+    return (await edgeWith(loadOf(wanted))).process.call;
+  }
+
+  return {
+    network,
+    flags,
+    restart,
+    loadOf,
+    destinations,
+    observe,
+    run,
+    close: () => origin.close().then(network.close),
+  };
 }

@@ -1,34 +1,43 @@
 // The edge under test, in its own process in the sender's namespace. It is the built package, not the source.
 import { readdirSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import type { Edge, EdgeOptions, PlayRequest, Session } from "../../../plugin/index.ts";
 
-const built = (path: string) => import(new URL(`../../../dist/plugin/${path}.js`, import.meta.url).href);
-const { createEdge }: typeof import("../../../plugin/index.ts") = await built("index");
-const load: typeof import("../../../plugin/cli/bench/load.ts") = await built("cli/bench/load");
-const { untilFaultedIn }: typeof import("../../../plugin/cli/bench/usage.ts") = await built("cli/bench/usage");
-
 let edge: Edge;
+let load: typeof import("../../../plugin/cli/bench/load.ts");
 let sessions: Session[] = [];
 
-export async function open(options: EdgeOptions) {
-  edge = await createEdge(options);
-  await untilFaultedIn();
+/** `checkout` is the folder whose dist/ is measured. */
+export async function open(checkout: string, options: EdgeOptions) {
+  const built = (path: string) => import(join(checkout, `dist/plugin/${path}.js`));
+  load = await built("cli/bench/load");
+  edge = await (await built("index")).createEdge(options);
+  await (await built("cli/bench/usage")).untilFaultedIn();
 }
 
 export const warm = (titles: string[]) => load.warm(edge, titles);
 export const measure = (seconds: number) => load.measure(edge, seconds);
-export const ceiling = load.ceilingGbpsPerCore;
+export const ceiling = (...args: Parameters<typeof load.ceilingGbpsPerCore>) => load.ceilingGbpsPerCore(...args);
 export const leastBuffered = () => Math.min(...sessions.map((session) => session.bufferedSeconds));
 export const stats = () => edge.stats();
 export const memory = () => process.memoryUsage();
 
-export async function start(requests: PlayRequest[]) {
-  const { sessions: started, refusal, seconds } = await load.startStreams(edge, requests);
+/** Asks for all at once, or one by one at scattered times over so many seconds. */
+export async function start(requests: PlayRequest[], over = 0) {
+  const groups = over > 0 ? requests.map((request) => [request]) : [requests];
+  const outcomes = await Promise.all(
+    groups.map((group, n) => sleep(load.scattered(n) * over * 1000).then(() => load.startStreams(edge, group))),
+  );
+  const started = outcomes.flatMap((outcome) => outcome.sessions);
   sessions = sessions.concat(started);
-  return { streams: started.length, refusal, seconds };
+  return {
+    streams: started.length,
+    refusal: outcomes.find(({ refusal }) => refusal)?.refusal,
+    seconds: Math.max(...outcomes.map(({ seconds }) => seconds)),
+  };
 }
 
 /** Takes on the sessions that clients have started, once each has sent something. Gives their number. */
