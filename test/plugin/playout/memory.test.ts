@@ -36,6 +36,41 @@ test("viewers of one title together book no more than its size", async () => {
   expect(await deck.close()).toBe(0);
 });
 
+test("a stream keeps its read-ahead through a loud passage, and gives the memory back afterwards", async () => {
+  const deck = await startDeck({ loud }, SMALL);
+  const { session } = await deck.play({ title: "loud" });
+  const booked = deck.cache.stats().reservedBytes;
+  await deck.run(16, 0.2);
+  expect(session.bufferedSeconds).toBeGreaterThan(2.5);
+  expect(session.trouble).toBeUndefined();
+  expect(deck.cache.stats().reservedBytes).toBeGreaterThan(3 * booked);
+  await deck.run(50, 0.2);
+  expect(deck.cache.stats().reservedBytes).toBe(booked);
+  expect(session.underruns).toBe(0);
+});
+
+test("on a full edge it says that the edge is short of memory, until there is some", async () => {
+  const deck = await startDeck({ loud }, SMALL);
+  const { session } = await deck.play({ title: "loud" });
+  const rest = bookTheRest(deck);
+  await deck.run(14);
+  expect(session.trouble).toEqual({ at: "edge", detail: expect.stringMatching(/short of memory/) });
+  expect(session.underruns).toBe(0);
+  rest.release();
+  await deck.run(2);
+  expect(session.trouble).toBeUndefined();
+});
+
+test("a session books the highest peak that any viewer has met, but one that is resumed books what it had", async () => {
+  const deck = await startDeck({ loud }, SMALL);
+  const first = (await deck.play({ title: "loud" })).session;
+  expect(first.bitrate).toBeLessThan(2_500_000);
+  await deck.run(14, 0.2);
+  expect((await deck.play({ title: "loud" })).session.bitrate).toBeGreaterThan(2_900_000);
+  const resumed = await deck.play({ title: "loud" }, { begin: await first.stop() });
+  expect(resumed.session.bitrate).toBe(first.bitrate);
+});
+
 test("sessions that are resumed early leave the free memory to those that are still opening", async () => {
   const deck = await startDeck({ loud, late: loud }, SMALL);
   const begin = await (await deck.play({ title: "loud", start: 12 })).session.stop();
