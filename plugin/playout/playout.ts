@@ -14,10 +14,12 @@ import { openTitle } from "../titles/open.ts";
 import type { Title, TitleOptions } from "../titles/title.ts";
 import { validate } from "../validation.ts";
 import { Multiplexes } from "./multiplex/multiplexes.ts";
+import { checkDescriptors, descriptorLimit } from "./output/descriptors.ts";
 import { type NetworkOptions, Networks, type Target } from "./output/networks.ts";
 import { type PacerOptions, Pacers } from "./output/pacers.ts";
+import { START_TIMEOUT, within } from "./scheduling/deadlines.ts";
+import { Ticker } from "./scheduling/ticker.ts";
 import { admit } from "./session/admission.ts";
-import { START_TIMEOUT, within } from "./session/deadlines.ts";
 import { Item } from "./session/item.ts";
 import { ItemList } from "./session/item-list.ts";
 import { checkpointIn, type PlayOptions } from "./session/options.ts";
@@ -31,7 +33,6 @@ import {
   type ValidRequest,
 } from "./session/request.ts";
 import { Session } from "./session/session.ts";
-import { Ticker } from "./session/ticker.ts";
 import { TimeSlicer } from "./session/time-slicer.ts";
 
 export interface PlayoutOptions extends PacerOptions {
@@ -62,6 +63,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   readonly #networks: Networks;
   readonly #pacers: Pacers;
   readonly #slicer = new TimeSlicer();
+  readonly #descriptorLimit = descriptorLimit();
   readonly #closing = new AbortController();
   readonly #opening = new Map<string, { readonly request: ValidRequest; readonly session: Promise<Session> }>();
   /** From their admission on. Those that are still opening are not shown. */
@@ -220,10 +222,12 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     const { cache, readAhead, maxPause = DEFAULT_MAX_PAUSE } = this.#options;
     await this.#slicer.next(request);
     this.#checkOpen();
+    checkDescriptors(this.#descriptorLimit);
     const programOptions = programOptionsOf(request, target.programDefaults);
     const items = await this.#openItems(request, play);
     await this.#slicer.next(request);
     this.#checkOpen();
+    checkDescriptors(this.#descriptorLimit);
     const clock = this.#clock;
     const multiplex = this.#multiplexOf(request);
     const admission = admit(

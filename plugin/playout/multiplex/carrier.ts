@@ -8,7 +8,7 @@ import type { Target } from "../output/networks.ts";
 import { Output, type Sink } from "../output/output.ts";
 import type { Pacers } from "../output/pacers.ts";
 import { patchOf } from "../program/pid-map.ts";
-import { type Alarm, TICK, type Ticker } from "../session/ticker.ts";
+import { type Alarm, TICK, type Ticker } from "../scheduling/ticker.ts";
 
 export interface CarrierParts {
   readonly clock: Clock;

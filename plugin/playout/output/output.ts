@@ -7,8 +7,8 @@ import { PACKET_BITS } from "../../../adapters/mpegts/packet.ts";
 import { RTP_HEADER_BYTES } from "../../../adapters/rtp.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
 import { type Engine, type Shape, Stream, type StreamStatus } from "../../../addon/addon.ts";
+import { TICK } from "../scheduling/ticker.ts";
 import type { SessionInfo } from "../session/request.ts";
-import { TICK } from "../session/ticker.ts";
 
 /** Takes the datagrams as they fall due, with their times on the stream's clock. */
 export interface Sink {

@@ -5,6 +5,7 @@ import type { Seconds } from "../../../adapters/time.ts";
 import type { StreamStatus } from "../../../addon/addon.ts";
 import type { Output } from "../output/output.ts";
 import type { PidMap } from "../program/pid-map.ts";
+import { TICK } from "../scheduling/ticker.ts";
 import { isStuffing, type Leg, type Run } from "../splice/run.ts";
 import { type Playhead, type Release, Splicer } from "../splice/splicer.ts";
 import type { SpliceRules } from "../splice/strategy.ts";
@@ -13,7 +14,6 @@ import { Feeder, type FeederOptions } from "./feeder.ts";
 import { PlayedTime } from "./played-time.ts";
 import { lacksPmt } from "./program-request.ts";
 import type { SessionEvent, SessionInfo } from "./request.ts";
-import { TICK } from "./ticker.ts";
 
 export interface PlayerOptions
   extends Pick<FeederOptions, "items" | "clock" | "slicer" | "cache" | "memory" | "readAhead"> {

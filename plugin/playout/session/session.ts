@@ -8,8 +8,9 @@ import { validate } from "../../validation.ts";
 import { languagesSchema } from "../program/options.ts";
 import type { ProgramState } from "../program/pid-map.ts";
 import { describeProgram } from "../program/program.ts";
+import { BUTTON_TIMEOUT, START_TIMEOUT, within } from "../scheduling/deadlines.ts";
+import { type Alarm, TICK, type Ticker } from "../scheduling/ticker.ts";
 import type { Playhead } from "../splice/splicer.ts";
-import { BUTTON_TIMEOUT, START_TIMEOUT, within } from "./deadlines.ts";
 import { type Checkpoint, checkpointIn, type PlayOptions } from "./options.ts";
 import { Player, type PlayerOptions } from "./player.ts";
 import {
@@ -22,7 +23,6 @@ import {
   sessionSchema,
   type ValidRequest,
 } from "./request.ts";
-import { type Alarm, TICK, type Ticker } from "./ticker.ts";
 import { ViewerReport } from "./viewer-report.ts";
 
 export interface SessionOptions extends PlayerOptions {

@@ -1,4 +1,5 @@
-// One timer for all sessions. Thousands of their own would wake the event loop every millisecond.
+// scheduling/ says when sessions get the event loop, and how long their calls may wait.
+// This is one timer for all sessions. Thousands of their own would wake the event loop every millisecond.
 import type { Clock, Seconds } from "../../../adapters/time.ts";
 
 export const TICK: Seconds = 0.02;
