@@ -9,6 +9,7 @@ import type { Reading } from "../../titles/reading.ts";
 import type { Wait } from "../../titles/source.ts";
 import { Feed, SPLICE_SIGHT } from "../splice/feed.ts";
 import type { Leg } from "../splice/run.ts";
+import { SourceFaultLog, type SourceFaults } from "../splice/source-faults.ts";
 import type { Splicer } from "../splice/splicer.ts";
 import type { SpliceKind } from "../splice/strategy.ts";
 import { TRICK_FRAME_TIME, type TrickFrame, TrickPlay } from "../splice/trick-play.ts";
@@ -49,6 +50,7 @@ export class Feeder {
   /** Readings that are over, while the addon still sends their blocks. */
   #spent: Reading[] = [];
   #skippedEarlier = 0;
+  readonly #faults = new SourceFaultLog();
   /** Cancels what the stream does next by itself: opening the next item, or trick play. */
   #task = new AbortController();
   /** Cancels a viewer's request that is not ready yet. */
@@ -57,6 +59,11 @@ export class Feeder {
 
   constructor(options: FeederOptions) {
     this.#options = options;
+  }
+
+  get sourceFaults(): SourceFaults | undefined {
+    this.#countPlayedFaults();
+    return this.#faults.played;
   }
 
   get skippedBytes(): number {
@@ -104,6 +111,7 @@ export class Feeder {
     const firstBlock = splicer.blocks.first;
     for (const reading of this.#spent) reading.releaseBefore(firstBlock);
     if (this.#spent[0]?.holdsBlocks === false) this.#spent = this.#spent.filter(({ holdsBlocks }) => holdsBlocks);
+    this.#countPlayedFaults();
     this.#onFeed?.();
     const feed = this.#feed;
     if (!feed || splicer.isEnded) return;
@@ -149,6 +157,12 @@ export class Feeder {
     return false;
   }
 
+  #countPlayedFaults(): void {
+    const { splicer, now } = this.#options;
+    const playhead = this.#faults.isWaiting && splicer.playheadAt(now());
+    if (playhead) this.#faults.reach(playhead);
+  }
+
   #waitFor(signal: AbortSignal, inHand: Seconds): Wait {
     return { signal, deadline: this.#options.clock() + inHand };
   }
@@ -161,7 +175,13 @@ export class Feeder {
       isExact,
       isJoined: !isExact && items.hasSplices,
     });
-    return new Feed(splicer, reading, { kind, leg, position, inPoint, hasSparseTables: title.hasSparseTables }, to);
+    return new Feed(
+      splicer,
+      this.#faults,
+      reading,
+      { kind, leg, position, inPoint, hasSparseTables: title.hasSparseTables },
+      to,
+    );
   }
 
   async #nextSlice({ signal }: Wait): Promise<void> {
@@ -204,7 +224,9 @@ export class Feeder {
 
   #switchOver({ signal }: Wait, { before }: SwitchHooks): void {
     signal.throwIfAborted();
+    this.#countPlayedFaults();
     before();
+    this.#faults.dropQueued();
     this.#endTask();
     this.failure = undefined;
   }

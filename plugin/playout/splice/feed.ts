@@ -4,6 +4,7 @@ import type { Reading } from "../../titles/reading.ts";
 import { type Span, takeSpans } from "../../titles/span.ts";
 import type { Splice } from "./passage.ts";
 import type { Leg } from "./run.ts";
+import type { SourceFaultLog } from "./source-faults.ts";
 import type { Splicer } from "./splicer.ts";
 
 /** A splice looks this far into the new spans for each PID's first frame. */
@@ -14,15 +15,23 @@ export class Feed {
   readonly reading: Reading;
   readonly leg: Leg;
   readonly #splicer: Splicer;
+  readonly #faults: SourceFaultLog;
   readonly #to: Seconds;
   readonly #hasSparseTables: boolean;
   /** Set while the next spans must be spliced in. */
   #splice: Splice | undefined;
 
-  constructor(splicer: Splicer, reading: Reading, splice: Splice, to = Number.POSITIVE_INFINITY) {
+  constructor(
+    splicer: Splicer,
+    faults: SourceFaultLog,
+    reading: Reading,
+    splice: Splice,
+    to = Number.POSITIVE_INFINITY,
+  ) {
     this.reading = reading;
     this.leg = splice.leg;
     this.#splicer = splicer;
+    this.#faults = faults;
     this.#to = to;
     this.#hasSparseTables = splice.hasSparseTables;
     this.#splice = splice;
@@ -48,16 +57,30 @@ export class Feed {
       const untilCue = this.#to - (splice?.position ?? splicer.positionOf(span));
       if ((splice || untilCue <= 0) && !this.#seesEnough(now)) break;
       if (splice) {
-        splicer.splice(splice, takeSpans(spans, Math.min(SPLICE_SIGHT, untilCue)));
+        const first = takeSpans(spans, Math.min(SPLICE_SIGHT, untilCue));
+        splicer.splice(splice, first);
+        this.#faults.begin(leg);
+        for (const one of first) this.#noteDamage(one);
         this.#splice = undefined;
       } else if (untilCue <= 0) {
         splicer.appendToOutPoint(takeSpans(spans, Number.POSITIVE_INFINITY));
         return "all";
-      } else if ((span.end - span.start) / SECOND <= untilCue) splicer.append(spans.shift() as Span);
-      else for (const early of takeSpans(spans, untilCue)) splicer.append(early);
+      } else if ((span.end - span.start) / SECOND <= untilCue) this.#append(spans.shift() as Span);
+      else for (const early of takeSpans(spans, untilCue)) this.#append(early);
     }
     if (spans.length === 0 && reading.error === undefined && reading.isComplete) return "all";
     return spans.length < count && !splicer.isEnded ? "some" : "nothing";
+  }
+
+  #append(span: Span): void {
+    this.#splicer.append(span);
+    this.#noteDamage(span);
+  }
+
+  #noteDamage(span: Span): void {
+    const { damage } = span;
+    if (!damage) return;
+    this.#faults.queue(this.leg, this.#splicer.positionOf(span) + (damage.time - span.start) / SECOND, damage.counts);
   }
 
   /** Where memory cuts a splice's sight short, it waits for what is queued to leave, for as long as it can. */
