@@ -4,6 +4,7 @@ import { bitrateSchema } from "../../units.ts";
 import { multiplexNameSchema } from "../multiplex/options.ts";
 import { programOptionsSchema } from "../program/options.ts";
 import { programInfoSchema } from "../program/program.ts";
+import { sourceFaultsSchema } from "../splice/source-faults.ts";
 
 export const MOST_ITEMS = 1000;
 const MOST_METADATA_BYTES = 4096;
@@ -88,6 +89,7 @@ export const sessionSchema = z.object({
   playedSeconds: z.number(),
   bufferedSeconds: z.number().describe("What is queued to be sent"),
   skippedBytes: z.int().describe("Bytes of the title that were dropped to regain sync"),
+  sourceFaults: sourceFaultsSchema.optional().describe("The titles' own faults that have been played, if any"),
   lostSegments: z.int().describe("Playlist segments that were gaps, or gone before their turn"),
   service: programInfoSchema.optional().describe("The output's programme, unless the title is sent as it is"),
   metadata: z.unknown().optional(),
