@@ -15,6 +15,7 @@ export interface Variant {
   readonly audioOnly: boolean;
   /** The default one first. */
   readonly audio: readonly AudioRendition[];
+  readonly hasSubtitles: boolean;
 }
 
 export interface MasterPlaylist {
@@ -31,7 +32,7 @@ export function masterOf(lines: readonly string[]): MasterPlaylist {
   if (!parsed.isMasterPlaylist || lines.some((line) => line.startsWith("#EXTINF"))) {
     throw invalid("the playlist has both variants and segments");
   }
-  const variants = parsed.variants.map(({ uri, bandwidth, averageBandwidth, codecs, audio }): Variant => {
+  const variants = parsed.variants.map(({ uri, bandwidth, averageBandwidth, codecs, audio, subtitles }): Variant => {
     if (typeof uri !== "string") throw invalid("an EXT-X-STREAM-INF has no URI after it");
     if (!isCount(Math.round(bandwidth))) throw invalid(`the variant ${withoutQuery(uri)} has no BANDWIDTH`);
     return {
@@ -39,6 +40,7 @@ export function masterOf(lines: readonly string[]): MasterPlaylist {
       bandwidth,
       averageBandwidth: averageBandwidth && isCount(averageBandwidth) ? averageBandwidth : undefined,
       audioOnly: codecs?.split(",").every((codec) => AUDIO_CODEC.test(codec)) ?? false,
+      hasSubtitles: subtitles.length > 0,
       audio: audio
         .toSorted((a, b) => Number(b.isDefault ?? false) - Number(a.isDefault ?? false))
         .map((one) => ({ uri: one.uri && one.uri !== uri ? one.uri : undefined, language: one.language })),

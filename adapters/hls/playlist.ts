@@ -133,8 +133,6 @@ class MediaBuilder {
     const { uri, duration, byterange } = segment;
     const { encryption, init, unsupported } = this.#tags;
     playlist.unsupported ??= unsupported;
-    if (encryption) playlist.unsupported ??= "its segments are encrypted (EXT-X-KEY with METHOD=AES-128)";
-    if (init) playlist.unsupported ??= "its segments are fMP4, or otherwise need an initialization section (EXT-X-MAP)";
     if (uri.includes("{$"))
       playlist.unsupported ??= "its segments are named through variables (EXT-X-DEFINE). Write their URIs out";
     const flags = { discontinuous: Boolean(segment.discontinuity), gap: Boolean(segment.gap) };

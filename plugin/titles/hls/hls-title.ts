@@ -3,10 +3,16 @@ import type { Cache, Version } from "../../cache/cache.ts";
 import { SegmentedTitle } from "../segmented/segmented-title.ts";
 import type { Wait } from "../source.ts";
 import type { Title, TitleOptions } from "../title.ts";
-import { openPlaylist } from "./playlist.ts";
+import { PlaylistSource } from "./playlist.ts";
+import { Variants } from "./variants.ts";
 
 export { isPlaylist } from "../../../adapters/hls/playlist.ts";
 
 export async function openHls(cache: Cache, version: Version, options: TitleOptions, wait: Wait): Promise<Title> {
-  return SegmentedTitle.open(cache, version.key, await openPlaylist(cache, version, options, wait), options, wait);
+  const variants = new Variants(cache, version, options.maxVariantBitrate);
+  return variants.best(
+    (choice, snapshot) =>
+      SegmentedTitle.open(cache, version.key, new PlaylistSource(cache, variants, choice, snapshot), options, wait),
+    wait,
+  );
 }

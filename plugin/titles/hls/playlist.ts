@@ -3,12 +3,14 @@ import { SlicecastError } from "../../../adapters/errors.ts";
 import { OriginError } from "../../../adapters/origins/exchange.ts";
 import { pathOfKey } from "../../../adapters/origins/keys.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import type { Cache, Version } from "../../cache/cache.ts";
+import type { Cache } from "../../cache/cache.ts";
 import type { SegmentList } from "../segmented/segment-list.ts";
 import type { Extent, Wait } from "../source.ts";
+import { Converter } from "./converter.ts";
+import type { Listing } from "./part.ts";
 import { type Bytes, openSegment } from "./segment.ts";
-import { hasCode, reload, reloadInterval, type Snapshot } from "./snapshot.ts";
-import { type Choice, isFailureOfOrigin, Variants } from "./variants.ts";
+import { hasCode, isDamage, isFailureOfOrigin, reload, reloadInterval, type Snapshot } from "./snapshot.ts";
+import type { Choice, Variants } from "./variants.ts";
 import { Window } from "./window.ts";
 
 export const MAX_LIVE_SILENCE: Seconds = 600;
@@ -24,6 +26,11 @@ const MOST_LIVE_FAILURES = 3;
 /** On demand, a stream stalls this long for a segment that the origin has but fails to serve. */
 const LONGEST_STALL: Seconds = 10;
 
+interface Opened {
+  readonly listing: Listing;
+  readonly bytes: Bytes;
+}
+
 const isRefusal = (error: unknown): boolean => error instanceof OriginError && error.kind === "refusal";
 
 /** One session's way through a media playlist, past the segments and the playlists that fail. */
@@ -32,20 +39,22 @@ export class PlaylistSource implements SegmentList {
   readonly peakBitrate: number | undefined;
   readonly firstIndex: number;
   /** Segments that play passed over: gaps, and those that were gone or failed when their turn came. */
-  lostSegments = 0;
+  #lostSegments = 0;
   readonly #cache: Cache;
   readonly #variants: Variants;
   #choice: Choice;
+  #converter: Converter;
   #window: Window;
   /** The first segment that came from the backup now in use. */
   #backupIndex = -1;
   #nextIndex: number;
   #hasPlayed = false;
 
-  constructor(cache: Cache, variants: Variants, { choice, snapshot }: { choice: Choice; snapshot: Snapshot }) {
+  constructor(cache: Cache, variants: Variants, choice: Choice, snapshot: Snapshot) {
     this.#cache = cache;
     this.#variants = variants;
     this.#choice = choice;
+    this.#converter = new Converter(cache, choice);
     this.#window = new Window(snapshot);
     this.bitrate = choice.averageBandwidth ?? choice.bandwidth;
     this.peakBitrate = choice.bandwidth;
@@ -54,6 +63,14 @@ export class PlaylistSource implements SegmentList {
 
   get live(): boolean {
     return !this.#window.playlist.ended;
+  }
+
+  get lostSegments(): number {
+    return this.#lostSegments + this.#converter.lostSegments;
+  }
+
+  get notes(): readonly string[] {
+    return [...this.#converter.notes];
   }
 
   get duration(): Seconds {
@@ -71,21 +88,47 @@ export class PlaylistSource implements SegmentList {
     let failed = 0;
     for (let index = wanted; ; index++) {
       await this.#listed(index, since, wait);
+      if (wait.patient && this.#converter.looksAhead) await this.#lookAhead(index, wait);
       const window = this.#window;
       index = Math.max(index, window.index);
       const segment = window.playlist.segments[index - window.index];
-      if (!segment && wanted === this.#nextIndex) this.lostSegments += failed;
+      if (!segment && wanted === this.#nextIndex) this.#lostSegments += failed;
       if (!segment) return undefined;
       if (segment.gap) continue;
-      const bytes = await this.#openOrSkip(window, index, wait);
-      if (!bytes) failed++;
-      if (!bytes || bytes.to === bytes.from) continue;
-      if (wanted === this.#nextIndex) this.lostSegments += index - wanted;
-      this.#nextIndex = index + 1;
-      this.#hasPlayed = true;
+      const opened = await this.#openOrSkip(window, index, wait);
       const discontinuous =
         segment.discontinuous || index > wanted || index === window.restartIndex || index === this.#backupIndex;
-      return { index, ...bytes, start: window.start + segment.start, duration: segment.duration, discontinuous };
+      const converted = opened && (await this.#convertOrSkip(opened, discontinuous, failed === 0, wait));
+      if (!converted) {
+        failed++;
+        continue;
+      }
+      if (wanted === this.#nextIndex) this.#lostSegments += index - wanted;
+      this.#nextIndex = index + 1;
+      this.#hasPlayed = true;
+      const { version, from, to, isSeamless, startsRecording = false } = converted;
+      const place = { index, start: window.start + segment.start, duration: segment.duration };
+      return { ...place, version, from, to, isSeamless, discontinuous: discontinuous || startsRecording };
+    }
+  }
+
+  /** Nothing, for an empty segment, and for one among sound ones that is damaged or lacks its key. */
+  async #convertOrSkip({ listing, bytes }: Opened, isAfterBreak: boolean, isIsolated: boolean, wait: Wait) {
+    try {
+      return bytes.to > bytes.from ? await this.#converter.convert(listing, bytes, isAfterBreak, wait) : undefined;
+    } catch (error) {
+      const isLost = isRefusal(error) || (this.live && isFailureOfOrigin(error));
+      if (this.#hasPlayed && isIsolated && (isDamage(error) || isLost)) return undefined;
+      throw error;
+    }
+  }
+
+  /** Waits for the playlist to say what follows its last segment, as long as the stream can afford to. */
+  async #lookAhead(index: number, wait: Wait): Promise<void> {
+    const { now } = this.#cache;
+    while (this.live && index === this.#window.end - 1 && now() < wait.deadline - SKIP_MARGIN) {
+      await sleep(RETRY_MS, undefined, { signal: wait.signal });
+      await this.#reload(wait);
     }
   }
 
@@ -125,12 +168,13 @@ export class PlaylistSource implements SegmentList {
     }
   }
 
-  #open({ snapshot, index: first }: Window, index: number, wait: Wait): Promise<Bytes> {
-    return openSegment(this.#cache, snapshot, index - first, wait);
+  async #open({ snapshot, index: first }: Window, index: number, wait: Wait): Promise<Opened> {
+    const n = index - first;
+    return { listing: { snapshot, n }, bytes: await openSegment(this.#cache, snapshot, n, wait) };
   }
 
   /** Nothing, if play does better to go on without the segment. An outage rejects, and the caller tries again. */
-  async #openOrSkip(window: Window, index: number, wait: Wait): Promise<Bytes | undefined> {
+  async #openOrSkip(window: Window, index: number, wait: Wait): Promise<Opened | undefined> {
     const { now } = this.#cache;
     const { live } = this;
     // It may be listed a moment before it can be fetched.
@@ -161,7 +205,7 @@ export class PlaylistSource implements SegmentList {
     return (await settlesWithin(attempt, 0)) ? attempt.catch(() => undefined) : undefined;
   }
 
-  async #retrying(open: () => Promise<Bytes>, until: Seconds, { signal }: Wait): Promise<Bytes> {
+  async #retrying(open: () => Promise<Opened>, until: Seconds, { signal }: Wait): Promise<Opened> {
     for (; ; await sleep(RETRY_MS, undefined, { signal })) {
       try {
         return await open();
@@ -189,17 +233,18 @@ export class PlaylistSource implements SegmentList {
   }
 
   /** Goes over to a backup that has the segment, or for a live title a later one. */
-  async #fromBackup(index: number, failure: unknown, wait: Wait): Promise<Bytes | undefined> {
+  async #fromBackup(index: number, failure: unknown, wait: Wait): Promise<Opened | undefined> {
     for await (const { choice, snapshot } of this.#variants.backupsOf(this.#choice, failure, wait)) {
       const window = this.#window.movedTo(snapshot);
       if (!window || index >= window.end) continue;
       const first = Math.max(index, window.index);
-      const bytes = await this.#open(window, first, wait).catch(() => undefined);
-      if (!bytes) continue;
+      const opened = await this.#open(window, first, wait).catch(() => undefined);
+      if (!opened) continue;
       // A signature alone makes it no other recording.
       if (pathOfKey(choice.key) !== pathOfKey(this.#choice.key)) this.#backupIndex = first;
-      [this.#choice, this.#window] = [choice, window];
-      return bytes;
+      this.#lostSegments += this.#converter.lostSegments;
+      [this.#choice, this.#window, this.#converter] = [choice, window, new Converter(this.#cache, choice)];
+      return opened;
     }
     wait.signal.throwIfAborted();
     return undefined;
@@ -214,15 +259,4 @@ async function settlesWithin(work: Promise<unknown>, seconds: Seconds): Promise<
   });
   clearTimeout(timer);
   return settled;
-}
-
-/** Opens a media playlist, or the best variant of a master playlist. */
-export async function openPlaylist(
-  cache: Cache,
-  version: Version,
-  options: { maxVariantBitrate?: number },
-  wait: Wait,
-): Promise<PlaylistSource> {
-  const variants = new Variants(cache, version, options.maxVariantBitrate);
-  return new PlaylistSource(cache, variants, await variants.best(wait));
 }

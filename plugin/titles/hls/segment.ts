@@ -23,7 +23,7 @@ export async function openResource(
   const key = cache.resolve(playlist, uri);
   const want = range && { from: range.from, to: Math.min(range.to, range.from + cache.blockBytes) };
   let version = await cache.open(key, { ...options, want });
-  if (!range) return { version, from: 0, to: version.length };
+  if (!range) return wholeOf(version);
   if (range.to > version.length) {
     if (version.growing) await cache.grow(version, options);
     else version = await cache.open(key, { ...options, want, maxAge: 0, staleIfError: false });
@@ -53,4 +53,28 @@ export async function openSegment(
   const bytes = await openResource(cache, snapshot, segment, { deadline, signal, maxAge, staleIfError: isSure });
   if (!ended || !isSure) sequences.set(bytes.version, sequence + n);
   return bytes;
+}
+
+export const wholeOf = (version: Version): Bytes => ({ version, from: 0, to: version.length });
+
+/** What is decrypted or remuxed is held whole for a moment, outside the arena. */
+const MAX_CONVERTED_BYTES = 128 << 20;
+
+export function checkSize(bytes: Bytes): Bytes {
+  const size = bytes.to - bytes.from;
+  if (size <= MAX_CONVERTED_BYTES) return bytes;
+  const limit = `the limit for one that is encrypted or remuxed is ${MAX_CONVERTED_BYTES}. Cut shorter segments`;
+  throw new SlicecastError(
+    "unsupported-media",
+    `${titleOfKey(bytes.version.key)} is a segment of ${size} bytes, and ${limit}.`,
+  );
+}
+
+const serials = new WeakMap<Version, number>();
+let lastSerial = 0;
+
+/** Tells these bytes from all others, in the name of what is derived from them. */
+export function idOf({ version, from, to }: Bytes): string {
+  if (!serials.has(version)) serials.set(version, ++lastSerial);
+  return `${serials.get(version)}:${from}-${to}`;
 }

@@ -13,6 +13,11 @@ const LONGEST_RELOAD: Seconds = 5;
 export const hasCode = (error: unknown, codes: readonly ErrorCode[]): error is SlicecastError =>
   error instanceof SlicecastError && codes.includes(error.code);
 
+export const isFailureOfOrigin = (error: unknown): boolean =>
+  hasCode(error, ["origin-failed", "title-not-found", "title-changed"]);
+
+export const isDamage = (error: unknown): boolean => hasCode(error, ["invalid-media", "not-transport-stream"]);
+
 const parses = new WeakMap<Version, Promise<Playlist>>();
 
 export const isKnownPlaylist = (version: Version): boolean => parses.has(version);

@@ -4,10 +4,12 @@ import { OriginError } from "../../../adapters/origins/exchange.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Cache, Version } from "../../cache/cache.ts";
 import type { Wait } from "../source.ts";
-import { currentSnapshot, hasCode, readPlaylist, type Snapshot } from "./snapshot.ts";
+import { currentSnapshot, hasCode, isFailureOfOrigin, readPlaylist, type Snapshot } from "./snapshot.ts";
 
 /** A playlist whose entries are denied is asked for again, but no more often than this. */
 const RENEWAL_INTERVAL: Seconds = 1;
+
+const UNPLAYABLE = ["unsupported-playlist", "invalid-playlist", "unsupported-media", "invalid-media"] as const;
 
 /** One way to play a title. */
 export interface Choice {
@@ -16,14 +18,14 @@ export interface Choice {
   /** As the master playlist states them, in bits a second. */
   readonly bandwidth?: number;
   readonly averageBandwidth?: number | undefined;
+  /** The default one first. One without a key is in the variant's own segments. */
+  readonly audio?: readonly { readonly key: string | undefined; readonly language: string | undefined }[];
+  readonly hasSubtitles?: boolean;
 }
 
 /** A signature in a URI, or a cookie, may have expired since its playlist was cached. */
 export const isDenied = (error: unknown): boolean =>
   error instanceof OriginError && (error.status === 401 || error.status === 403);
-
-export const isFailureOfOrigin = (error: unknown): boolean =>
-  hasCode(error, ["origin-failed", "title-not-found", "title-changed"]);
 
 /** The variants of one title that fit a session. */
 export class Variants {
@@ -37,16 +39,16 @@ export class Variants {
     this.#maxBitrate = maxBitrate;
   }
 
-  /** The best variant that opens. */
-  async best(wait: Wait, isRenewed = false): Promise<{ choice: Choice; snapshot: Snapshot }> {
+  /** What `start` makes of the best variant that it can play. */
+  async best<T>(start: (choice: Choice, snapshot: Snapshot) => Promise<T>, wait: Wait, isRenewed = false): Promise<T> {
     const failures: unknown[] = [];
     let lowest = 0;
     for (const choice of await this.#ranked(wait, failures)) {
       if ((choice.bandwidth ?? 0) < lowest) break;
       try {
-        return { choice, snapshot: await this.#open(choice, wait) };
+        return await start(choice, await this.#open(choice, wait));
       } catch (error) {
-        if (!isFailureOfOrigin(error) && !hasCode(error, ["unsupported-playlist", "invalid-playlist"])) throw error;
+        if (!isFailureOfOrigin(error) && !hasCode(error, UNPLAYABLE)) throw error;
         failures.push(error);
         // Waiting out every variant of an origin that is down would take minutes. A backup may be on another host.
         if (error instanceof OriginError && error.status === undefined) lowest = choice.bandwidth ?? 0;
@@ -54,7 +56,7 @@ export class Variants {
     }
     if (isRenewed || !failures.some(isDenied)) throw failures[0];
     await this.#renewRoot(wait);
-    return this.best(wait, true);
+    return this.best(start, wait, true);
   }
 
   /** The other variants of the same bandwidth that open. After a denial, a new copy of the current one too. */
@@ -78,7 +80,11 @@ export class Variants {
     if (playlist.kind === "media") return [{ key: root.key }];
     return rankVariants(playlist, this.#maxBitrate).flatMap((variant) => {
       try {
-        return { ...variant, key: this.#cache.resolve(root, variant.uri) };
+        const audio = variant.audio.map(({ uri, language }) => ({
+          key: uri && this.#cache.resolve(root, uri),
+          language,
+        }));
+        return { ...variant, audio, key: this.#cache.resolve(root, variant.uri) };
       } catch (error) {
         failures.push(error);
         return [];

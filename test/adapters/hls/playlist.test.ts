@@ -109,12 +109,34 @@ test.each([
 });
 
 test.each([
-  ['#EXT-X-KEY:METHOD=AES-128,URI="k"', /encrypted.*AES-128/],
-  ['#EXT-X-MAP:URI="init.mp4"', /fMP4/],
+  ['#EXT-X-KEY:METHOD=SAMPLE-AES,URI="k"', /encrypted.*SAMPLE-AES.*Package it in the clear, or with METHOD=AES-128/],
+  ['#EXT-X-KEY:METHOD=AES-128,URI="k",KEYFORMAT="com.example.drm"', /DRM.*com.example.drm/],
   ["#EXT-X-I-FRAMES-ONLY", /only keyframes/],
 ])("%s marks the whole playlist, however late it comes", async (tag, reason) => {
   const clear = repeat(5000, (n) => `#EXTINF:2,\n${n}.ts`);
   expect((await parse(`#EXTM3U\n${clear}\n${tag}\n#EXTINF:2,\nlast.ts`)).unsupported).toMatch(reason);
+});
+
+test("a key and an initialization section hold until the next, across the pieces of a long playlist", async () => {
+  const { segments, unsupported } = await parse(`#EXTM3U
+#EXT-X-MAP:URI="Clear.mp4",BYTERANGE="10@5"
+#EXT-X-KEY:METHOD=AES-128,URI="One",IV=0x102
+#EXT-X-KEY:METHOD=SAMPLE-AES,URI="skd://x",KEYFORMAT="com.example.drm"
+${repeat(5000, (n) => `#EXTINF:2,\n${n}.m4s`)}
+#EXT-X-KEY:METHOD=SAMPLE-AES,URI="skd://x",KEYFORMAT="com.example.drm"
+#EXT-X-KEY:METHOD=AES-128,URI="Two",KEYFORMAT="identity"
+#EXT-X-MAP:URI="Sealed.mp4",BYTERANGE="16"
+#EXT-X-KEY:METHOD=NONE
+#EXTINF:2,
+last.m4s`);
+  expect(unsupported).toBeUndefined();
+  expect(segments.slice(-2)).toMatchObject([
+    {
+      encryption: { uri: "One", iv: Uint8Array.of(...Array(14).fill(0), 1, 2) },
+      init: { uri: "Clear.mp4", range: { from: 5, to: 15 }, encryption: undefined },
+    },
+    { encryption: undefined, init: { range: { from: 0, to: 16 }, encryption: { uri: "Two", iv: undefined } } },
+  ]);
 });
 
 test("a long playlist lets the event loop turn, and its byte ranges run on unbroken", async () => {
@@ -145,18 +167,18 @@ test("parsing logs nothing, and leaves a host's hls-parser options as they were"
   expect(logged).not.toHaveBeenCalled();
 });
 
-test("variants rank by rate, without those that lack sound or pictures", async () => {
+test("variants rank by rate, without those that lack pictures", async () => {
   const master = await parse(MASTER);
   const uris = (limit) => rankVariants(master, limit).map((variant) => variant.uri);
-  expect(uris(undefined)).toEqual(["high.m3u8", "low.m3u8"]);
+  expect(uris(undefined)).toEqual(["silent.m3u8", "high.m3u8", "low.m3u8"]);
   expect(uris(3_000_000)).toEqual(["high.m3u8", "low.m3u8"]);
   expect(uris(2_999_999)).toEqual(["low.m3u8"]);
   expect(() => uris(500_000)).toThrow(/the lowest needs 1000000/);
 });
 
-test("separate audio is refused by name, though a sound-only variant could play", async () => {
-  const master = await parse(MASTER.replace(/.*\n(low|high)\.m3u8\n/g, ""));
-  expect(() => rankVariants(master)).toThrow(/unsupported-playlist: its audio is in a separate rendition/);
+test("a variant has the sound of its group, with the default first", async () => {
+  const { variants } = await parse(MASTER.replace('NAME="fr"', 'NAME="fr",LANGUAGE="fr",DEFAULT=YES'));
+  expect(variants[2].audio).toEqual([{ uri: "fr.m3u8", language: "fr" }, {}]);
 });
 
 test("a radio station plays its best sound", async () => {

@@ -91,6 +91,17 @@ describe.concurrent("a playlist comes out with no counter or clock error", () =>
     context.expect(pictures(bytes)).toEqual([film["0.ts"], advert, film["1.ts"]].flatMap(pictures));
   });
 
+  test("when its tables are in an EXT-X-MAP", async (context) => {
+    const whole = segmentsOf(plain);
+    const bare = Object.entries(whole).map(([name, bytes]) => [name, bytes.subarray(2 * PACKET_BYTES)]);
+    const files = { ...Object.fromEntries(bare), "tables.ts": whole["0.ts"].subarray(0, 2 * PACKET_BYTES) };
+    const { bytes } = await relay(
+      { "a.m3u8": playlist(['#EXT-X-MAP:URI="tables.ts"', "0.ts", "1.ts", "2.ts"]), ...files },
+      context,
+    );
+    context.expect(pictures(bytes)).toEqual(pictures(plain));
+  });
+
   test("across a gap", async (context) => {
     const film = segmentsOf(plain);
     const { bytes, info } = await relay(
@@ -119,7 +130,7 @@ describe.concurrent("a playlist comes out with no counter or clock error", () =>
   });
 });
 
-test("packed audio under a .ts name is refused, and named", async (context) => {
+test("packed audio with no timestamp is refused, and named", async (context) => {
   const files = { "a.m3u8": playlist(["0.ts"]), "0.ts": Buffer.concat([Buffer.from("ID3\x04"), Buffer.alloc(4000)]) };
-  await context.expect(relay(files, context)).rejects.toThrow(/not-transport-stream.*AAC/);
+  await context.expect(relay(files, context)).rejects.toThrow(/invalid-media.*packed audio.*ID3 timestamp/);
 });

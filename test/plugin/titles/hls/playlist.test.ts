@@ -5,8 +5,9 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { createOrigin } from "../../../../adapters/origins/origin.ts";
 import { monotonic } from "../../../../adapters/time.ts";
 import { Cache } from "../../../../plugin/cache/cache.ts";
-import { MAX_LIVE_SILENCE, openPlaylist } from "../../../../plugin/titles/hls/playlist.ts";
+import { MAX_LIVE_SILENCE, PlaylistSource } from "../../../../plugin/titles/hls/playlist.ts";
 import { readPlaylist } from "../../../../plugin/titles/hls/snapshot.ts";
+import { Variants } from "../../../../plugin/titles/hls/variants.ts";
 import { liveWindow, masterPlaylist, mediaPlaylist, packager } from "../../../support/hls.ts";
 
 const SEGMENTS = Object.fromEntries(
@@ -32,7 +33,10 @@ function setUp(files, { headers = {}, base = undefined } = {}) {
   });
   setMaxListeners(0, leaving.signal);
   const wait = { deadline: 0, signal: leaving.signal };
-  const open = async (key = "a.m3u8", options = {}) => openPlaylist(cache, await cache.open(key, wait), options, wait);
+  const open = async (key = "a.m3u8", { maxVariantBitrate = undefined } = {}) => {
+    const variants = new Variants(cache, await cache.open(key, wait), maxVariantBitrate);
+    return variants.best(async (choice, snapshot) => new PlaylistSource(cache, variants, choice, snapshot), wait);
+  };
   const reloads = () => served.asked.filter((path) => path === "a.m3u8").length;
   /** Waits until a session has had the time to act on the playlist as it is now. */
   const reloaded = (count = reloads()) => until(() => expect(reloads()).toBeGreaterThan(count + 1));
@@ -205,10 +209,10 @@ test("a gzipped playlist plays", async () => {
 
 test("a master playlist gives the best variant that fits and can be relayed", async () => {
   const { open, read } = setUp({
-    "a.m3u8": masterPlaylist({ "low.m3u8": 1e6, "mp4.m3u8": 9e6, "high.m3u8?session=1": 3e6 }),
+    "a.m3u8": masterPlaylist({ "low.m3u8": 1e6, "drm.m3u8": 9e6, "high.m3u8?session=1": 3e6 }),
     "low.m3u8": mediaPlaylist(["1.ts"]),
     "high.m3u8": mediaPlaylist(["3.ts"]),
-    "mp4.m3u8": mediaPlaylist(['#EXT-X-MAP:URI="init.mp4"', "9.m4s"]),
+    "drm.m3u8": mediaPlaylist(['#EXT-X-KEY:METHOD=SAMPLE-AES,URI="k"', "9.ts"]),
   });
   const [best, capped] = [await open(), await open("a.m3u8", { maxVariantBitrate: 2e6 })];
   expect([best.bitrate, (await read(best, 0)).key]).toEqual([3e6, "3.ts"]);
@@ -216,8 +220,7 @@ test("a master playlist gives the best variant that fits and can be relayed", as
 });
 
 test.each([
-  [mediaPlaylist(["0.ts", '#EXT-X-KEY:METHOD=AES-128,URI="k"', "1.ts"]), /^unsupported-playlist.*encrypted/],
-  [mediaPlaylist(['#EXT-X-MAP:URI="init.mp4"', "0.m4s"]), /^unsupported-playlist.*fMP4/],
+  [mediaPlaylist(["0.ts", '#EXT-X-KEY:METHOD=SAMPLE-AES,URI="k"', "1.ts"]), /^unsupported-playlist.*encrypted/],
   [mediaPlaylist([]), /^invalid-playlist.*no segment/],
   [masterPlaylist({ "a.m3u8": 1 }), /^invalid-playlist.*master playlist where a media playlist should be/],
 ])("what cannot be played whole is refused before any segment is fetched (%#)", async (text, message) => {
@@ -313,10 +316,10 @@ test("an encoder that restarts its numbering is joined, and positions go on risi
   expect(await read(source, 4)).toMatchObject({ key: "new3.ts", discontinuous: false });
 });
 
-test("a live playlist that turns to encryption fails by name", async () => {
+test("a live playlist that turns to SAMPLE-AES fails by name", async () => {
   const { follow, read, files } = setUp({ "a.m3u8": liveWindow(0, 3) });
   const source = await follow();
-  files["a.m3u8"] = `${liveWindow(0, 3)}#EXT-X-KEY:METHOD=AES-128,URI="k"\n#EXTINF:1,\n3.ts\n`;
+  files["a.m3u8"] = `${liveWindow(0, 3)}#EXT-X-KEY:METHOD=SAMPLE-AES,URI="k"\n#EXTINF:1,\n3.ts\n`;
   await expect(read(source, 3)).rejects.toThrow(/encrypted/);
 });
 
