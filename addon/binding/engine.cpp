@@ -120,7 +120,11 @@ private:
     }
   }
 
-  void setBurst(Info info) { engine().pacer(sizeOf(info[0])).setBurst(burstOf(info[1])); }
+  void setBurst(Info info) {
+    for (const std::unique_ptr<Pacer>& pacer : engine().pacers()) {
+      pacer->setBurst(burstOf(info[0]));
+    }
+  }
 
   void move(Info info) {
     engine().move(arrayOf<Engine::Id>(info[0], napi_uint32_array), sizeOf(info[1]), sizeOf(info[2]));

@@ -104,7 +104,7 @@ interface NativeEngine {
   status(stream: number, into: Float64Array): void;
   pull(stream: number, horizon: Ticks, mostDatagrams: number): { bytes: Buffer; index: Float64Array };
   stats(): EngineCounters;
-  setBurst(pacer: number, burst: Ticks): void;
+  setBurst(burst: Ticks): void;
   close(): void;
 }
 
@@ -228,9 +228,9 @@ export class Engine {
     return this.native.stats();
   }
 
-  /** How much of one stream may leave together on a pacer. Its streams change over in turn, within a quarter of a second. */
-  setBurst(pacer: number, burst: Ticks): void {
-    this.native.setBurst(pacer, burst);
+  /** How much of one stream may leave together. Streams change over in turn, within a quarter of a second. */
+  setBurst(burst: Ticks): void {
+    this.native.setBurst(burst);
   }
 
   /** Gives sockets, with their streams, to another pacer. It blocks until the first has ended its round. */

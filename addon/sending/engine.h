@@ -73,7 +73,6 @@ public:
   /// Frees a stream, unless its pacer must let go of it first: then it is stopped, and the result is false.
   bool free(Id id);
 
-  Pacer& pacer(std::size_t index) { return *pacers_.at(index); }
   Entry& entry(Id id) { return *entries_.at(id); }
   /// Bytes of the arena, for a run.
   [[nodiscard]] std::span<const std::uint8_t> extent(std::size_t address, std::size_t bytes) const {

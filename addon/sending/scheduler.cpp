@@ -18,11 +18,11 @@ constexpr Ticks kCapRetry = 1ms;
 constexpr Ticks kCapDelay = 40ms;
 
 /// What the busiest host gets in one round: little while there is CPU for single datagrams, and more as bursts grow.
-constexpr double kLeastRoundBytes = 16 << 10;
+constexpr double kLeastRoundBytes = 24 << 10;
 constexpr double kMostRoundBytes = 46 << 10;
 constexpr Ticks kBurstForMostBytes = 12ms;
 /// Waking costs about as much as a few messages, so long bursts get long ticks, and so does a round of many outputs.
-constexpr Ticks kShortestTick = 200us;
+constexpr Ticks kShortestTick = 250us;
 constexpr Ticks kQuietTick = 500us;
 constexpr Ticks kBusyTick = 1ms;
 constexpr Ticks kLongestTick = 4ms;

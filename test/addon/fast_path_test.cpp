@@ -38,7 +38,7 @@ TEST(FastPath, EveryByteArrivesInSingleDatagramsAndInBursts) {
       engine->start(id);
       EXPECT_TRUE(listener.read(whole.size()) == whole);
       stop(*engine, id);
-      EXPECT_GT(engine->pacer(0).counters().fastPathMessages.get(), 0);
+      EXPECT_GT(engine->pacers()[0]->counters().fastPathMessages.get(), 0);
     }
   });
 }
@@ -59,7 +59,7 @@ TEST(FastPath, TheLastStreamOfASocketStopsThoughItsZeroCopySendCompletesLater) {
     for (int tries = 0; tries < 10'000 && !engine->free(id); ++tries) {
       std::this_thread::sleep_for(1ms);
     }
-    EXPECT_EQ(engine->pacer(0).counters().zeroCopyMessages.get(), 1);
+    EXPECT_EQ(engine->pacers()[0]->counters().zeroCopyMessages.get(), 1);
     EXPECT_THROW(engine->entry(id), std::out_of_range);
   });
 }

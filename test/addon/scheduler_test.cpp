@@ -139,7 +139,7 @@ TEST(Scheduler, StreamsThatStartAtOneInstantAreSpreadOut) {
   Simulation singly(0ms);
   singly.startMany(230);
   singly.run(300ms);
-  EXPECT_LT(singly.longestQueue(), 26 << 10);
+  EXPECT_LT(singly.longestQueue(), 32 << 10);
   EXPECT_LT(singly.mostLateness(), 3ms);
 
   Simulation inBursts(12ms);

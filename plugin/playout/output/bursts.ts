@@ -1,8 +1,8 @@
-// How much of one stream leaves together: as little as the pacer's load allows.
+// How much of one stream leaves together: as little as the pacers' load allows.
 import type { Seconds } from "../../../adapters/time.ts";
 
-/** A pacer lengthens its bursts past this load, and shortens them where it would stay under the lower one. */
-const LENGTHEN_LOAD = 0.42;
+/** Bursts lengthen past this load of a core, and shorten where it would stay under the lower one. */
+export const LENGTHEN_LOAD = 0.42;
 const SHORTEN_LOAD = 0.3;
 /** A shorter burst must have been affordable for this long. */
 const SHORTEN_AFTER: Seconds = 5;
@@ -19,7 +19,7 @@ export interface BurstChoice {
   readonly spareSince?: Seconds;
 }
 
-/** `loads` has what the pacer's load would be at each step. */
+/** `loads` has what the load would be at each step. */
 export function nextBurst(choice: BurstChoice, loads: readonly number[], now: Seconds): BurstChoice {
   const shortestUnder = (limit: number): number => {
     const step = loads.findIndex((load) => load <= limit);

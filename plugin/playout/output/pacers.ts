@@ -7,7 +7,7 @@ import { monotonic, type Seconds } from "../../../adapters/time.ts";
 import { type Arena, Engine, type PacerCounters, type Route, type Stream } from "../../../addon/addon.ts";
 import { cgroupCores } from "../../cgroup.ts";
 import { type Loads, nextMove, pacerFor } from "./balance.ts";
-import { type BurstChoice, burstSteps, nextBurst } from "./bursts.ts";
+import { type BurstChoice, burstSteps, LENGTHEN_LOAD, nextBurst } from "./bursts.ts";
 import type { Target } from "./networks.ts";
 
 export interface PacerOptions {
@@ -29,8 +29,6 @@ const DATAGRAM_WORK = 0.15;
 const FIRST_GUESS: Seconds = 2.5e-6;
 /** Below this load, waking costs more than sending, and says little of a full pacer. */
 const TELLING_LOAD = 0.1;
-/** The same, while bursts are short and it wakes more often. */
-const TELLING_LOAD_OF_SHORT_BURSTS = 0.3;
 const SAMPLE_EVERY: Seconds = 0.2;
 const BALANCE_EVERY: Seconds = 0.25;
 const LATE: Seconds = 0.008;
@@ -47,7 +45,6 @@ const workOf = ({ sentMessages, sentDatagrams }: Pick<PacerCounters, "sentMessag
 interface Pacer {
   /** The work a second of its streams, at each length of burst. */
   readonly booked: number[];
-  burst: BurstChoice;
   streams: number;
   load: number;
   cpuSeconds: Seconds;
@@ -86,6 +83,7 @@ export class Pacers {
   #balancer: NodeJS.Timeout | undefined;
   /** Each pacer's share of the CPU quota. */
   readonly #share: number;
+  #burst: BurstChoice = { step: 0 };
   #cost = FIRST_GUESS;
   #sampledAt = monotonic();
   #counters: ReturnType<Engine["counters"]>;
@@ -106,7 +104,7 @@ export class Pacers {
     this.#gso = options.gso ?? kernelSegmentsSoundly(release());
     this.#share = Math.min(1, Math.min(quota, options.cpus ? new Set(cpus).size : quota) / threads);
     this.#bursts = burstSteps(options.minBurstMs ?? 0, options.burstMs);
-    this.#pacers = cpus.map(() => ({ booked: [], burst: { step: 0 }, streams: 0, load: 0, cpuSeconds: 0, work: 0 }));
+    this.#pacers = cpus.map(() => ({ booked: [], streams: 0, load: 0, cpuSeconds: 0, work: 0 }));
     this.#counters = this.engine.counters();
   }
 
@@ -151,16 +149,16 @@ export class Pacers {
       /** `counts` has one entry for each bound, and a last for the rest. They are not cumulative. */
       lateness: { bounds, counts, sum: total((one) => one.latenessSum) / SECOND },
       pacers: pacers.map(({ cpuSeconds, sending, realtime }, n) => {
-        const { load, streams, burst } = this.#pacers[n] as Pacer;
+        const { load, streams } = this.#pacers[n] as Pacer;
         return {
           load,
           cpuSeconds,
           sendingSeconds: sending / SECOND,
           streams,
-          burstMs: this.#bursts[burst.step] ?? 0,
           realtime,
         };
       }),
+      burstMs: this.#burstMs,
       gso: this.#gso && unsegmentedStreams === 0,
     };
   }
@@ -172,6 +170,10 @@ export class Pacers {
     this.#isClosed = true;
     clearInterval(this.#balancer);
     this.engine.close();
+  }
+
+  get #burstMs(): number {
+    return this.#bursts[this.#burst.step] ?? 0;
   }
 
   get #loads(): Loads {
@@ -223,15 +225,19 @@ export class Pacers {
     const pacer = this.#pacers[index] as Pacer;
     addTo(pacer.booked, booked, sign);
     pacer.streams += sign * streams;
-    this.#chooseBurst(pacer, index);
+    this.#chooseBurst();
   }
 
   /** By what is booked, so that bursts are long enough before the load comes. */
-  #chooseBurst(pacer: Pacer, index: number): void {
+  #chooseBurst(): void {
     if (this.#isClosed) return;
-    const loads = pacer.booked.map((work) => (work * this.#cost) / this.#share);
-    pacer.burst = nextBurst(pacer.burst, loads, monotonic());
-    this.engine.setBurst(index, (this.#bursts[pacer.burst.step] ?? 0) * MILLISECOND);
+    const works: number[] = [];
+    for (const { booked } of this.#pacers) addTo(works, booked, 1);
+    // Unless the operator has given it threads to use, the edge lengthens its bursts before it takes a second core.
+    const { full, usesAll } = this.#loads;
+    const loads = works.map((work) => work / full / (usesAll ? this.#pacers.length : 1));
+    this.#burst = nextBurst(this.#burst, loads, monotonic());
+    this.engine.setBurst(this.#burstMs * MILLISECOND);
   }
 
   #balance(): void {
@@ -240,7 +246,7 @@ export class Pacers {
       this.#balancer = undefined;
     }
     this.#sample();
-    for (const [index, pacer] of this.#pacers.entries()) if (pacer.streams > 0) this.#chooseBurst(pacer, index);
+    this.#chooseBurst();
     const all = Array.from(this.#sockets.values(), (socket) => ({
       socket,
       pacer: socket.pacer,
@@ -268,8 +274,9 @@ export class Pacers {
       const pacer = this.#pacers[n] as Pacer;
       const [cpuSeconds, work] = [counters.cpuSeconds - pacer.cpuSeconds, workOf(counters) - pacer.work];
       Object.assign(pacer, { load: cpuSeconds / elapsed, cpuSeconds: counters.cpuSeconds, work: workOf(counters) });
-      const isLongest = this.#bursts[pacer.burst.step] === this.#options.burstMs;
-      if (pacer.load < (isLongest ? TELLING_LOAD : TELLING_LOAD_OF_SHORT_BURSTS) || work === 0) return;
+      // Short bursts come with frequent waking, so they tell less still.
+      const isLongest = this.#burstMs === this.#options.burstMs;
+      if (pacer.load < (isLongest ? TELLING_LOAD : LENGTHEN_LOAD) || work === 0) return;
       this.#cost = (this.#cost + cpuSeconds / work) / 2;
     });
   }
