@@ -206,9 +206,13 @@ export class Feeder {
       lease.release();
       throw error;
     }
-    memory.booking.absorb(lease);
     this.#take(feed);
-    this.#queueFrom(feed, readAhead);
+    // Still within the lease: given more room first, the splice would wait for more than has been gathered.
+    try {
+      this.#queueFrom(feed, readAhead);
+    } finally {
+      memory.booking.absorb(lease);
+    }
     hooks.after();
   }
 

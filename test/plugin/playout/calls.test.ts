@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { BUTTON_TIMEOUT } from "../../../plugin/playout/scheduling/deadlines.ts";
 import { startDeck } from "../../support/deck.ts";
+import { faultsOf } from "../../support/soundness.ts";
 import { synthetic } from "../../support/synthetic.ts";
 
 const film = synthetic({ bitrate: 1_000_000, duration: 120 });
@@ -63,6 +64,28 @@ describe("while the origin does not answer", () => {
     restore();
     expect(await deck.close()).toBe(0);
   });
+});
+
+test("paused viewers of a full edge can seek again and again", async () => {
+  const names = Array.from({ length: 20 }, (_, n) => `film-${n}`);
+  const deck = await startDeck(Object.fromEntries(names.map((name) => [name, film])), SMALL);
+  const outputs = [];
+  const refusal = await (async () => {
+    for (const title of names) outputs.push(await deck.play({ title }));
+  })().catch((error) => error);
+  expect(refusal).toMatchObject({ code: "no-capacity" });
+  await deck.run(1);
+  for (const { session } of outputs) await session.pause();
+  for (const position of [90, 30, 60, 10]) {
+    await deck.run(1.2, 0.2);
+    await Promise.all(outputs.map(({ session }) => session.seek(position)));
+    for (const { session } of outputs) expect(position - session.position).toBeCloseTo(0.25, 0);
+  }
+  for (const { session } of outputs) await session.resume();
+  await deck.run(3);
+  expect(faultsOf(outputs[0], [film])).toEqual([]);
+  expect(deck.playout.stats()).toMatchObject({ underruns: 0, sessions: { playing: outputs.length } });
+  expect(await deck.close()).toBe(0);
 });
 
 test("the event loop turns between starts that are asked for together, and between such seeks", async () => {
