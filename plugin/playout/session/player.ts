@@ -89,6 +89,10 @@ export class Player {
     return this.#played.seconds;
   }
 
+  get sourceFaults(): SessionInfo["sourceFaults"] {
+    return this.#feeder.sourceFaults;
+  }
+
   get skippedBytes(): number {
     return this.#feeder.skippedBytes;
   }

@@ -183,6 +183,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       playedSeconds: toMilliseconds(player.playedSeconds + (this.#checkpoint?.playedSeconds ?? 0)),
       bufferedSeconds: toMilliseconds(player.bufferedSeconds),
       skippedBytes: player.skippedBytes,
+      sourceFaults: player.sourceFaults,
       lostSegments: items.all.reduce((sum, item) => sum + item.title.lostSegments, 0),
       service: pidMap.program && describeProgram(pidMap.program),
       user: this.request.user,
