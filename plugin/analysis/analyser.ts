@@ -30,10 +30,12 @@ import { Tables } from "./checks/tables.ts";
 import type { Check, Report } from "./report.ts";
 import { Series } from "./series.ts";
 import { ClockSelector } from "./time/clock-selector.ts";
-import { StreamTime } from "./time/stream-time.ts";
+import { LONGEST_SILENCE, StreamTime } from "./time/stream-time.ts";
 
 export type { Check, Fault, Report } from "./report.ts";
 
+/** This lasts over half a second at 100 Mb/s. */
+const LONG_BYTES = 6.25e6;
 const PTS_INTERVAL: Seconds = 0.7;
 /** How often to look for what has stopped coming. A table that comes late is timed exactly, when it comes. */
 const CHECK_EVERY: Seconds = 0.25;
@@ -246,8 +248,9 @@ export class Analyser {
     for (const state of this.#listed) {
       if (!due.has(state)) state.due = undefined;
       if (!clocks.has(state)) state.clockSince = undefined;
-      if (!listed.has(state)) state.forget();
+      if (!listed.has(state)) state.isDropped = true;
     }
+    for (const state of listed) if (state.isDropped) state.relist();
     for (const clock of clocks) clock.clockSince ??= this.time.now;
     this.#listed = listed;
     this.#due = [...due];
@@ -282,7 +285,8 @@ export class Analyser {
     const hasMedia = this.#known.some(
       ({ kind, packets }) => kind !== "table" && kind !== "null" && kind !== "pcr" && packets > 0,
     );
-    if (!this.#pids[PAT_PID]) raise("1.3", PAT_PID, "the stream has no PAT");
+    const isLong = this.bytes > LONG_BYTES || this.time.arrival > LONGEST_SILENCE;
+    if (!this.#pids[PAT_PID] && (isLong || !hasMedia)) raise("1.3", PAT_PID, "the stream has no PAT");
     else if (this.#due[0] && !hasMedia) raise("1.6", this.#due[0].pid, "the stream has no audio or video");
     else if (program && !hasMedia && !this.#pids[program.pmtPid]) raise("1.5", program.pmtPid, "the stream has no PMT");
   }

@@ -88,6 +88,7 @@ export class Buffers {
     }
     const perByte = step / (offset - last.offset);
     for (const { decoder, packet, offset } of this.#release(clock)) {
+      if (!clock.decoders.includes(decoder)) continue;
       const from = last.pcr + (offset - last.offset) * perByte;
       decoder.take(packet, from, from + PACKET_BYTES * perByte, offset);
     }

@@ -40,6 +40,8 @@ export class Pid {
   due: { readonly packet: Repetition; readonly pts: Repetition; seen: number } | undefined;
   /** While a PMT names it as its PCR PID: since when. */
   clockSince: Seconds | undefined;
+  /** A PMT has listed it, and none does now. */
+  isDropped = false;
   readonly dtsClock = new ClockSource("dts");
   readonly pid: number;
   #counter = -1;
@@ -51,7 +53,8 @@ export class Pid {
   }
 
   /** A PID that the tables have dropped may come back with another programme's counter and clock. */
-  forget(): void {
+  relist(): void {
+    this.isDropped = false;
     this.#counter = -1;
     this.pcrs?.forget();
   }

@@ -91,7 +91,7 @@ export class StreamTime {
   advance(offset: number, step?: Ticks): void {
     const bytes = offset - this.offset;
     const wasKnown = this.isKnown;
-    const usual = this.estimate(bytes);
+    const usual = Math.max(this.estimate(bytes), this.#lastStep);
     const nulls = this.#nulls();
     const byNulls = nulls > this.#nullsBefore ? this.#nullTicks(nulls - this.#nullsBefore) : 0;
     if (step !== undefined) {

@@ -57,6 +57,10 @@ describe("in a file, time with no programme counts", () => {
 
   test("null packets alone, or with tables alone", () => {
     expect(raised(analyse(Buffer.concat(nulls(100))).errors)).toEqual({ 1.3: 1 });
+    const tooShortToTell = packets()
+      .slice(0, 20)
+      .filter((packet) => pidOf(packet, 0) !== 0);
+    expect(analyse(Buffer.concat(tooShortToTell)).faults).toEqual([]);
     const tables = packets().filter((packet) => [0, 0x1000].includes(pidOf(packet, 0)));
     expect(raised(analyse(Buffer.concat(tables)).errors)).toEqual({ 1.6: 1 });
   });
