@@ -71,10 +71,15 @@ export function isPlaylist(head: Uint8Array): boolean {
   return /^[^#\w]*#/.test(text) && /#EXTM3U/i.test(text);
 }
 
-const decompress = (bytes: Uint8Array): Promise<Uint8Array> =>
-  promisify(gunzip)(bytes, { maxOutputLength: MAX_PLAYLIST_BYTES }).catch(() => {
-    throw invalid(`the playlist's gzip data is damaged, or holds more than the limit of ${MAX_PLAYLIST_BYTES} bytes`);
-  });
+/** A playlist's text, whether or not it was stored compressed. */
+export const decompressed = async (bytes: Uint8Array): Promise<Uint8Array> =>
+  !isGzip(bytes)
+    ? bytes
+    : promisify(gunzip)(bytes, { maxOutputLength: MAX_PLAYLIST_BYTES }).catch(() => {
+        throw invalid(
+          `the playlist's gzip data is damaged, or holds more than the limit of ${MAX_PLAYLIST_BYTES} bytes`,
+        );
+      });
 
 /** A media playlist, put together from pieces that each end with a whole segment. */
 class MediaBuilder {
@@ -157,7 +162,7 @@ export async function parsePlaylist(bytes: Uint8Array): Promise<Playlist> {
   let started = false;
   let master = false;
   let pieces = 0;
-  for (const lines of piecesOf(isGzip(bytes) ? await decompress(bytes) : bytes)) {
+  for (const lines of piecesOf(await decompressed(bytes))) {
     if (pieces++ > 0) await setImmediate();
     if (!started && lines.length > 0 && lines[0] !== "#EXTM3U") break;
     started ||= lines.length > 0;

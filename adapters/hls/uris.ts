@@ -2,8 +2,8 @@
 import { escapeHighBytes } from "../origins/keys.ts";
 
 /** A playlist's lines with one character a byte, so that those which are left alone keep their bytes. */
-export const rawLinesOf = (playlist: Buffer): string[] =>
-  playlist
+export const rawLinesOf = (playlist: Uint8Array): string[] =>
+  Buffer.from(playlist)
     .toString("latin1")
     .replace(/^\xef\xbb\xbf/, "")
     .split(/\r\n?|\n/);

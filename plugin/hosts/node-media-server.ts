@@ -1,10 +1,8 @@
 import type { EventEmitter } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { createRequire } from "node:module";
-import { promisify } from "node:util";
-import { gunzip } from "node:zlib";
 import { SlicecastError } from "../../adapters/errors.ts";
-import { checkPlaylistSize, MAX_PLAYLIST_BYTES } from "../../adapters/hls/playlist.ts";
+import { checkPlaylistSize, decompressed } from "../../adapters/hls/playlist.ts";
 import { toWebRequest, writeWebResponse } from "../http/bridge.ts";
 import { isControlPath, type Mountable } from "../http/mount.ts";
 import { problem } from "../http/problem.ts";
@@ -55,9 +53,7 @@ async function signedPlaylist(edge: Mountable, request: Request, response: Serve
     await answer.body?.cancel();
     throw error;
   }
-  const bytes = Buffer.from(await answer.arrayBuffer());
-  const isZipped = answer.headers.get("content-encoding") === "gzip";
-  const playlist = isZipped ? await promisify(gunzip)(bytes, { maxOutputLength: MAX_PLAYLIST_BYTES }) : bytes;
+  const playlist = await decompressed(new Uint8Array(await answer.arrayBuffer()));
   const signed = await signPlaylist(playlist, signing);
   const headers = {
     "content-type": "application/vnd.apple.mpegurl",

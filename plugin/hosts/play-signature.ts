@@ -32,7 +32,7 @@ export interface PlaylistSigning {
 }
 
 /** Signs each entry of a playlist, since players do not pass a playlist's query on to what it lists. */
-export async function signPlaylist(playlist: Buffer, { path, prefix, expiry, secret }: PlaylistSigning) {
+export async function signPlaylist(playlist: Uint8Array, { path, prefix, expiry, secret }: PlaylistSigning) {
   function signed(uri: string): string {
     const url = URL.parse(uri, SELF + escapeHighBytes(path));
     if (url?.origin !== SELF || !url.pathname.startsWith(`${prefix}/`)) return uri;

@@ -1,4 +1,4 @@
-import { checkPlaylistSize } from "../../../adapters/hls/playlist.ts";
+import { checkPlaylistSize, decompressed } from "../../../adapters/hls/playlist.ts";
 import { mapUris, rawLinesOf } from "../../../adapters/hls/uris.ts";
 import { escapeHighBytes, isPlaylistName } from "../../../adapters/origins/keys.ts";
 import type { Cache, Version } from "../../cache/cache.ts";
@@ -65,7 +65,8 @@ export class PlaylistIndex {
       if (entries.size < MAX_ENTRIES) entries.add(URL.parse(uri, base)?.pathname ?? "");
       return uri;
     };
-    for await (const lines of inTurns(rawLinesOf(bytes), LINES_PER_TURN)) for (const line of lines) mapUris(line, add);
+    for await (const lines of inTurns(rawLinesOf(await decompressed(bytes)), LINES_PER_TURN))
+      for (const line of lines) mapUris(line, add);
     const playlists = [...entries].filter(isPlaylistName);
     this.#forget(path);
     for (const playlist of playlists) this.#masters.set(playlist, path);

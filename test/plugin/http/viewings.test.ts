@@ -1,3 +1,4 @@
+import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createPipeline } from "../../../plugin/http/pipeline.ts";
 import { HttpViewings, IDLE_TIMEOUT } from "../../../plugin/http/viewings/viewings.ts";
@@ -13,7 +14,7 @@ const media = (...uris) => `#EXTM3U\n#EXT-X-TARGETDURATION:4\n${uris.map((uri) =
 const FILES = {
   "a/film.m3u8": '#EXTM3U\n#EXT-X-MEDIA:TYPE=AUDIO,URI="en.m3u8"\n#EXT-X-STREAM-INF:BANDWIDTH=1\nhd/v.m3u8?t=1\n',
   "a/hd/v.m3u8": `${media("one.ts", "../../ad.ts")}#EXT-X-KEY:METHOD=AES-128,URI="k.key"\n`,
-  "a/en.m3u8": media("声.aac"),
+  "a/en.m3u8": gzipSync(media("声.aac")),
   "b.m3u8": media("ad.ts"),
   "c.mpd": "<MPD/>",
   "big.ts": Buffer.alloc(12 << 20),
