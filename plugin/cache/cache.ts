@@ -61,7 +61,9 @@ export class Cache {
   readonly now: Clock;
   readonly audience = new Audience();
   /** For HTTP readers. Their pins queue with the leases, for `spareBlocks` that no stream can book and half of the unbooked. */
-  readonly spare: SpareReserve;
+  readonly spare: Reserve;
+  /** The same memory, ahead of that queue: for what a playing stream reads outside its booking. */
+  readonly urgentSpare: Reserve;
   readonly spareBlocks: number;
   readonly #store: Store;
   readonly #pool: OriginPool;
@@ -89,7 +91,8 @@ export class Cache {
     this.#quota = new Quota(store, now, (version) => this.#sourceOf(version));
     this.#opener = new Opener({ store, fills: this.#fills, now }, options);
     this.spareBlocks = this.#quota.spareBlocks;
-    this.spare = new SpareReserve(this.#quota);
+    this.spare = new SpareReserve(this.#quota, "ordinary");
+    this.urgentSpare = new SpareReserve(this.#quota, "urgent");
     this.#sweeper = setInterval(() => {
       for (const part of [store, this.#fills, this.#opener, this.#derivations, this.#quota]) part.sweep();
     }, 1000).unref();
@@ -295,7 +298,7 @@ export class Cache {
   }
 
   async #withBlock<T>(version: Version, offset: number, wait: Wait, use: (block: Block) => T): Promise<T> {
-    const pin = this.spare.pin(version, offset, wait.deadline, false, wait.patient);
+    const pin = (wait.patient ? this.urgentSpare : this.spare).pin(version, offset, wait.deadline);
     try {
       if (!pin.block && !pin.error) await unlessAborted(new Promise<void>((done) => pin.onSettled(done)), wait.signal);
       if (!pin.block) throw pin.error;

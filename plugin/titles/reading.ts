@@ -23,6 +23,8 @@ export interface ScanOptions {
   /** About this much is fetched together. */
   readonly ahead: Seconds;
   readonly signal: AbortSignal;
+  /** It is for a playing stream, and gets memory before seeks and starts. */
+  readonly patient?: boolean | undefined;
 }
 
 /** With this little to play, a stream cannot wait for memory to bring its next PCR. */
@@ -287,10 +289,11 @@ export class Reading {
 export async function readSpans(
   title: Source,
   cursor: Cursor,
-  { ahead, signal }: ScanOptions,
+  { ahead, signal, patient }: ScanOptions,
   visit: (span: Span) => boolean,
 ): Promise<void> {
-  const reading = new Reading(title, cursor, { reserve: title.cache.spare, isStream: false });
+  const reserve = patient ? title.cache.urgentSpare : title.cache.spare;
+  const reading = new Reading(title, cursor, { reserve, isStream: false });
   try {
     for (let left = ahead; !reading.isComplete; ) {
       await reading.gather(Number.MIN_VALUE, Math.max(left, Number.MIN_VALUE), signal);

@@ -75,7 +75,7 @@ export async function searchKeyframe(
     const isStart = from.offset === from.extent.from && from.extent.start >= position - back;
     let [found, gop] = [undefined as Frame | undefined, 0];
     const ahead = Math.min((early + back + LOOK_AHEAD) * source.rateDoubt, 20);
-    await readFrames(source, from, { ahead, signal: wait.signal }, (frame) => {
+    await readFrames(source, from, { ...wait, ahead }, (frame) => {
       if (source.revision !== revision) return true;
       if (frame.picture !== "dependent" && (frame.position <= goal || (isStart && !found))) {
         if (found) gop = Math.max(gop, frame.position - found.position);

@@ -103,7 +103,7 @@ export class Quota {
 
   /** The most that one lease can count on, though HTTP clients that have stalled hold half of the spare blocks. */
   get largestLease(): number {
-    return (this.unbooked >> 1) + Math.ceil(this.spareBlocks / 2) - this.#hitMargin;
+    return (this.unbooked >> 1) + Math.ceil(this.spareBlocks / 2) - this.#margin;
   }
 
   /** How many wait for memory that no booking covers. */
@@ -117,8 +117,8 @@ export class Quota {
   }
 
   /** Whether blocks can be had outside a booking. Half of what is unbooked stays free, so that new streams start at once. */
-  canLend(blocks: number, isHit = false): boolean {
-    return this.#underfunded.size === 0 && this.#free - blocks >= (this.unbooked >> 1) + (isHit ? 0 : this.#hitMargin);
+  canLend(blocks: number, goesFirst = false): boolean {
+    return this.#underfunded.size === 0 && this.#free - blocks >= (this.unbooked >> 1) + (goesFirst ? 0 : this.#margin);
   }
 
   allotmentFor(sharing: Sharing | null | undefined): Allotment {
@@ -195,8 +195,8 @@ export class Quota {
     }
   }
 
-  /** Blocks that misses and leases leave for hits, which come and go quickly. */
-  get #hitMargin(): number {
+  /** Blocks that misses and leases leave for hits, which come and go quickly, and for playing streams. */
+  get #margin(): number {
     return this.spareBlocks >> 3;
   }
 

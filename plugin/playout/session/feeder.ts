@@ -293,7 +293,7 @@ export class Feeder {
     this.#startTask(async (signal) => {
       const { splicer, now, items, clock } = this.#options;
       const item = items.at(leg.item);
-      const wait = this.#waitFor(signal, splicer.secondsAhead(now()));
+      const wait = { ...this.#waitFor(signal, splicer.secondsAhead(now())), patient: true };
       const find = () => (position === undefined ? item.entryAtStart(wait) : item.entryAt(position, wait));
       const entry = await patiently(clock, signal, find);
       if (!signal.aborted) this.#take(this.#feedAt(leg, entry, "in-point"));

@@ -156,3 +156,19 @@ test.for(SEEDS)("seed %i: every call settles, no bystander underruns, and nothin
   await eventually(() => expect(cache.stats()).toMatchObject({ pinnedBytes: 0, reservedBytes: 0, memoryWaits: 0 }));
   expect((await cache.lease(160)).blocks).toBe(158);
 });
+
+test("a list finds its next item while other viewers' seeks hold and wait for all the spare memory", async () => {
+  const { cache, play, run } = await startDeck({ "a.ts": sound }, { memory: 320 * BLOCK, sliceSize: BLOCK });
+  const { session } = await play({
+    items: [
+      { title: "a.ts", to: 6 },
+      { title: "a.ts", from: 25 },
+    ],
+  });
+  const rest = cache.reserve(0);
+  while (rest.resize(rest.blocks + 1));
+  void Promise.allSettled(Array.from({ length: 100 }, () => cache.lease(1)));
+  await run(9);
+  expect(cache.stats().memoryWaits).toBeGreaterThan(50);
+  expect(session.toJSON()).toMatchObject({ state: "playing", item: 1, underruns: 0 });
+});
