@@ -19,6 +19,8 @@ export interface Fragment {
   readonly samples: Sample[][];
   /** When each track's next sample is decoded, in its own units. */
   readonly clocks: number[];
+  /** How far each track's decode times were moved back. */
+  readonly moves: Ticks[];
   /** It states its own times, so it can be read without the fragments before it. */
   readonly isTimed: boolean;
 }
@@ -44,6 +46,7 @@ interface Run {
   time: number;
   /** How many more samples the fragment may have. */
   room: number;
+  move: Ticks;
 }
 
 /**
@@ -85,9 +88,9 @@ function readRun(trun: Box, run: Run, base: number, defaults: SampleDefaults, tr
     run.offset += size;
     run.time += duration;
   }
-  if (track?.track.kind === "video" && (version === 1 || earliest < 0)) {
-    const move = Math.max(-earliest, REORDERED_PICTURES * shortest) * track.ticks;
-    for (const sample of samples) sample.dts -= move;
+  if (track?.track.kind === "video" && count > 0 && (version === 1 || earliest < 0)) {
+    run.move = Math.max(-earliest, REORDERED_PICTURES * shortest) * track.ticks;
+    for (const sample of samples) sample.dts -= run.move;
   }
   return samples;
 }
@@ -95,7 +98,8 @@ function readRun(trun: Box, run: Run, base: number, defaults: SampleDefaults, tr
 export function readFragment(movie: Movie, moof: Box, place: FragmentPlace): Fragment {
   const samples = movie.tracks.map((): Sample[] => []);
   const clocks = movie.tracks.map((_, n) => place.clocks[n] ?? 0);
-  const run: Run = { offset: place.offset, time: 0, room: Math.min(MOST_SAMPLES, place.fileBytes) };
+  const run: Run = { offset: place.offset, time: 0, room: Math.min(MOST_SAMPLES, place.fileBytes), move: 0 };
+  const moves = clocks.map(() => 0);
   let isTimed = true;
   for (const traf of moof.all("traf")) {
     const tfhd = traf.get("tfhd").full();
@@ -111,16 +115,16 @@ export function readFragment(movie: Movie, moof: Box, place: FragmentPlace): Fra
     };
     const index = movie.tracks.findIndex((track) => track.id === id);
     const time = timeOf(traf);
-    [run.offset, run.time] = [base, time ?? clocks[index] ?? 0];
+    [run.offset, run.time, run.move] = [base, time ?? clocks[index] ?? 0, 0];
     const read = traf.all("trun").flatMap((trun) => readRun(trun, run, base, defaults, movie.tracks[index]));
     if (index < 0) continue;
     if (read.some(({ at, size }) => at < 0 || at + size > place.fileBytes))
       throw damaged("a fragment's samples lie past its end, so it may have been cut short");
     for (const sample of read) samples[index]?.push(sample);
-    clocks[index] = run.time;
+    [clocks[index], moves[index]] = [run.time, run.move];
     isTimed &&= time !== undefined;
   }
-  return { samples, clocks, isTimed };
+  return { samples, clocks, moves, isTimed };
 }
 
 /** The samples of each of the movie's tracks in a media segment, which is one or more fragments. */

@@ -4,6 +4,8 @@ import type { Cache, Version } from "../cache/cache.ts";
 import { openFile } from "./file/file-title.ts";
 import { Findings } from "./findings.ts";
 import { isPlaylist, openHls } from "./hls/hls-title.ts";
+import { warmTitle as warmObjects } from "./hls/objects.ts";
+import { isMp4, openMp4, warmMp4 } from "./mp4/mp4-title.ts";
 import { FIRST_PROBE_BYTES } from "./probe.ts";
 import type { Wait } from "./source.ts";
 import type { Title, TitleOptions } from "./title.ts";
@@ -11,19 +13,37 @@ import type { Title, TitleOptions } from "./title.ts";
 type Open = (cache: Cache, version: Version, options: TitleOptions, wait: Wait) => Promise<Title>;
 
 /** Each kind is told by an object's first bytes. What none of them recognises is taken for a transport stream. */
-const KINDS: readonly { recognises(head: Buffer): boolean; open: Open }[] = [{ recognises: isPlaylist, open: openHls }];
+const KINDS: readonly { recognises(head: Buffer): boolean; open: Open }[] = [
+  { recognises: isPlaylist, open: openHls },
+  { recognises: isMp4, open: openMp4 },
+];
 const HEAD_BYTES = 1024;
 /** A title whose clock asks for more is damaged. */
 const HIGHEST_BITRATE = 1e9;
 
 const kinds = new Findings<Open>();
 
-export async function openTitle(cache: Cache, key: string, options: TitleOptions, wait: Wait): Promise<Title> {
+async function identify(cache: Cache, key: string, wait: Wait): Promise<{ version: Version; open: Open }> {
   const version = await cache.open(key, { ...wait, want: { from: 0, to: FIRST_PROBE_BYTES }, staleIfError: true });
   const open = await kinds.of(version, [Math.min(version.length, HEAD_BYTES)], async () => {
     const head = await cache.read(version, 0, HEAD_BYTES, { deadline: wait.deadline });
     return KINDS.find(({ recognises }) => recognises(head))?.open ?? openFile;
   });
+  return { version, open };
+}
+
+/** Far enough ahead to put its reads behind every viewer's. */
+const WARMING_DUE_IN = 60;
+
+/** Brings into RAM what a session of the title would read. */
+export async function warmTitle(cache: Cache, key: string, signal: AbortSignal) {
+  const wait = { deadline: cache.now() + WARMING_DUE_IN, signal };
+  const { version, open } = await identify(cache, key, wait);
+  return open === openMp4 ? warmMp4(cache, version, wait) : warmObjects(cache, key, signal);
+}
+
+export async function openTitle(cache: Cache, key: string, options: TitleOptions, wait: Wait): Promise<Title> {
+  const { version, open } = await identify(cache, key, wait);
   const title = await open(cache, version, options, wait);
   if (!(title.bitrate <= HIGHEST_BITRATE)) {
     const rate = `${Math.round(title.bitrate / 1e6)} Mb/s`;

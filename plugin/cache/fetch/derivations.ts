@@ -6,7 +6,7 @@ import { titleOfKey } from "../../../adapters/origins/keys.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
 import { Heap, type HeapItem } from "../heap.ts";
 import { type CachedBlock, type CachedVersion, copyInto } from "../store/block.ts";
-import { DerivedVersion, type Recipe } from "../store/derived-version.ts";
+import { DerivedVersion, type Read, type Recipe } from "../store/derived-version.ts";
 import type { Store } from "../store/store.ts";
 import type { Version } from "../store/version.ts";
 import { type BlockSource, dismiss, isOverdue, MEMORY_RETRY, report, type Waiter } from "./block-source.ts";
@@ -133,10 +133,10 @@ export class Derivations implements BlockSource {
     this.#queue.delete(derivation);
     this.#running++;
     let turn: Promise<unknown> = Promise.resolve();
-    const read = (input: Version, from: number, to: number): Promise<Buffer> => {
+    const read: Read = (input, from, to, keepFrom) => {
       control.signal.throwIfAborted();
       this.#inputs.prefetch(input, from, to, derivation.deadline);
-      const bytes = turn.then(() => this.#read(derivation, input as Version & CachedVersion, from, to));
+      const bytes = turn.then(() => this.#read(derivation, input as Version & CachedVersion, from, to, keepFrom));
       turn = bytes.catch(() => {});
       return bytes;
     };
@@ -158,7 +158,13 @@ export class Derivations implements BlockSource {
     if (this.#queue.top) setImmediate(() => this.#pump());
   }
 
-  async #read(derivation: Derivation, version: CachedVersion, from: number, to: number): Promise<Buffer> {
+  async #read(
+    derivation: Derivation,
+    version: CachedVersion,
+    from: number,
+    to: number,
+    keepFrom?: number,
+  ): Promise<Buffer> {
     const store = this.#store;
     const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(to, version.length) - from));
     for (let offset = from; offset < from + bytes.length; ) {
@@ -174,7 +180,8 @@ export class Derivations implements BlockSource {
       }
       offset = block.offset + block.length;
       // Input that nobody else has read, or is about to, would only be the same media cached twice.
-      if (!block.wasPinned && block.holds === 0 && block.offset >= from && offset <= to) store.drop(block);
+      const isSpent = keepFrom === undefined ? block.offset >= from && offset <= to : offset <= keepFrom;
+      if (!block.wasPinned && block.holds === 0 && isSpent) store.drop(block);
     }
     return bytes;
   }

@@ -1,6 +1,12 @@
 import { CachedVersion } from "./block.ts";
 import type { Version } from "./version.ts";
 
+/**
+ * A copy of some input. Blocks that no one else has read are then dropped: those that it covers, or with `keepFrom` those
+ * that end by that offset.
+ */
+export type Read = (version: Version, from: number, to: number, keepFrom?: number) => Promise<Buffer>;
+
 /** How an object is made from others. */
 export interface Recipe {
   /** The length of the result, if that is known without making it. */
@@ -10,7 +16,7 @@ export interface Recipe {
    * needs no memory beyond the block that its own reader has pinned. If it gives a function, the bytes that this returns
    * are copied at once, so they may lie in a buffer that is used again.
    */
-  make(read: (version: Version, from: number, to: number) => Promise<Buffer>): Promise<Uint8Array | (() => Uint8Array)>;
+  make(read: Read): Promise<Uint8Array | (() => Uint8Array)>;
 }
 
 /** An object that the edge makes, such as a remuxed stretch or a decrypted segment. Like its source, it never changes. */

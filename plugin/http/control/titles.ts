@@ -3,7 +3,8 @@ import { z } from "zod";
 import { keyOfPath } from "../../../adapters/origins/keys.ts";
 import type { Cache } from "../../cache/cache.ts";
 import type { Playout } from "../../playout/playout.ts";
-import { purgeTitle, warmTitle } from "../../titles/hls/objects.ts";
+import { purgeTitle } from "../../titles/hls/objects.ts";
+import { warmTitle } from "../../titles/open.ts";
 import { jsonInTurns } from "../in-turns.ts";
 import { type Operation, operation } from "./operation.ts";
 

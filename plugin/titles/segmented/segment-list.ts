@@ -14,10 +14,12 @@ export interface SegmentList {
   /** Of all its extents, where an index tells. */
   readonly bytes?: number;
   /** Of every extent, where it is known without a probe. */
-  readonly format?: Format;
+  readonly format?: Format | undefined;
   /** The presentation time of position zero, where one clock runs through every extent. */
   readonly zero?: Ticks;
   readonly notes?: readonly string[];
+  /** Its PAT and PMT come as often as broadcast needs them. */
+  readonly hasFrequentTables?: boolean;
   /** It is still being added to. */
   readonly live: boolean;
   /** Segments that play has passed over: gaps, and live ones that were gone before their turn. */

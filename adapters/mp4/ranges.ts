@@ -1,0 +1,39 @@
+// The few ranges of a file that hold a stretch's samples, however its tracks are interleaved.
+import { SlicecastError } from "../errors.ts";
+import type { Sample } from "../remux/track.ts";
+
+/** Fetching a gap of this size costs less than another request. */
+const LONGEST_GAP_BYTES = 512 << 10;
+const MOST_BYTES = 96 << 20;
+const MOST_RANGES = 256;
+
+export interface Range {
+  readonly from: number;
+  readonly to: number;
+  /** The next stretch reads these bytes again from here on. */
+  readonly keepFrom: number;
+}
+
+/** In order. `later` has offsets that the next stretch reads, and is unset for the last. */
+export function rangesOf(samples: readonly Sample[], later: readonly number[] | undefined): Range[] {
+  const spans: { from: number; to: number }[] = [];
+  for (const { at, size } of samples.toSorted((a, b) => a.at - b.at)) {
+    const last = spans.at(-1);
+    if (last && at <= last.to + LONGEST_GAP_BYTES) last.to = Math.max(last.to, at + size);
+    else spans.push({ from: at, to: at + size });
+  }
+  // Samples may overlap, so the ranges do not bound their sum.
+  const bytes = Math.max(
+    spans.reduce((sum, { from, to }) => sum + to - from, 0),
+    samples.reduce((sum, { size }) => sum + size, 0),
+  );
+  if (bytes > MOST_BYTES || spans.length > MOST_RANGES) {
+    const found = `One part of it takes ${bytes} bytes in ${spans.length} places`;
+    throw new SlicecastError("unsupported-media", `${found}, and the limit is ${MOST_BYTES} in ${MOST_RANGES}.`);
+  }
+  return spans.map(({ from, to }) => ({
+    from,
+    to,
+    keepFrom: later?.reduce((least, at) => (at >= from ? Math.min(least, at) : least), to) ?? Infinity,
+  }));
+}

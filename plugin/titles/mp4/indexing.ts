@@ -1,0 +1,66 @@
+// Reads an MP4's index once for each version, for all its viewers.
+import { SlicecastError } from "../../../adapters/errors.ts";
+import { findMovie, type RangedFile } from "../../../adapters/mp4/file.ts";
+import { Mp4Index, readTables, type Tables } from "../../../adapters/mp4/mp4-index.ts";
+import { SECOND } from "../../../adapters/mpegts/clock.ts";
+import { unlessAborted } from "../../../adapters/origins/abort.ts";
+import { titleOfKey } from "../../../adapters/origins/keys.ts";
+import type { Seconds } from "../../../adapters/time.ts";
+import type { Cache, Version } from "../../cache/cache.ts";
+import type { Read } from "../../cache/store/derived-version.ts";
+import { Findings } from "../findings.ts";
+import type { Wait } from "../source.ts";
+
+export interface IndexedFile {
+  readonly version: Version;
+  readonly index: Mp4Index;
+  /** Its sample tables. As a cached object they count in `memory`, and are made again if they were evicted. */
+  readonly packed: Version;
+  readonly duration: Seconds;
+}
+
+const findings = new Findings<IndexedFile>(1);
+let attempts = 0;
+
+/** For `catch`: a refusal then names its title. */
+export const naming =
+  ({ key }: Version) =>
+  (error: unknown): never => {
+    const isRefusal = error instanceof SlicecastError && error.code.endsWith("-media");
+    throw isRefusal ? new SlicecastError(error.code, `${titleOfKey(key)} cannot be played. ${error.detail}`) : error;
+  };
+
+export const rangedFile = (cache: Cache, version: Version, read: RangedFile["read"], due: Seconds): RangedFile => ({
+  length: version.length,
+  read,
+  expect: (from, to) => cache.prefetch(version, from, to, due),
+});
+
+async function readIndex(cache: Cache, version: Version, deadline: Seconds): Promise<IndexedFile> {
+  const { length, key } = version;
+  const file = rangedFile(cache, version, (from, to) => cache.read(version, from, to, { deadline }), deadline);
+  const moov = await findMovie(file);
+  let first: Tables | "taken" | undefined;
+  const make = async (read: Read) => {
+    const { tables, packed } = readTables(await read(version, moov.offset, moov.offset + moov.size), length);
+    first ??= tables;
+    return packed;
+  };
+  // A name that is new makes the recipe run now, and only a run gives the tables.
+  const packed = await cache.derive(version, `index ${++attempts}`, { make }, { deadline });
+  const tables = first as Tables;
+  first = "taken";
+  const index = await Mp4Index.open(tables, moov, file);
+  const duration = Math.max(0.001, ((index.stretches.bounds.at(-1) as number) - index.zero) / SECOND);
+  // Each runs through the whole title, so it is as hot as the title's viewers make it.
+  for (const one of [version, packed])
+    cache.place(one, { title: key, start: 0, from: 0, bytesPerSecond: one.length / duration });
+  return { version, index, packed, duration };
+}
+
+export function indexOf(cache: Cache, version: Version, { deadline, signal }: Wait): Promise<IndexedFile> {
+  const found = findings.of(version, [version.length], () =>
+    readIndex(cache, version, deadline).catch(naming(version)),
+  );
+  return unlessAborted(found, signal);
+}
