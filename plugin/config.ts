@@ -6,6 +6,8 @@ import type { Sign } from "../adapters/origins/target.ts";
 import { HEAT_NAMES } from "./cache/heat/policy.ts";
 import type { Logger } from "./logger.ts";
 import { arenaBytes } from "./memory-limit.ts";
+import { multiplexNameSchema, multiplexOptionsSchema } from "./playout/multiplex/options.ts";
+import { programOptionsSchema } from "./playout/program/options.ts";
 import type { Authorize } from "./playout/session/authorize.ts";
 import { padToSchema } from "./playout/session/request.ts";
 import { bitrateSchema, sizeSchema } from "./units.ts";
@@ -29,6 +31,14 @@ export const toggle = () => z.union([z.boolean(), z.stringbool()], "must be true
 const text = z.string().min(1);
 export const list = <Item extends z.ZodType>(item: Item) =>
   z.preprocess((value: z.input<Item> | readonly z.input<Item>[]) => [value].flat(), z.array(item));
+/** A record. Flags give it in parts, as a list of records. */
+const byName = <Value extends z.ZodType>(name: z.ZodString, value: Value) =>
+  z
+    .preprocess(
+      (given: Record<string, z.input<Value>>) => (Array.isArray(given) ? Object.assign({}, ...given) : given),
+      z.record(name, value),
+    )
+    .default({});
 const code = <Fn>() => z.custom<Fn>((value) => typeof value === "function", "must be a function");
 
 const token = z.string().regex(/^[\x21-\x7e]+$/, "must be printable ASCII without spaces");
@@ -47,6 +57,7 @@ const destination = z.strictObject({
   dscp: whole(0, 63).optional(),
   ttl: whole(1, 255).optional(),
   padTo: padToSchema.optional(),
+  ...programOptionsSchema.shape,
 });
 
 export const listenAddress = z.union([z.string(), z.number()]).transform((value, context) => {
@@ -126,6 +137,11 @@ export const optionsSchema = z.strictObject({
     ).prefault(LOOPBACK),
     "network...",
     'where streams may go: a CIDR, or "{network: CIDR, maxBitrate: 1G}" (default: loopback)',
+  ),
+  multiplexes: flag(
+    byName(multiplexNameSchema, multiplexOptionsSchema),
+    "mapping...",
+    'carriers that sessions can join: "{NAME: {destination: URL, bitrate: 38.8M}}"',
   ),
   token: flag(token.optional(), "token", "the control API's bearer token (default: random)"),
   readToken: flag(token.optional(), "token", "a token that only reads"),

@@ -20,6 +20,9 @@ import type { Mountable } from "./http/mount.ts";
 import { createPipeline, type Pipeline } from "./http/pipeline.ts";
 import { HttpViewings } from "./http/viewings/viewings.ts";
 import { type Logger, LogWriter, neverThrowing } from "./logger.ts";
+import type { Multiplexes } from "./playout/multiplex/multiplexes.ts";
+import type { MultiplexState } from "./playout/multiplex/options.ts";
+import { Networks } from "./playout/output/networks.ts";
 import { Playout } from "./playout/playout.ts";
 import type { PlayRequest, SessionEvent } from "./playout/session/request.ts";
 import type { Session } from "./playout/session/session.ts";
@@ -58,6 +61,8 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   #rtsp: RtspListener | undefined;
   #controlListener: Listener | undefined;
   #access: Access;
+  /** What a reload has yet to finish: a carrier takes a moment to stop. */
+  #reloaded: Promise<void> | undefined;
   #draining = false;
   #ended: Promise<void> | undefined;
   #closed: Promise<void> | undefined;
@@ -162,14 +167,39 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
           return { commit };
         },
       },
+      {
+        options: ["multiplexes"],
+        prepare: ({ multiplexes, destinations }) => {
+          this.multiplexes.check(multiplexes, new Networks(destinations));
+          const commit = () => {
+            this.#reloaded = this.multiplexes.configure(multiplexes);
+          };
+          return { commit };
+        },
+      },
       onChange(["webhook", "httpEvents"], ({ webhook }) => this.#webhook.setUrl(webhook)),
     );
+  }
+
+  /** Those of the options, and then those that calls made in the process before. */
+  async #startMultiplexes(saved: readonly MultiplexState[]): Promise<void> {
+    const { multiplexes: wanted } = this.#config.current;
+    await this.multiplexes.configure(wanted, saved);
+    for (const { name, options, tables, isConfigured } of saved) {
+      if (isConfigured || Object.hasOwn(wanted, name)) continue;
+      await this.multiplexes
+        .put(name, options, { tables })
+        .catch((error: unknown) =>
+          this.#logger.error({ multiplex: name, cause: String(error) }, "a multiplex was not resumed"),
+        );
+    }
   }
 
   async #start(): Promise<void> {
     const file = this.#stateFile;
     const { rtsp, controlListen, titleTemplate, ignoreQuery, resumeWithin, rtspTimeout } = this.#config.current;
     const parts = { playout: this.#playout, logger: this.#logger };
+    await this.#startMultiplexes(file?.saved.multiplexes ?? []);
     if (controlListen) this.#controlListener = await listen(controlListen, "controlListen", this.control.middleware);
     if (rtsp) {
       // The session store needs the listener, and is made before that can take a request.
@@ -212,6 +242,9 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
    */
   async configure(options: Partial<EdgeOptions>): Promise<{ changed: string[] }> {
     const changed = await this.#config.change(options, this.#ending.signal);
+    const reloaded = this.#reloaded;
+    this.#reloaded = undefined;
+    await reloaded;
     this.#logger.info({ changed }, "reconfigured");
     return { changed };
   }
@@ -219,6 +252,10 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   /** Where the edge's own listeners are, which tells the port when 0 was asked for. */
   get urls(): { rtsp?: string | undefined; control?: string | undefined } {
     return { rtsp: this.#rtsp && `rtsp://${authority(this.#rtsp.address)}`, control: this.#controlListener?.url };
+  }
+
+  get multiplexes(): Multiplexes {
+    return this.#playout.multiplexes;
   }
 
   /** Starts a session. It resolves once the title has opened. */

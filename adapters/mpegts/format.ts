@@ -43,9 +43,8 @@ export interface Format {
   readonly cuePids: readonly number[];
   readonly isMultiplex: boolean;
   readonly isScrambled: boolean;
-  /** Near the start: each PID's share of the packets, from 0 to 1, and the PIDs that are scrambled. */
+  /** Near the start: each PID's share of the packets, from 0 to 1. */
   readonly pidShares: ReadonlyMap<number, number>;
-  readonly scrambledPids: readonly number[];
 }
 
 /** Where there are no PCRs, a frame starts to leave this long before its decode time. */

@@ -5,6 +5,7 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import { SlicecastError } from "../../adapters/errors.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Logger } from "../logger.ts";
+import type { MultiplexState } from "../playout/multiplex/options.ts";
 import type { Playout } from "../playout/playout.ts";
 import type { SessionEvent, SessionInfo } from "../playout/session/request.ts";
 import type { Session } from "../playout/session/session.ts";
@@ -38,6 +39,8 @@ export class SessionStore {
   /** Those that are not playing here: not yet resumed, or frozen for the next process. */
   readonly #dormant = new Map<string, SavedSession>();
   readonly #frozen = new AbortController();
+  /** Set by `freeze`. */
+  #lastMultiplexes: MultiplexState[] | undefined;
   #timer: NodeJS.Timeout | undefined;
   #saving: Promise<void> | undefined;
   #changed = false;
@@ -47,6 +50,7 @@ export class SessionStore {
   constructor(options: SessionStoreOptions) {
     this.#options = options;
     setMaxListeners(0, this.#frozen.signal);
+    options.playout.multiplexes.onChange = () => this.saveSoon();
     // A turn later, so that the host has added its listeners before the first event.
     const ready = nextTurn();
     for (const entry of options.file.saved.sessions.splice(0)) {
@@ -93,6 +97,7 @@ export class SessionStore {
     clearTimeout(this.#timer);
     for (const entry of [...this.#entries()]) this.#dormant.set(entry.session.id, entry);
     this.#live.clear();
+    this.#lastMultiplexes ??= this.#options.playout.multiplexes.states();
   }
 
   /** After `freeze`, this is the only way that the file changes. */
@@ -134,8 +139,9 @@ export class SessionStore {
   }
 
   async #write(): Promise<void> {
+    const multiplexes = this.#lastMultiplexes ?? this.#options.playout.multiplexes.states();
     try {
-      await this.#options.file.write({ sessions: this.#entries(), events: this.#events() });
+      await this.#options.file.write({ multiplexes, sessions: this.#entries(), events: this.#events() });
       this.#failing = false;
     } catch (error) {
       this.#failures++;

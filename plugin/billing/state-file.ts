@@ -2,6 +2,7 @@ import { type FileHandle, open, readFile, rename, rm, writeFile } from "node:fs/
 import { z } from "zod";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { loadAddon } from "../../addon/addon.ts";
+import { type MultiplexState, multiplexStateSchema } from "../playout/multiplex/options.ts";
 import { type ProgramState, programStateSchema } from "../playout/program/pid-map.ts";
 import { type PlayRequest, type SessionInfo, sessionSchema } from "../playout/session/request.ts";
 import { type SetupRecord, setupRecordSchema } from "../rtsp/session/setup-record.ts";
@@ -22,11 +23,13 @@ export interface SavedSession {
 }
 
 interface State {
+  multiplexes: MultiplexState[];
   sessions: SavedSession[];
   events: Delivery[];
 }
 
 const fileSchema = z.object({
+  multiplexes: z.array(multiplexStateSchema).default([]),
   sessions: z.array(
     z.object({
       request: z.custom<PlayRequest>((value) => value instanceof Object),
@@ -50,7 +53,7 @@ async function readState(path: string): Promise<State> {
     if (error.code === "ENOENT") return "";
     throw unusable(path, `cannot be read (${error.code}).`);
   });
-  if (text.trim() === "") return { sessions: [], events: [] };
+  if (text.trim() === "") return { multiplexes: [], sessions: [], events: [] };
   let version: unknown;
   try {
     const file = JSON.parse(text);
@@ -128,7 +131,7 @@ export class StateFile {
   }
 
   /** Whenever the process or the machine stops, the file is either the old one or the new one. */
-  async write(state: { sessions: Iterable<SavedSession>; events: Iterable<Delivery> }): Promise<void> {
+  async write(state: { [List in keyof State]: Iterable<State[List][number]> }): Promise<void> {
     const path = this.#path;
     try {
       // RTSP ids steer streams. A file that is already there would keep its own mode and owner.

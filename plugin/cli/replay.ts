@@ -4,14 +4,16 @@ import { z } from "zod";
 import { parseDestination } from "../../adapters/destination.ts";
 import { type ErrorCode, SlicecastError } from "../../adapters/errors.ts";
 import { flag, optionsSchema, seconds, whole } from "../config.ts";
+import type { Playout } from "../playout/playout.ts";
 import { MOST_ITEMS } from "../playout/session/request.ts";
 import type { Session } from "../playout/session/session.ts";
 import { bitrateSchema } from "../units.ts";
 import { validate } from "../validation.ts";
 import { addReportOptions, publish, type ReportOptions } from "./analyze.ts";
-import { addFlags } from "./flags.ts";
+import { addFlags, kebab } from "./flags.ts";
 import { steppedPorts } from "./ports.ts";
 import { type Input, openInput } from "./replay/input.ts";
+import { programFlags, serviceFor, together } from "./replay/program-flags.ts";
 import { startRelay } from "./replay/relay.ts";
 import { verifyTitle } from "./replay/verify.ts";
 
@@ -29,10 +31,12 @@ const replaySchema = z.object({
   padTo: flag(bitrateSchema.optional(), "bps", "make the bit rate constant, with null packets"),
   exact: switchFor("send every byte unchanged, across loops too"),
   program: flag(whole(1, 65_535).optional(), "number", "the programme whose clock paces a multiplex"),
+  ...programFlags,
   maxVariantBitrate: flag(bitrateSchema.optional(), "bps", "the cap when choosing an HLS variant"),
   flow: flag(z.string().optional(), "flow", "which stream of a capture: PORT, HOST:PORT or SOURCE:PORT>HOST:PORT"),
   redirectHosts: optionsSchema.shape.redirectHosts,
   burstMs: optionsSchema.shape.burstMs,
+  minBurstMs: optionsSchema.shape.minBurstMs,
   json: switchFor("print JSON in place of the summary"),
   verify: switchFor("send to the built-in analyser, and give its verdict"),
 });
@@ -86,17 +90,27 @@ function watchForRefusal(sessions: Session[], stop: () => unknown) {
 
 async function send(input: Input, destinations: string[], options: Options, signal: AbortSignal) {
   const { loop, start, bitrate, padTo, program, maxVariantBitrate, repeat, duration, exact } = options;
+  const { service, pids, audio, subtitles, extract, multiplex: carrierRate } = options;
   const [title, ...more] = input.titles;
   const titles = more.length > 0 ? { items: input.titles.map((title) => ({ title })) } : { title };
-  const request = { ...titles, loop, start, bitrate, padTo, program, maxVariantBitrate };
+  const request = { loop, start, bitrate, padTo, program, maxVariantBitrate, service, pids, audio, subtitles, extract };
   const play = {
     source: input.source,
-    delivery: { anyDestination: true },
     splicing: exact ? "exact" : "keep-breaks",
     limit: { passes: repeat, duration },
   } as const;
-  const relay = await startRelay(input, options, (playout) =>
-    Promise.all(destinations.map((destination) => playout.play({ ...request, destination }, play))),
+  const sendTo = async (playout: Playout, destination: string, index: number): Promise<Session[]> => {
+    if (!carrierRate) return [await playout.play({ ...request, ...titles, destination }, play)];
+    const multiplex = `replay-${index + 1}`;
+    await playout.multiplexes.put(multiplex, { destination, bitrate: carrierRate, networkName: "slicecast" });
+    const programs = input.titles.map((title, n) => ({ title, multiplex, service: service ?? serviceFor(title, n) }));
+    return Promise.all(programs.map((one) => playout.play({ ...request, ...one }, play)));
+  };
+  const relay = await startRelay(
+    input,
+    { ...options, programs: carrierRate ? input.titles.length : 1 },
+    async (playout) =>
+      (await Promise.all(destinations.map((destination, n) => sendTo(playout, destination, n)))).flat(),
   );
   const { sessions } = relay;
   let endProgress = () => {};
@@ -132,8 +146,9 @@ function report({ sessions, stats }: Awaited<ReturnType<typeof send>>, json: boo
     slips: stats.slips,
   };
   if (totals.underruns > 0) process.exitCode = UNDERRUN;
-  const { streams, sentBytes, playedSeconds, underruns, skippedBytes, droppedDatagrams, slips } = totals;
-  const where = streams === 1 ? sessions[0]?.destination : `${streams} ports`;
+  const { sentBytes, playedSeconds, underruns, skippedBytes, droppedDatagrams, slips } = totals;
+  const ports = new Set(sessions.map(({ destination }) => destination)).size;
+  const where = ports === 1 ? sessions[0]?.destination : `${ports} ports`;
   const rate = ((sentBytes * 8) / 1e6 / (playedSeconds || 1)).toFixed(2);
   const lines = [
     `Sent ${sentBytes} bytes to ${where} in ${playedSeconds.toFixed(1)} s (${rate} Mb/s).`,
@@ -145,17 +160,25 @@ function report({ sessions, stats }: Awaited<ReturnType<typeof send>>, json: boo
   console.log(json ? JSON.stringify({ ...totals, sessions }) : lines.filter(Boolean).join("\n"));
 }
 
-async function replay(source: string, destination: string | undefined, flags: ReportOptions): Promise<void> {
+async function replay(source: string, rest: string[], flags: ReportOptions): Promise<void> {
   const options = validate(replaySchema, flags, "invalid-option");
+  const [sources, destination] = [[source, ...rest.slice(0, -1)], rest.at(-1)];
+  if (sources.length > 1 && !options.multiplex)
+    throw usage("Several inputs need --multiplex. To play files one after another, give their folder.");
+  if (options.multiplex && (options.verify || options.padTo)) throw usage("--multiplex takes no --verify or --pad-to.");
+  const changing = (["padTo", ...Object.keys(programFlags)] as (keyof Options)[]).find(
+    (name) => options[name] !== undefined,
+  );
+  if (options.exact && changing) throw usage(`--${kebab(changing)} changes the stream, so it cannot go with --exact.`);
   if (options.loop && options.repeat) throw usage("Give --loop or --repeat, not both.");
-  if (options.exact && options.padTo) throw usage("--pad-to changes the stream, so it cannot go with --exact.");
   if (options.verify && (destination || options.streams > 1))
     throw usage("--verify takes no destination or --streams.");
   if (!options.verify && !destination) throw usage("Give a destination, such as udp://127.0.0.1:5000, or --verify.");
   if (!options.verify && (flags.failOn ?? flags.ignore ?? flags.thirdPriority ?? flags.junit ?? flags.html))
     throw usage("--fail-on, --ignore, --third-priority, --junit and --html need --verify.");
   const destinations = destination ? stepped(destination, options.streams) : [];
-  const input = { ...(await openInput(source, options.flow)), redirectHosts: options.redirectHosts };
+  const inputs = await Promise.all(sources.map((one) => openInput(one, options.flow)));
+  const input = { ...together(inputs), redirectHosts: options.redirectHosts };
   if (!options.verify && input.titles.length > MOST_ITEMS)
     throw usage(`${source} has ${input.titles.length} streams, and at most ${MOST_ITEMS} can be sent as one.`);
 
@@ -187,6 +210,9 @@ export function replayCommand(): Command {
   const command = new Command("replay")
     .description("Send a transport stream over UDP or RTP, at the pace of its own clock.")
     .argument("<input>", "a file, a folder, a pcap or pcapng capture, or the HTTP URL of a file or HLS playlist")
-    .argument("[destination]", "udp://HOST:PORT or rtp://HOST:PORT");
+    .argument(
+      "[destination...]",
+      "udp://HOST:PORT or rtp://HOST:PORT; with --multiplex, more files may come before it",
+    );
   return addReportOptions(addFlags(command, replaySchema)).action(replay);
 }

@@ -37,7 +37,7 @@ type Values = Record<string, unknown>;
 const variable = (name: string) => `SLICECAST_${kebab(name).replaceAll("-", "_").toUpperCase()}`;
 
 /** Scalars stay text for the schema to read, so that a token such as 0123 or 1e5 is not turned into a number. */
-function fromYaml(text: string, source: string): unknown {
+export function fromYaml(text: string, source: string): unknown {
   try {
     return parse(text, { schema: "failsafe", customTags: ["null"], merge: true, logLevel: "error" });
   } catch (error) {

@@ -15,7 +15,7 @@ import type { Title, TitleOptions } from "../titles/title.ts";
 import { validate } from "../validation.ts";
 import { Multiplexes } from "./multiplex/multiplexes.ts";
 import { checkDescriptors, descriptorLimit } from "./output/descriptors.ts";
-import { type NetworkOptions, Networks, type Target } from "./output/networks.ts";
+import { addressOf, destinationInUse, type NetworkOptions, Networks, type Target } from "./output/networks.ts";
 import { type PacerOptions, Pacers } from "./output/pacers.ts";
 import { START_TIMEOUT, within } from "./scheduling/deadlines.ts";
 import { Ticker } from "./scheduling/ticker.ts";
@@ -89,6 +89,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
       ticker: this.ticker,
       pacers: this.#pacers,
       targetOf: (destination) => this.#networks.target(parseDestination(destination), false),
+      holderOf: (target) => this.#destinations.get(addressOf(target)),
       claim: (target, holder) => this.#claim(target, holder),
       stopSession: async (id) => this.#running.get(id)?.stop(),
     });
@@ -173,18 +174,12 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     return multiplex === undefined ? undefined : this.multiplexes.get(multiplex);
   }
 
-  #claim({ destination: { host, port } }: Target, id: string): () => void {
+  #claim(target: Target, id: string): () => void {
+    const { host } = target.destination;
     if (host === "0.0.0.0" || host === "::")
       throw new SlicecastError("invalid-request", "The destination needs a host.");
-    const key = `${host} port ${port}`;
-    const holder = this.#destinations.get(key);
-    if (holder !== undefined) {
-      // A session's id is all that an RTSP client needs to steer it, so it is not told.
-      throw new SlicecastError(
-        "destination-in-use",
-        `${key} carries another session or multiplex. Stop that one first.`,
-      );
-    }
+    const key = addressOf(target);
+    if (this.#destinations.has(key)) throw destinationInUse(target);
     this.#destinations.set(key, id);
     return () => this.#destinations.get(key) === id && this.#destinations.delete(key);
   }
@@ -196,7 +191,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     return within(this.ticker, START_TIMEOUT, unlessAborted(opening, signal));
   }
 
-  async #openItems(request: ValidRequest, play: PlayOptions): Promise<Item[]> {
+  async #openItems(request: ValidRequest, play: PlayOptions, extract: boolean): Promise<Item[]> {
     const { key, schedule } = play.source ?? {};
     const wanted: NonNullable<ValidRequest["items"]> = request.items ?? [{ title: request.title ?? "" }];
     const { program, bitrate, maxVariantBitrate } = request;
@@ -204,7 +199,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     for (let n = 0; n < wanted.length; n += OPENED_TOGETHER) {
       const opened = wanted.slice(n, n + OPENED_TOGETHER).map(async (item) => {
         const startsAtHead = item === wanted[0] && !item.from && !request.start && !checkpointIn(play);
-        const options = { program, bitrate, maxVariantBitrate, schedule, startsAtHead };
+        const options = { program, extract, bitrate, maxVariantBitrate, schedule, startsAtHead };
         return new Item(await this.#open(key ?? keyOfTitle(item.title), options), item);
       });
       items.push(...(await Promise.all(opened)));
@@ -224,7 +219,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     this.#checkOpen();
     checkDescriptors(this.#descriptorLimit);
     const programOptions = programOptionsOf(request, target.programDefaults);
-    const items = await this.#openItems(request, play);
+    const items = await this.#openItems(request, play, programOptions !== undefined);
     await this.#slicer.next(request);
     this.#checkOpen();
     checkDescriptors(this.#descriptorLimit);

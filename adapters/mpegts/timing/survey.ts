@@ -44,6 +44,8 @@ export interface Survey {
 
 export interface SurveyOptions {
   readonly program?: number;
+  /** Only that programme is sent, so the others' clocks and scrambling do not count. */
+  readonly extract?: boolean;
   /** Paces a stream that has no clock. */
   readonly bitrate?: number;
   /** Paces it by `bitrate` even if it has one. */
@@ -199,7 +201,8 @@ export function survey(bytes: Uint8Array, options: SurveyOptions): Survey {
   const pidsWhere = (test: (facts: PidFacts) => boolean): number[] =>
     [...pids].filter(([, facts]) => test(facts)).map(([pid]) => pid);
   const pcrPids = pidsWhere(({ pcrs }) => pcrs > 0);
-  const isMultiplex = programs.length > 1 || (!main && pcrPids.length > 1);
+  const others = options.extract ? [] : programs.filter((program) => program !== main);
+  const isMultiplex = main ? others.length > 0 : pcrPids.length > 1;
   const mediaPids = main
     ? pidsOfKind(main.pmt, "video", "audio")
     : pidsWhere(({ streamId }) => !isMultiplex && isMediaStreamId(streamId));
@@ -224,8 +227,9 @@ export function survey(bytes: Uint8Array, options: SurveyOptions): Survey {
   const points = pointsIn(bytes, frames, stride, clock);
   const progress = progressOver(points, clock);
   const leadFrames = pids.get(lead?.pid ?? -1)?.frames ?? [];
-  const scrambledPids = pidsWhere((facts) => facts.isScrambled);
-  const isScrambledStream = scrambledPids.length > 0;
+  const isScrambledStream = pidsWhere((facts) => facts.isScrambled).some(
+    (pid) => !options.extract || mediaPids.includes(pid),
+  );
   const packets = [...pids.values()].reduce((sum, facts) => sum + facts.packets, 0);
   const hasItsClock = clock.kind === "pcr" ? clock.pid === main?.pmt.pcrPid : main?.pmt.pcrPid === NULL_PID;
   const lacksVideo = main && pidsOfKind(main.pmt, "video").length > 0 && !lead?.isVideo;
@@ -236,14 +240,13 @@ export function survey(bytes: Uint8Array, options: SurveyOptions): Survey {
       ? (progress.ticks * stride) / progress.bytes
       : (PACKET_BITS * SECOND) / (options.bitrate ?? 1),
     pat,
-    programs: main ? [main, ...programs.filter((program) => program !== main)] : [],
+    programs: main ? [main, ...others] : [],
     lead,
     mediaPids,
     cuePids: main ? pidsOfKind(main.pmt, "cues") : [],
     isMultiplex,
     isScrambled: isScrambledStream,
     pidShares: new Map([...pids].map(([pid, facts]) => [pid, facts.packets / packets])),
-    scrambledPids,
   };
   return {
     format,

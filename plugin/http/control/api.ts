@@ -14,6 +14,7 @@ import { problem } from "../problem.ts";
 import type { HttpViewings } from "../viewings/viewings.ts";
 import { clipOperation } from "./clip.ts";
 import { METRICS_TYPE, metricsOf } from "./metrics.ts";
+import { multiplexOperations } from "./multiplexes.ts";
 import { type Operation, openApi, operation, PREFIX, route } from "./operation.ts";
 import { sessionOperations } from "./sessions.ts";
 import { titleOperations } from "./titles.ts";
@@ -85,6 +86,7 @@ export function createControl(options: ControlOptions): { all: Control; health: 
   const operations: Operation[] = [
     ...sessionOperations(playout, options.viewings, options.play),
     ...titleOperations(cache, playout, options.keyOf),
+    ...multiplexOperations(playout.multiplexes),
     clipOperation(cache, playout),
     health,
     operation({

@@ -38,7 +38,7 @@ async function json(context: Context): Promise<unknown> {
 
 export function route(app: Hono, operation: Operation, ...before: MiddlewareHandler[]): void {
   const { method, path, body, query, reply } = operation;
-  const pattern = path.replace("{title}", ":title{.+}").replace("{id}", ":id");
+  const pattern = path.replace("{title}", ":title{.+}").replace(/\{(id|name)\}/, ":$1");
   app.on([method], [pattern], ...before, async (context) => {
     const result = await operation.handle({
       context,

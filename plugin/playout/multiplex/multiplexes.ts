@@ -1,7 +1,9 @@
 // An edge's multiplexes, by name.
+
+import { parseDestination } from "../../../adapters/destination.ts";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { validate } from "../../validation.ts";
-import type { Target } from "../output/networks.ts";
+import { addressOf, destinationInUse, type Networks, type Target } from "../output/networks.ts";
 import type { Sink } from "../output/output.ts";
 import type { CarrierParts } from "./carrier.ts";
 import { Multiplex } from "./multiplex.ts";
@@ -10,6 +12,8 @@ import { type MultiplexRequest, type MultiplexState, multiplexNameSchema, multip
 export interface MultiplexesParts extends CarrierParts {
   /** Throws unless streams may go there. */
   targetOf(destination: string): Target;
+  /** What the destination carries, by the name that it was claimed with. */
+  holderOf(target: Target): string | undefined;
   /** Throws if the destination carries something else. Returns what gives it back. */
   claim(target: Target, holder: string): () => void;
   stopSession(id: string): Promise<unknown>;
@@ -22,6 +26,9 @@ interface Entry {
 }
 
 const MOST_MULTIPLEXES = 4096;
+
+/** No session's id has a space. */
+const holderName = (name: string): string => `multiplex ${name}`;
 
 export class Multiplexes {
   /** Called when one is made, changed or deleted. */
@@ -56,11 +63,29 @@ export class Multiplexes {
     }));
   }
 
-  /** Throws what `put` would for these options, but for a lack of capacity. */
-  check(name: string, request: MultiplexRequest) {
+  /** Throws what `configure` would on these networks, but for a lack of capacity. */
+  check(wanted: Readonly<Record<string, MultiplexRequest>>, networks: Networks): void {
+    const leaving = this.#leaving(wanted).map(holderName);
+    const addresses = new Set<string>();
+    for (const [name, request] of Object.entries(wanted)) {
+      const { target } = this.#plan(name, request, (text) => networks.target(parseDestination(text), false));
+      const holder = this.#parts.holderOf(target) ?? holderName(name);
+      if ((holder !== holderName(name) && !leaving.includes(holder)) || addresses.has(addressOf(target)))
+        throw destinationInUse(target);
+      addresses.add(addressOf(target));
+    }
+  }
+
+  #leaving(wanted: object): string[] {
+    return [...this.#entries].flatMap(([name, { isConfigured }]) =>
+      isConfigured && !Object.hasOwn(wanted, name) ? name : [],
+    );
+  }
+
+  #plan(name: string, request: MultiplexRequest, targetOf = this.#parts.targetOf) {
     validate(multiplexNameSchema, name, "invalid-request");
     const options = validate(multiplexOptionsSchema, request, "invalid-request");
-    const target = this.#parts.targetOf(options.destination);
+    const target = targetOf(options.destination);
     const old = this.#entries.get(name)?.multiplex;
     const isSameCarrier = old?.options.destination === options.destination && old.options.bitrate === options.bitrate;
     if (old && !isSameCarrier && old.sessions.length > 0) {
@@ -80,7 +105,7 @@ export class Multiplexes {
   ): Promise<boolean> {
     return this.#inTurn(async () => {
       if (this.#isClosed) throw new SlicecastError("closed", "The edge is closed.");
-      const { options, target, isSameCarrier } = this.check(name, request);
+      const { options, target, isSameCarrier } = this.#plan(name, request);
       const { isConfigured = false, sink } = from;
       const old = this.#entries.get(name);
       if (!old && this.#entries.size >= MOST_MULTIPLEXES)
@@ -113,8 +138,7 @@ export class Multiplexes {
 
   /** Makes those that the `multiplexes` option names, and deletes those that it named before. */
   async configure(wanted: Readonly<Record<string, MultiplexRequest>>, saved: readonly MultiplexState[] = []) {
-    const gone = [...this.#entries].filter(([name, { isConfigured }]) => isConfigured && !Object.hasOwn(wanted, name));
-    for (const [name] of gone) await this.delete(name);
+    for (const name of this.#leaving(wanted)) await this.delete(name);
     for (const [name, request] of Object.entries(wanted)) {
       await this.put(name, request, { isConfigured: true, tables: saved.find((one) => one.name === name)?.tables });
     }
@@ -138,7 +162,7 @@ export class Multiplexes {
   }
 
   #add(state: ConstructorParameters<typeof Multiplex>[0], target: Target, isConfigured: boolean, sink?: Sink): void {
-    const unclaim = this.#parts.claim(target, `multiplex ${state.name}`);
+    const unclaim = this.#parts.claim(target, holderName(state.name));
     try {
       this.#entries.set(state.name, {
         multiplex: new Multiplex(state, target, this.#parts, sink),

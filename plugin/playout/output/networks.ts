@@ -123,6 +123,15 @@ export class Target {
   }
 }
 
+export const addressOf = ({ destination: { host, port } }: Target): string => `${host} port ${port}`;
+
+/** A session's id is all that an RTSP client needs to steer it, so it is not told. */
+export const destinationInUse = (target: Target): SlicecastError =>
+  new SlicecastError(
+    "destination-in-use",
+    `${addressOf(target)} carries another session or multiplex. Stop that one first.`,
+  );
+
 export class Networks {
   readonly #networks: readonly Network[];
 

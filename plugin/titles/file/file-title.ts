@@ -56,8 +56,10 @@ export async function openFile(cache: Cache, version: Version, options: TitleOpt
   const extent = wholeOf(version);
   const { schedule } = options;
   const asked = schedule ? { ...options, bitrate: meanRateOf(schedule), ignoresClock: true } : options;
-  const opening = await openings.of(version, [extent.to, options.program, asked.bitrate, asked.ignoresClock], () =>
-    probeFile(cache, extent, asked, wait.deadline),
+  const opening = await openings.of(
+    version,
+    [extent.to, options.program, options.extract, asked.bitrate, asked.ignoresClock],
+    () => probeFile(cache, extent, asked, wait.deadline),
   );
   return new FileTitle(cache, extent, opening, schedule);
 }

@@ -76,7 +76,7 @@ class Segments {
   async #formatOf(extent: Extent, wait: Wait): Promise<Format> {
     return (
       this.list.format ??
-      formats.of(extent.version, [extent.from, this.#options.program], async () => {
+      formats.of(extent.version, [extent.from, this.#options.program, this.#options.extract], async () => {
         const options = { ...this.#options, bitrate: rateOf(extent) * 8 };
         return (await probeHead(this.#cache, extent, options, wait)).format;
       })
