@@ -157,8 +157,9 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
 
   async close(): Promise<void> {
     this.#closing.abort(new SlicecastError("closed", "The edge is closed."));
+    const multiplexesClosed = this.multiplexes.close();
     await Promise.all(Array.from(this.#running.values(), (session) => session.stop("shutdown")));
-    await this.multiplexes.close();
+    await multiplexesClosed;
     this.#pacers.close();
   }
 

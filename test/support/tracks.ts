@@ -7,6 +7,8 @@ import { SectionReader, sectionPackets, versionOf } from "../../adapters/mpegts/
 import { packetsIn } from "./soundness.ts";
 import { type SyntheticOptions, synthetic } from "./synthetic.ts";
 
+export { sectionsOn } from "../../plugin/playout/program/table-version.ts";
+
 export interface Layout extends Omit<SyntheticOptions, "audioPid"> {
   number?: number;
   /** Each track's language; "und" has no descriptor. */
@@ -81,11 +83,6 @@ export function titleWith(layout: Layout) {
       return numbered(tables);
     }),
   );
-}
-
-export function sectionsOn(pid: number, bytes: Uint8Array) {
-  const reader = new SectionReader();
-  return packetsIn(bytes).flatMap((at) => (pidOf(bytes, at) === pid ? reader.read(bytes, at) : []));
 }
 
 /** What each PID of an output carries, in order and without repeats, such as "257: audio eng". */

@@ -4,19 +4,23 @@ import { formatBitrate } from "../../../adapters/bitrate.ts";
 import { NIT_PID, writeNit } from "../../../adapters/dvb/nit.ts";
 import { DEFAULT_NETWORK_ID } from "../../../adapters/dvb/sdt.ts";
 import { SlicecastError } from "../../../adapters/errors.ts";
-import { PACKET_BITS } from "../../../adapters/mpegts/packet.ts";
+import { PACKET_BITS, PAT_PID } from "../../../adapters/mpegts/packet.ts";
+import { parsePat } from "../../../adapters/mpegts/psi.ts";
+import type { Seconds } from "../../../adapters/time.ts";
 import type { Target } from "../output/networks.ts";
 import type { Sink } from "../output/output.ts";
 import { fixedPidsOf, type ProgramOptions } from "../program/options.ts";
 import { describeProgram, type Program, pidsOf } from "../program/program.ts";
-import { nextVersion } from "../program/table-version.ts";
+import { nextVersion, sectionsOn } from "../program/table-version.ts";
 import { serviceOf, writePatOf, writeSdtOf } from "../program/tables.ts";
+import type { Alarm } from "../scheduling/ticker.ts";
 import { guaranteesOf, neededFor, type Rates } from "./capacity.ts";
 import { Carrier, type CarrierParts } from "./carrier.ts";
 import { MultiplexedOutput } from "./multiplexed-output.ts";
 import type { MultiplexInfo, MultiplexOptions } from "./options.ts";
 
 const MOST_PROGRAMS = 64;
+const RESUME_TIMEOUT: Seconds = 5;
 const TABLES_A_SECOND = 10.5;
 /** Each programme's PMT, and the PCRs that may be added to it. */
 const PROGRAM_OVERHEAD = (TABLES_A_SECOND + 33) * PACKET_BITS;
@@ -36,6 +40,10 @@ export class Multiplex {
   readonly #members = new Set<Member>();
   /** The last PMT on each PID that a programme has left, for the version of the next one there. */
   readonly #leftPmts = new Map<number, string>();
+  readonly #resumeAlarm: Alarm;
+  /** The programmes that the process before had. Its tables stay until they are back, so that no receiver forgets them. */
+  #awaited: readonly number[];
+  #isClosing = false;
   #options: MultiplexOptions;
 
   /** `tables` are those that the destination had from the process before. */
@@ -50,7 +58,17 @@ export class Multiplex {
     this.#options = options;
     this.#parts = parts;
     this.carrier = new Carrier(target, options.bitrate, parts, sink);
-    this.carrier.setTables(this.#tablesOf([], tables));
+    const listed =
+      sectionsOn(PAT_PID, tables)
+        .map(parsePat)[0]
+        ?.programs.filter(({ number }) => number !== 0) ?? [];
+    this.#awaited = listed.map(({ number }) => number);
+    this.carrier.setTables(listed.length > 0 ? tables : this.#tablesOf([], tables));
+    this.#resumeAlarm = parts.ticker.alarm(() => {
+      this.#awaited = [];
+      this.#announce();
+    });
+    if (listed.length > 0) this.#resumeAlarm.set(parts.clock() + RESUME_TIMEOUT);
   }
 
   get options(): MultiplexOptions {
@@ -66,6 +84,12 @@ export class Multiplex {
   rename(options: MultiplexOptions): void {
     this.#options = options;
     this.#announce();
+  }
+
+  /** Its sessions are about to be stopped. The tables stay as they are, since another process may go on with them. */
+  beginClose(): void {
+    this.#isClosing = true;
+    this.#resumeAlarm.cancel();
   }
 
   /** The PIDs of all programmes but one. */
@@ -181,7 +205,8 @@ export class Multiplex {
     const { carrier } = this;
     const onAir = [...this.#members].filter(({ output }) => output.hasStarted);
     const programs = onAir.map(({ program }) => program);
-    carrier.setTables(this.#tablesOf(programs, carrier.tables));
+    if (this.#awaited.every((number) => programs.some((program) => program.number === number))) this.#awaited = [];
+    if (this.#awaited.length === 0 && !this.#isClosing) carrier.setTables(this.#tablesOf(programs, carrier.tables));
     const capacity = this.#options.bitrate - carrier.tables.length * 8 * TABLES_A_SECOND;
     const guarantees = guaranteesOf(
       onAir.map(({ rates }) => rates),

@@ -147,6 +147,7 @@ export class Multiplexes {
   close(): Promise<void> {
     this.#isClosed = true;
     this.onChange = undefined;
+    for (const multiplex of this.list()) multiplex.beginClose();
     return this.#inTurn(
       async () => void (await Promise.all(Array.from(this.#entries.values(), (one) => this.#remove(one)))),
     );
@@ -177,6 +178,7 @@ export class Multiplexes {
 
   async #remove({ multiplex, unclaim }: Entry): Promise<void> {
     this.#entries.delete(multiplex.name);
+    multiplex.beginClose();
     await Promise.all(multiplex.sessions.map((id) => this.#parts.stopSession(id)));
     await multiplex.carrier.close();
     unclaim();

@@ -1,7 +1,7 @@
 import { PACKET_BYTES, pidOf } from "../../../adapters/mpegts/packet.ts";
 import { SectionReader, sectionPackets, versionOf } from "../../../adapters/mpegts/sections.ts";
 
-function sectionsOn(pid: number, packets: Uint8Array): Buffer[] {
+export function sectionsOn(pid: number, packets: Uint8Array): Buffer[] {
   const reader = new SectionReader();
   const sections: Buffer[] = [];
   for (let at = 0; at < packets.length; at += PACKET_BYTES) {

@@ -58,17 +58,17 @@ test("a restart keeps multiplexes, and each session's PIDs, language and table v
   await second.setAudio(["eng"]);
   await list.seek(10, 1);
   await expect.poll(() => contentsOf(single.bytes()).length, PATIENT).toBe(2);
+  await receiver.received(receiver.length + 100_000);
   await edge.close();
-  const [pat, sent] = [parsePat(sectionsOn(0, receiver.bytes()).at(-1)), single.length];
+  const [pat, before, sent] = [parsePat(sectionsOn(0, receiver.bytes()).at(-1)), receiver.length, single.length];
 
   const next = await stage(options);
   await expect.poll(() => next.edge.stats().stateFile, PATIENT).toMatchObject({ kept: 2, resuming: 0 });
   expect(next.edge.session(second.id).service).toEqual(second.service);
   expect(second.service).toMatchObject({ number: 2, tracks: [{ kind: "video" }, { language: "eng" }] });
-  const lastPat = () => parsePat(sectionsOn(0, receiver.bytes()).at(-1));
-  await expect
-    .poll(lastPat, PATIENT)
-    .toEqual({ ...pat, version: expect.toSatisfy((version) => version > pat.version) });
+  const since = (await receiver.received(receiver.length + 100_000)).subarray(before);
+  expect(pat.programs.map(({ number }) => number)).toEqual([0, 2]);
+  for (const section of sectionsOn(0, since)) expect(parsePat(section)).toEqual(pat);
   expect(programFaultsOf(await single.received(sent + 50_000))).toEqual([]);
   expect(contentsOf(single.bytes()).length).toBe(2);
 });
