@@ -80,7 +80,13 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
     const received = await farEnd.finish();
     const missShare = Math.floor(asked * missRatio) / asked;
     let shortfall = originShortfall(measured, missShare);
-    for (const time of ORIGIN_RECHECKS) shortfall &&= originShortfall(await measure(edge, time), missShare);
+    for (const time of ORIGIN_RECHECKS) {
+      if (!shortfall) break;
+      const again = await measure(edge, time);
+      if (again.underruns > 0) break;
+      // Streams that have stalled send less, but they need as much as before.
+      shortfall = originShortfall({ ...again, gbps: measured.gbps }, missShare);
+    }
     const bookedBitrate = Math.max(...sessions.map((session) => session.toJSON().bitrate));
     const ended = sessions.find((session) => session.endedAt)?.toJSON();
     if (ended) {
