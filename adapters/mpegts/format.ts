@@ -2,7 +2,7 @@
 import { MILLISECOND, STAMP, type Ticks } from "./clock.ts";
 import { codecOf, type StreamKind } from "./codecs.ts";
 import { languagesIn } from "./descriptors.ts";
-import { NULL_PID } from "./packet.ts";
+import { FIRST_FREE_PID, NULL_PID } from "./packet.ts";
 import type { Pat, Pmt } from "./psi.ts";
 import type { Stride } from "./sync.ts";
 
@@ -100,9 +100,6 @@ export function withProgram(format: Format, pat: Pat | undefined, program: Progr
     cuePids: pidsOfKind(pmt, "cues"),
   };
 }
-
-/** The PIDs below this carry the standards' own tables. */
-const FIRST_FREE_PID = 0x20;
 
 /** Null packets and tables, of which a file's head or tail may have any amount that takes no time. */
 export const isPadding = (pid: number, { programs }: Format): boolean =>

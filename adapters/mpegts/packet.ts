@@ -5,6 +5,8 @@ export const PACKET_BYTES = 188;
 export const PACKET_BITS = PACKET_BYTES * 8;
 export const SYNC_BYTE = 0x47;
 export const PAT_PID = 0;
+/** The PIDs below this are the standards' own. */
+export const FIRST_FREE_PID = 0x20;
 export const NULL_PID = 0x1fff;
 
 /** Reads a byte; one past the end reads as zero. */

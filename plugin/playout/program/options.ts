@@ -2,9 +2,8 @@
 import { z } from "zod";
 import { MOST_NAME_BYTES } from "../../../adapters/dvb/sdt.ts";
 import { encodeText } from "../../../adapters/dvb/text.ts";
+import { FIRST_FREE_PID } from "../../../adapters/mpegts/packet.ts";
 
-/** The PIDs below this are the standards' own. */
-export const FIRST_FREE_PID = 0x20;
 const MOST_LISTED = 32;
 
 /** JSON has no hexadecimal numbers, so text such as "0x100" is read too. */

@@ -3,9 +3,9 @@
 import { z } from "zod";
 import { withEcmPids } from "../../../adapters/mpegts/descriptors.ts";
 import type { Format } from "../../../adapters/mpegts/format.ts";
-import { NULL_PID } from "../../../adapters/mpegts/packet.ts";
+import { FIRST_FREE_PID, NULL_PID } from "../../../adapters/mpegts/packet.ts";
 import type { Pmt } from "../../../adapters/mpegts/psi.ts";
-import { FIRST_FREE_PID, fixedPidsOf, type ProgramOptions, programOptionsSchema } from "./options.ts";
+import { fixedPidsOf, type ProgramOptions, programOptionsSchema } from "./options.ts";
 import { ecmPidsOf, matchTracks, type SourceTrack, selectTracks, type Track, trackSchema } from "./tracks.ts";
 
 export const programSchema = z.object({
