@@ -85,7 +85,27 @@ export function scheduleVideo(units: readonly Unit[], start: Ticks, slots: numbe
     high[n] = Math.max(high[n] as number, high[n - 1] as number, low[n] as number);
   }
   low[slots] = total;
-  return tautString(low, high);
+  const path = tautString(low, high);
+  hurryLargePictures(path, high, units);
+  return path;
+}
+
+/** Timestamps must come at least every 0.7 s (TR 101 290, 2.5), so no picture may take longer to send. */
+const MOST_PICTURE_SLOTS = 24;
+
+function hurryLargePictures(path: Float64Array, high: Float64Array, units: readonly Unit[]): void {
+  let [slot, sent] = [0, 0];
+  for (const { packets } of units) {
+    while ((path[slot + 1] ?? Number.POSITIVE_INFINITY) < sent + 0.5) slot++;
+    sent += packets;
+    if (!((path[slot + MOST_PICTURE_SLOTS] ?? Number.POSITIVE_INFINITY) < sent + 0.5)) continue;
+    // Up to the first packet of the next picture.
+    const base = path[slot] as number;
+    for (let n = slot + 1; (path[n] ?? Number.POSITIVE_INFINITY) < sent + 1; n++) {
+      const even = base + (sent + 1 - base) * Math.min(1, (n - slot) / MOST_PICTURE_SLOTS);
+      path[n] = Math.max(path[n] as number, Math.min(even, high[n] as number));
+    }
+  }
 }
 
 /** The time of each packet of an audio track, from `start` up to `end`: just in time, since the buffer is small. */
