@@ -86,7 +86,7 @@ class Segments {
 
 export class SegmentedTitle extends CachedTitle implements Title {
   readonly bitrate: number;
-  readonly hasSparseTables = true;
+  readonly hasSparseTables: boolean;
   readonly revision = 0;
   readonly rateDoubt = 1;
   readonly #segments: Segments;
@@ -107,6 +107,7 @@ export class SegmentedTitle extends CachedTitle implements Title {
     super(cache, key, start, { bitrate: list.peakBitrate ?? 0 });
     this.#segments = segments;
     this.#list = list;
+    this.hasSparseTables = !list.hasFrequentTables;
     this.bitrate = list.bitrate ?? rateOf(probed) * 8;
   }
 

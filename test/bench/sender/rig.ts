@@ -34,7 +34,8 @@ export const DEFAULT_LOAD = {
   checkout: fileURLToPath(new URL("../../..", import.meta.url)),
 };
 
-export type Load = typeof DEFAULT_LOAD & { edge?: Partial<EdgeOptions>; other?: string };
+/** `file` is one in the origin's folder, in place of a synthetic title. */
+export type Load = typeof DEFAULT_LOAD & { edge?: Partial<EdgeOptions>; other?: string; file?: string };
 
 export interface Hooks {
   /** Runs once the streams have started, before the measurement. */
@@ -103,7 +104,7 @@ export async function createRig(flags: Partial<Load>, { switchPort = false } = {
     const earlier = current;
     const { process, idleBytes } = await edgeWith(load);
     const subject = process.call;
-    const file = titleOf(load);
+    const file = load.file ?? titleOf(load);
     const prefix = load.titles > 0 && load.cached ? file : `${file}/cold-${runs++}`;
     const requests = destinations(load.streams, load.hosts).map(({ host, port }, n) => ({
       title: `${prefix}/${load.titles > 0 ? n % load.titles : n}.ts`,
