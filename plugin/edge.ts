@@ -148,6 +148,8 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   #allowReloads(origin: ReplaceableOrigin): void {
     const ofOrigin = ["origin", "originHeaders", "sign", "ca", "redirectHosts"] as const;
     this.#config.add(
+      // First, since a multiplex may need a network that the same reload adds.
+      onChange(["destinations"], ({ destinations }) => this.#playout.networks.replace(destinations)),
       // `ca` may name a file whose certificate has been renewed.
       {
         options: ofOrigin,

@@ -60,7 +60,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   readonly #options: PlayoutOptions;
   /** The same as the cache's, since the deadlines of reads are set by it. */
   readonly #clock: Clock;
-  readonly #networks: Networks;
+  readonly networks: Networks;
   readonly #pacers: Pacers;
   readonly #slicer = new TimeSlicer();
   readonly #descriptorLimit = descriptorLimit();
@@ -80,7 +80,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   constructor(options: PlayoutOptions) {
     super();
     this.#options = options;
-    this.#networks = new Networks(options.destinations);
+    this.networks = new Networks(options.destinations);
     this.#pacers = new Pacers(options.cache.arena, options);
     this.#clock = options.cache.now;
     this.ticker = new Ticker(this.#clock);
@@ -88,7 +88,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
       clock: this.#clock,
       ticker: this.ticker,
       pacers: this.#pacers,
-      targetOf: (destination) => this.#networks.target(parseDestination(destination), false),
+      targetOf: (destination) => this.networks.target(parseDestination(destination), false),
       holderOf: (target) => this.#destinations.get(addressOf(target)),
       claim: (target, holder) => this.#claim(target, holder),
       stopSession: async (id) => this.#running.get(id)?.stop(),
@@ -109,7 +109,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     const { anyDestination = false, sink } = play.delivery ?? {};
     const target =
       this.#multiplexOf(request)?.target ??
-      this.#networks.target(parseDestination(request.destination ?? ""), anyDestination || sink !== undefined);
+      this.networks.target(parseDestination(request.destination ?? ""), anyDestination || sink !== undefined);
     const unclaim = sink || request.multiplex ? () => {} : this.#claim(target, id);
     const session = this.#start(id, request, play, target, unclaim);
     this.#opening.set(id, { request, session });

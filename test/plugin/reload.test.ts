@@ -95,6 +95,22 @@ test("authorize and backOffice change for an RTSP connection that is already ope
   expect((await client.ask("DESCRIBE", "a.ts")).status).toBe(403);
 });
 
+test("new destinations apply to new sessions, and running ones go on and count against the new caps", async () => {
+  const { edge, receiver, destination } = await stage({ destinations: "127.0.0.1" });
+  const play = (host) => edge.play({ title: "long.ts", destination: `udp://${host}:9` });
+  const running = await edge.play({ title: "long.ts", destination });
+  await expect(play("127.0.0.2")).rejects.toMatchObject({ code: "destination-not-allowed" });
+  await edge.configure({ destinations: { network: "127.0.0.0/8", maxBitrate: 2.6 * running.bitrate } });
+  const second = await play("127.0.0.2");
+  await expect(play("127.0.0.3")).rejects.toMatchObject({ code: "no-capacity" });
+  await edge.configure({ destinations: { network: "127.0.0.2/31", maxBitrate: 1.5 * running.bitrate } });
+  await expect(play("127.0.0.3")).rejects.toMatchObject({ code: "no-capacity" });
+  await second.stop();
+  await play("127.0.0.3");
+  await receiver.received(receiver.length + 10_000);
+  expect(running.state).toBe("playing");
+});
+
 test("a webhook can be added, and events that wait follow it to its new address", async () => {
   const [broken, working] = [await closing(startWebhook()), await closing(startWebhook())];
   broken.answer = () => 503;
@@ -123,7 +139,12 @@ test("100 reloads change no byte of streams that read from the origin, and leak 
     titles.map((title, n) => edge.play({ title, destination: receivers[n].destination })),
   );
   for (let n = 1; n <= 100; n++) {
-    await edge.configure({ origin: origins[n % 2].url, originHeaders: { "x-key": `${n}` }, token: `t${n}` });
+    await edge.configure({
+      origin: origins[n % 2].url,
+      originHeaders: { "x-key": `${n}` },
+      token: `t${n}`,
+      destinations: ["127.0.0.1", `10.0.${n}.0/24`],
+    });
     await receivers[0].received((n * film.length) / 110);
   }
   for (const receiver of receivers) expect((await receiver.received(film.length)).equals(film)).toBe(true);

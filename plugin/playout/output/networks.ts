@@ -59,10 +59,12 @@ export class Target {
   readonly destination: Destination;
   /** The longest prefix first. */
   readonly #networks: readonly Network[];
+  readonly #all: Networks;
 
-  constructor(destination: Destination, networks: readonly Network[]) {
+  constructor(destination: Destination, all: Networks) {
     this.destination = destination;
-    this.#networks = networks;
+    this.#networks = all.holding(destination.host);
+    this.#all = all;
   }
 
   get padTo(): number | undefined {
@@ -107,7 +109,9 @@ export class Target {
   /** Books a rate on every network, or on none. Returns what gives it back. */
   book(rate: number): () => void {
     const wireRate = Math.ceil(wireRateOf(rate, this.destination));
-    const full = this.#networks.find(({ booked, cap }) => cap && booked + wireRate > cap.bitrate);
+    const { host } = this.destination;
+    // A reload may have replaced the networks since this was made.
+    const full = this.#all.holding(host).find(({ booked, cap }) => cap && booked + wireRate > cap.bitrate);
     if (full) {
       throw new SlicecastError(
         "no-capacity",
@@ -116,10 +120,8 @@ export class Target {
           `Streams can book ${formatBitrate(full.cap?.bitrate ?? 0)} in all.`,
       );
     }
-    for (const network of this.#networks) network.booked += wireRate;
-    return () => {
-      for (const network of this.#networks) network.booked -= wireRate;
-    };
+    this.#all.addBooked(host, wireRate);
+    return () => this.#all.addBooked(host, -wireRate);
   }
 }
 
@@ -133,23 +135,41 @@ export const destinationInUse = (target: Target): SlicecastError =>
   );
 
 export class Networks {
-  readonly #networks: readonly Network[];
+  #networks: readonly Network[] = [];
+  readonly #bookedByHost = new Map<string, number>();
 
   constructor(options: readonly NetworkOptions[]) {
+    this.replace(options);
+  }
+
+  /** Running streams go on as they were started, and count against the new networks that hold them. */
+  replace(options: readonly NetworkOptions[]): void {
     this.#networks = options
       .map((own) => ({ ...own, subnet: new Subnet(own.network), cap: capOf(own), booked: 0 }))
       .sort((a, b) => b.subnet.prefix - a.subnet.prefix);
+    for (const [host, rate] of this.#bookedByHost) for (const network of this.holding(host)) network.booked += rate;
+  }
+
+  /** The longest prefix first. */
+  holding(host: string): Network[] {
+    return this.#networks.filter(({ subnet }) => subnet.has(host));
+  }
+
+  addBooked(host: string, wireRate: number): void {
+    const booked = (this.#bookedByHost.get(host) ?? 0) + wireRate;
+    if (booked > 0) this.#bookedByHost.set(host, booked);
+    else this.#bookedByHost.delete(host);
+    for (const network of this.holding(host)) network.booked += wireRate;
   }
 
   /** Throws unless a network holds the destination, or the caller vouches for it. */
   target(destination: Destination, isVouchedFor: boolean): Target {
     const { host } = destination;
-    const holding = this.#networks.filter(({ subnet }) => subnet.has(host));
-    if (holding.length === 0 && !isVouchedFor) {
+    if (this.holding(host).length === 0 && !isVouchedFor) {
       const allowed = this.#networks.map(({ network }) => network).join(", ");
       const detail = `${host} is outside the allowed networks (${allowed}). Add its network to "destinations".`;
       throw new SlicecastError("destination-not-allowed", detail);
     }
-    return new Target(destination, holding);
+    return new Target(destination, this);
   }
 }
