@@ -41,6 +41,8 @@ export interface Stretch {
 }
 
 const LONGEST_STRETCH: Ticks = 120 * SECOND;
+/** A recording's first picture goes without this much of its lead, since at a splice its sound pauses for the rest. */
+const FIRST_PICTURE_TIME: Ticks = 250 * MILLISECOND;
 /** A recording's last picture may take this much of its lead. */
 const LAST_PICTURE_TIME: Ticks = 400 * MILLISECOND;
 /** No frame of sound is shorter, and a PES must have a byte for each packet that it may be spread over. */
@@ -99,7 +101,7 @@ export class Muxer {
         const dts = pes[n]?.at(place)?.dts;
         return dts === undefined ? [] : boundBefore(kind, kind === "video" ? dts + pictureTime : dts);
       });
-    const start = sendingTimeOf(from ?? Math.min(...bounds(0, 0), to ?? Number.POSITIVE_INFINITY));
+    const start = sendingTimeOf(from ?? Math.min(...bounds(0, FIRST_PICTURE_TIME), to ?? Number.POSITIVE_INFINITY));
     // The last PES of sound starts up to a period before its last frame.
     const last = to ?? Math.max(...bounds(-1, LAST_PICTURE_TIME)) + TABLE_PERIOD;
     if (start === Number.POSITIVE_INFINITY) throw new SlicecastError("invalid-media", "It has no picture or sound.");

@@ -18,7 +18,7 @@ const ffmpeg = (cwd, line) => promisify(execFile)("ffmpeg", ["-v", "error", ...l
 const hls = (seconds, more = "") => `-f hls -hls_time ${seconds} -hls_playlist_type vod ${more}`.trim();
 const fmp4 = (name) => `-hls_segment_type fmp4 -hls_fmp4_init_filename ${name}.mp4`;
 /** Every playlist is cut from one clock. */
-const copy = (map) => `-map ${map} -c copy -avoid_negative_ts disabled -output_ts_offset 10`;
+const copy = (map, start = 10) => `-map ${map} -c copy -avoid_negative_ts disabled -output_ts_offset ${start}`;
 
 /** Each playlist by its name, and ffmpeg's options for it. Sound is cut at other times than pictures. */
 const PACKAGES = {
@@ -31,6 +31,9 @@ const PACKAGES = {
   "aac-mp4": `${copy("0:a:0")} ${hls(0.7, fmp4("aac"))}`,
   "ac3-ts": `${copy("0:a:1")} ${hls(0.4)}`,
   "eac3-ts": `${copy("0:a:2")} ${hls(9)}`,
+  // The clock wraps at 95,443.7 s, and ffmpeg adds 1.4 s.
+  "wrap-video": `${copy("0:v", 95_440.5)} ${hls(1)}`,
+  "wrap-ac3": `${copy("0:a:1", 95_440.5)} ${hls(0.7)}`,
   "mp2-ts": `${copy("0:a:3")} ${hls(1)}`,
 };
 const files = {};
@@ -194,12 +197,52 @@ describe.concurrent("HLS", () => {
     await expectSame(await relay(served, context, { whilePlaying }), ["video-mp4", "aac-mp4"], context.expect);
   });
 
+  test("is fetched and remuxed once for many sessions, and again if it has been purged under them", async (context) => {
+    const { expect, onTestFinished } = context;
+    const served = { ...files, "a.m3u8": master("aes-video-ts", ["aac-mp4", "en"]) };
+    const { origin, asked } = packager(served, { "cache-control": "max-age=3600" });
+    const { edge, api, close } = await startEdge({ origin, memory: "128MiB" });
+    const receivers = await Promise.all(Array.from({ length: 10 }, () => startReceiver()));
+    onTestFinished(() => Promise.all([close(), ...receivers.map((receiver) => receiver.close())]));
+    const play = async ({ destination }) => (await edge.play({ title: "a.m3u8", destination })).finished;
+    const ends = await Promise.all(receivers.slice(1).map(play));
+    expect(asked).toEqual([...new Set(asked)]);
+
+    const last = await edge.play({ title: "a.m3u8", destination: receivers[0].destination });
+    await api("DELETE", "cache/a.m3u8");
+    expect(
+      new Set([...ends, await last.finished].map(({ endReason, sentBytes }) => `${endReason} ${sentBytes}`)).size,
+    ).toBe(1);
+    expect(ends[0].endReason).toBe("finished");
+  });
+
+  test("keeps its sound whole where the clock wraps", async (context) => {
+    const served = { "a.m3u8": master("wrap-video", ["wrap-ac3", "en"]) };
+    const { output, report } = await relay(served, context);
+    context.expect(report.faults).toEqual([]);
+    context.expect((await decode(output, "v")).sums).toEqual((await decode("video-ts.m3u8", "v")).sums);
+    context.expect((await decode(output, "a")).sums).toEqual((await decode("ac3-ts.m3u8", "a")).sums);
+  });
+
   test("starts at a position, in sync", async (context) => {
     const { output, report } = await relay({ "a.m3u8": master("video-ts", ["aac-ts", "en"]) }, context, { start: 2.1 });
     const [pictures, source] = [await decode(output, "v"), await decode("video-ts.m3u8", "v")];
     context.expect([pictures.sums, report.faults]).toEqual([source.sums.slice(60), []]);
     const [sound, tone] = [await decode(output, "a"), await decode("aac-ts.m3u8", "a")];
     context.expect(sound.times.at(-1) - pictures.times.at(-1)).toBeCloseTo(tone.times.at(-1) - source.times.at(-1), 2);
+  });
+
+  test("goes through a discontinuity, where every clock starts again, at a constant rate", async (context) => {
+    const twice = (name) =>
+      String(files[`${name}.m3u8`]).replace(/#EXTINF.*(?=#EXT-X-ENDLIST)/s, "$&#EXT-X-DISCONTINUITY\n$&");
+    const served = { "a.m3u8": master("v", ["s", "en"]), "v.m3u8": twice("video-mp4"), "s.m3u8": twice("aac-mp4") };
+    const { output, report } = await relay(served, context, { padTo: "1M" });
+    const { sums } = await decode("video-mp4.m3u8", "v");
+    context.expect([(await decode(output, "v")).sums, report.faults]).toEqual([[...sums, ...sums], []]);
+    // A splice may cost the frames of sound that overlap it.
+    context
+      .expect((await decode(output, "a")).sums.length)
+      .toBeGreaterThan(2 * (await decode("aac-mp4.m3u8", "a")).sums.length - 8);
   });
 
   test.for([

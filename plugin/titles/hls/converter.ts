@@ -65,10 +65,11 @@ export class Converter {
     const hasRenditions = this.#renditions ? this.#renditions.length > 0 : this.#choice.audio?.some(({ key }) => key);
     if (isTransportStream && !hasRenditions) return part;
     try {
-      return await this.#remux(listing, part, isAfterBreak, wait);
+      const converted = await this.#remux(listing, part, isAfterBreak, wait);
+      return isTransportStream && this.#renditions?.length === 0 ? part : converted;
     } catch (error) {
       const isWhole = isTransportStream && this.#hasOwnSound && !this.#renditions;
-      if (!isWhole || !hasCode(error, ["unsupported-media"])) throw error;
+      if (!isWhole || !hasCode(error, ["unsupported-media", "invalid-media"])) throw error;
       this.notes.add(`Its other audio renditions are left out. ${error.detail}`);
       this.#renditions = [];
       return part;
