@@ -1,4 +1,5 @@
 // A window that slides through a title: it pins blocks ahead, has them timed as they arrive, and lets them go.
+import type { SlicecastError } from "../../adapters/errors.ts";
 import { SECOND } from "../../adapters/mpegts/clock.ts";
 import type { Format } from "../../adapters/mpegts/format.ts";
 import type { Seconds } from "../../adapters/time.ts";
@@ -70,6 +71,8 @@ export class Reading {
   readonly #numbers: number[] = [];
   #extent: Extent;
   #offset: number;
+  /** Of the recording that is being timed. */
+  #format: Format;
   #newFormat: Format | undefined;
   #next: "unknown" | "none" | AbortController = "unknown";
   /** Why there is no next extent. It becomes `error` once what came before has been timed. */
@@ -84,6 +87,7 @@ export class Reading {
     this.#source = source;
     this.#options = options;
     this.#timing = new Timing(source, cursor, options.isExact === true);
+    this.#format = cursor.format;
     this.#extent = cursor.extent;
     this.#offset = cursor.offset;
   }
@@ -250,11 +254,13 @@ export class Reading {
     for (let held = this.#pins[0]; held; held = this.#pins[0]) {
       if (this.#nextTurn) return;
       const { block, error } = held.pin;
+      if (error && this.#skipRestOf(held.extent, error)) continue;
       if (error) this.error = error;
       if (!block) return;
       this.#pins.shift();
       this.#blocks.push(block);
       this.#numbers.push(held.number);
+      this.#format = held.format ?? this.#format;
       if (held.format) this.#timing.finish(true, held.format);
       const timed = this.spans.length;
       this.#timing.add(held.extent, block, held.number, held.from, held.to);
@@ -266,6 +272,20 @@ export class Reading {
       if (schedule) this.spans.push(...this.spans.splice(timed).flatMap((span) => reschedule(span, schedule)));
     }
     this.#awaited = 0;
+  }
+
+  /** A live segment may be deleted or replaced while it is read, as in a long pause. */
+  #skipRestOf(extent: Extent, error: SlicecastError): boolean {
+    if (!this.#options.isStream || !this.#source.goesOnAfter?.(error)) return false;
+    for (let held = this.#pins[0]; held?.extent === extent; held = this.#pins[0]) {
+      this.#pins.shift();
+      held.pin.release();
+      this.#awaited -= held.seconds;
+      this.#format = held.format ?? this.#format;
+    }
+    if (this.#extent === extent) this.#offset = extent.to;
+    this.#timing.finish(true, this.#format);
+    return true;
   }
 
   async #findNext(deadline: Seconds): Promise<void> {

@@ -1,4 +1,5 @@
 // What each kind of title gives to the code that reads and searches all kinds.
+import type { SlicecastError } from "../../adapters/errors.ts";
 import type { Ticks } from "../../adapters/mpegts/clock.ts";
 import type { Format } from "../../adapters/mpegts/format.ts";
 import type { Picture } from "../../adapters/mpegts/keyframes.ts";
@@ -85,6 +86,8 @@ export interface Source {
   bytesPerSecondOf(extent: Extent): number;
   /** Nothing at the end. At a live edge it waits. */
   after(extent: Extent, wait: Wait): Promise<NextExtent | undefined>;
+  /** Takes in that the rest of an extent cannot be read. True if a stream is to go on with the next one. */
+  goesOnAfter?(error: SlicecastError): boolean;
   /** Takes in a break that a reader has met, which may move the positions after it. */
   noteBreak?(met: Break): void;
   /** Takes in the rate of a second that a reader has timed. */

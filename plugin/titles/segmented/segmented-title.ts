@@ -91,6 +91,7 @@ export class SegmentedTitle extends CachedTitle implements Title {
   readonly rateDoubt = 1;
   readonly #segments: Segments;
   readonly #list: SegmentList;
+  #brokenSegments = 0;
 
   static async open(cache: Cache, key: string, list: SegmentList, options: SurveyOptions, wait: Wait): Promise<Title> {
     const segments = new Segments(cache, key, list, options);
@@ -133,7 +134,13 @@ export class SegmentedTitle extends CachedTitle implements Title {
   }
 
   get lostSegments(): number {
-    return this.#list.lostSegments;
+    return this.#list.lostSegments + this.#brokenSegments;
+  }
+
+  goesOnAfter({ code }: SlicecastError): boolean {
+    const goesOn = this.isLive && ["title-not-found", "title-changed", "origin-failed"].includes(code);
+    if (goesOn) this.#brokenSegments++;
+    return goesOn;
   }
 
   get notes(): readonly string[] {

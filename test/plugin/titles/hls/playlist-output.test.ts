@@ -3,6 +3,7 @@ import { describe, test } from "vitest";
 import { SECOND } from "../../../../adapters/mpegts/clock.ts";
 import { hasPcr, PACKET_BYTES, PAT_PID, pidOf } from "../../../../adapters/mpegts/packet.ts";
 import { analyse } from "../../../../plugin/analysis/analyser.ts";
+import { eventually, originOf } from "../../../support/cache.ts";
 import { startEdge } from "../../../support/edge.ts";
 import { masterPlaylist, mediaPlaylist, packager } from "../../../support/hls.ts";
 import { startReceiver } from "../../../support/receiver.ts";
@@ -133,4 +134,21 @@ describe.concurrent("a playlist comes out with no counter or clock error", () =>
 test("packed audio with no timestamp is refused, and named", async (context) => {
   const files = { "a.m3u8": playlist(["0.ts"]), "0.ts": Buffer.concat([Buffer.from("ID3\x04"), Buffer.alloc(4000)]) };
   await context.expect(relay(files, context)).rejects.toThrow(/invalid-media.*packed audio.*ID3 timestamp/);
+});
+
+test("a live segment that is replaced while it is read costs only its own end", async ({ expect, onTestFinished }) => {
+  const film = segmentsOf(recording({ bitrate: 4_000_000 }));
+  const listed = (ended) => mediaPlaylist(["0.ts", "1.ts", "2.ts"], { seconds: SEGMENT_SECONDS, ended });
+  const origin = await originOf({ "a.m3u8": listed(false), ...film });
+  origin.fault = ({ name, from }) => void (name === "1.ts" && from > 0 && origin.set(name, "another"));
+  const [receiver, { edge, close }] = [await startReceiver(), await startEdge({ origin: origin.url })];
+  onTestFinished(() => Promise.all([receiver.close(), close()]));
+  const session = await edge.play({ title: "a.m3u8", destination: receiver.destination });
+  await eventually(() => expect(session.lostSegments).toBe(1));
+  origin.set("a.m3u8", listed(true));
+  const { endReason, sentBytes } = await session.finished;
+  const bytes = await receiver.received(sentBytes);
+  const [first, last] = [pictures(film["0.ts"]), pictures(film["2.ts"])];
+  expect([endReason, analyse(bytes).faults]).toEqual(["finished", []]);
+  expect([pictures(bytes).slice(0, first.length), pictures(bytes).slice(-last.length)]).toEqual([first, last]);
 });
