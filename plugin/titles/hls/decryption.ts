@@ -4,11 +4,11 @@ import { SlicecastError } from "../../../adapters/errors.ts";
 import type { Encryption } from "../../../adapters/hls/segment-tags.ts";
 import { unlessAborted } from "../../../adapters/origins/abort.ts";
 import { titleOfKey } from "../../../adapters/origins/keys.ts";
-import type { Cache } from "../../cache/cache.ts";
+import type { Cache, Recipe, Version } from "../../cache/cache.ts";
 import { Findings } from "../findings.ts";
 import type { Wait } from "../source.ts";
 import { type Bytes, checkSize, wholeOf } from "./segment.ts";
-import type { Snapshot } from "./snapshot.ts";
+import { isDamage, type Snapshot } from "./snapshot.ts";
 
 const KEY_BYTES = 16;
 const BASE64_URI = /^data:[^,]*;base64,/i;
@@ -45,6 +45,28 @@ function ivOf(sequence: number): Buffer {
   return iv;
 }
 
+/** The cache keeps the recipe, so it is made here, where it holds on to no playlist. */
+function decrypt(
+  cache: Cache,
+  { version, from, to }: Bytes,
+  key: Buffer,
+  iv: Uint8Array,
+  wait: Wait,
+): Promise<Version> {
+  const name = `clear ${from}-${to} ${createHash("sha256").update(key).update(iv).digest("base64url")}`;
+  const make: Recipe["make"] = async (read) => {
+    const cipher = await read(version, from, to);
+    try {
+      const decipher = createDecipheriv("aes-128-cbc", key, iv);
+      return Buffer.concat([decipher.update(cipher), decipher.final()]);
+    } catch {
+      const detail = `${titleOfKey(version.key)} cannot be decrypted: its key is the wrong one, or it is cut short.`;
+      throw new SlicecastError("invalid-media", detail);
+    }
+  };
+  return cache.derive(version, name, { make }, wait);
+}
+
 export async function decrypted(
   cache: Cache,
   snapshot: Snapshot,
@@ -52,24 +74,14 @@ export async function decrypted(
   { uri, iv, sequence }: Encryption & { sequence: number },
   wait: Wait,
 ): Promise<Bytes> {
-  const { version, from, to } = checkSize(bytes);
   const key = await unlessAborted(
     keys.of(snapshot.version, [uri], () => fetchKey(cache, snapshot, uri, wait)),
     wait.signal,
   );
-  const vector = iv ?? ivOf(sequence);
-  const name = `clear ${from}-${to} ${createHash("sha256").update(key).update(vector).digest("base64url")}`;
-  const decrypt = (cipher: Buffer): Buffer => {
-    try {
-      const decipher = createDecipheriv("aes-128-cbc", key, vector);
-      return Buffer.concat([decipher.update(cipher), decipher.final()]);
-    } catch {
-      keys.forget(snapshot.version, [uri]);
-      const detail = `${titleOfKey(version.key)} cannot be decrypted: its key is the wrong one, or it is cut short.`;
-      throw new SlicecastError("invalid-media", detail);
-    }
-  };
-  return wholeOf(
-    await cache.derive(version, name, { make: async (read) => decrypt(await read(version, from, to)) }, wait),
-  );
+  try {
+    return wholeOf(await decrypt(cache, checkSize(bytes), key, iv ?? ivOf(sequence), wait));
+  } catch (error) {
+    if (isDamage(error)) keys.forget(snapshot.version, [uri]);
+    throw error;
+  }
 }

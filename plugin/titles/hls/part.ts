@@ -79,8 +79,15 @@ export async function partOf(cache: Cache, listing: Listing, opened: Bytes, wait
         wait.signal,
       ),
   ]);
-  if (!init || "movie" in init) return { ...bytes, init };
-  const { version, from, to } = checkSize(bytes);
+  return !init || "movie" in init ? { ...bytes, init } : withTables(cache, checkSize(bytes), init, wait);
+}
+
+async function withTables(
+  cache: Cache,
+  { version, from, to }: Bytes,
+  init: { id: string; tables: Buffer },
+  wait: Wait,
+) {
   const make = async (read: Read) => Buffer.concat([init.tables, await read(version, from, to)]);
   return wholeOf(await cache.derive(version, `whole ${from}-${to} ${init.id}`, { make }, wait));
 }
@@ -116,9 +123,9 @@ export interface Outline {
 /** One file may hold all the segments of a film. */
 const outlines = new Findings<Outline>(4096);
 
-export function outlineOf(cache: Cache, part: Part, { deadline, signal }: Wait): Promise<Outline> {
+export function outlineOf(cache: Cache, part: Part, { deadline, signal, patient }: Wait): Promise<Outline> {
   const outline = outlines.of(part.version, [idOfPart(part)], async () => {
-    const streams = await streamsOf(part, (version, from, to) => cache.read(version, from, to, { deadline }));
+    const streams = await streamsOf(part, (version, from, to) => cache.read(version, from, to, { deadline, patient }));
     const samples = streams.find(({ samples }) => samples.length > 0)?.samples ?? [];
     return { tracks: streams.map(({ track }) => track), first: samples[0]?.dts ?? 0, last: samples.at(-1)?.dts ?? 0 };
   });
