@@ -9,6 +9,7 @@ import { bitrateSchema } from "../../plugin/units.ts";
 import { allMiss, full, load, miss, relay, restamp, scale, segmenting, single } from "./sender/capacity.ts";
 import { against, peers } from "./sender/comparison.ts";
 import { latency } from "./sender/latency.ts";
+import { carrier, multiplex } from "./sender/multiplex.ts";
 import { heading } from "./sender/report.ts";
 import { createRig, type Rig } from "./sender/rig.ts";
 import { nineHosts, oneHost, port } from "./sender/smoothness.ts";
@@ -20,6 +21,8 @@ const BENCHMARKS: Record<string, [(rig: Rig) => Promise<void>, string]> = {
   "nine-hosts": [nineHosts, "the queue and the cost of 1,800 streams to nine hosts, against multicat"],
   restamp: [restamp, "the same once all have been restamped, and under 200 seeks a second"],
   "all-miss": [allMiss, "2,000 streams that share nothing, in 8 GiB"],
+  multiplex: [multiplex, "2,000 sessions in 200 carriers, against restamped single streams and ffmpeg"],
+  carrier: [carrier, "ten programmes in 38.8 Mb/s for 10 minutes, with buttons, joins and leaves"],
   segmenting: [segmenting, "2,000 cached streams where the card cannot segment"],
   miss: [miss, "1,000 streams that share nothing, in 4 GiB"],
   faults: [faults, "a blocked event loop, a dead host and closed ports"],

@@ -17,12 +17,20 @@ export function ingested(path: string) {
   return path;
 }
 
+const TEN = Array.from({ length: 10 }, (_, n) => n);
+
 const PEERS = {
   multicat: (path, host, port) => ["multicat", "-U", ingested(path), `${host}:${port}`],
   "multicat, real-time": (path, host, port) => ["chrt", "--fifo", PRIORITY, ...PEERS.multicat(path, host, port)],
   ffmpeg: (path, host, port) => [
     ..."ffmpeg -nostdin -v quiet -re -i".split(" "),
     ...[path, "-map", "0", "-c", "copy", "-f", "mpegts", `udp://${host}:${port}?pkt_size=1316`],
+  ],
+  "ffmpeg, multiplexing": (path, host, port) => [
+    ..."ffmpeg -nostdin -v quiet".split(" "),
+    ...TEN.flatMap(() => ["-re", "-i", path]),
+    ...TEN.flatMap((n) => ["-map", `${n}`, "-program", `program_num=${n + 1}:st=${2 * n}:st=${2 * n + 1}`]),
+    ...`-c copy -muxrate 38800000 -f mpegts udp://${host}:${port}?pkt_size=1316&bitrate=38800000`.split(" "),
   ],
   GStreamer: (path, host, port) => [
     ...["gst-launch-1.0", "-q", "filesrc", `location=${path}`],

@@ -27,6 +27,8 @@ export const DEFAULT_LOAD = {
   spread: 0,
   /** How many hosts the streams go to. */
   hosts: 40,
+  /** Puts the streams into multiplexes of 38.8 Mb/s, so many to each. */
+  programsPerCarrier: 0,
   /** The streams are asked for one by one over so many seconds, or else all at once. */
   startOver: 0,
   segmentation: "device" as "device" | "kernel",
@@ -106,9 +108,13 @@ export async function createRig(flags: Partial<Load>, { switchPort = false } = {
     const subject = process.call;
     const file = load.file ?? titleOf(load);
     const prefix = load.titles > 0 && load.cached ? file : `${file}/cold-${runs++}`;
-    const requests = destinations(load.streams, load.hosts).map(({ host, port }, n) => ({
+    const { streams, programsPerCarrier: programs } = load;
+    const outputs = destinations(Math.ceil(streams / (programs || 1)), load.hosts).map(
+      ({ host, port }) => `${load.rtp ? "rtp" : "udp"}://${host}:${port}`,
+    );
+    const requests = Array.from({ length: streams }, (_, n) => ({
       title: `${prefix}/${load.titles > 0 ? n % load.titles : n}.ts`,
-      destination: `${load.rtp ? "rtp" : "udp"}://${host}:${port}`,
+      ...(programs ? { multiplex: `${Math.floor(n / programs)}` } : { destination: outputs[n] }),
       start: scattered(n) * load.spread,
     }));
     network.segmentIn(load.segmentation);
@@ -116,6 +122,7 @@ export async function createRig(flags: Partial<Load>, { switchPort = false } = {
 
     const { rss: cachedBytes } = await subject.memory();
     const [counted, { playout: before }] = [network.counted(), await subject.stats()];
+    if (programs) await subject.multiplex(outputs);
     const started = await subject.start(requests, load.startOver);
     await hooks.before?.(subject);
     const measured = await observe(async () => {

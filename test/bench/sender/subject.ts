@@ -25,6 +25,12 @@ export const leastBuffered = () => Math.min(...sessions.map((session) => session
 export const stats = () => edge.stats();
 export const memory = () => process.memoryUsage();
 
+/** Makes a multiplex for each destination, named by its number. */
+export async function multiplex(destinations: string[]) {
+  for (const [n, destination] of destinations.entries())
+    await edge.multiplexes.put(`${n}`, { destination, bitrate: "38.8M" });
+}
+
 /** Asks for all at once, or one by one at scattered times over so many seconds. */
 export async function start(requests: PlayRequest[], over = 0) {
   const groups = over > 0 ? requests.map((request) => [request]) : [requests];
@@ -69,6 +75,7 @@ export function block(seconds: number) {
 export async function stop() {
   const early = sessions.filter((session) => session.endedAt).map((session) => session.toJSON());
   await Promise.all(sessions.splice(0).map((session) => session.stop()));
+  for (const { name } of edge.multiplexes?.list() ?? []) await edge.multiplexes.delete(name);
   // The counters settle once the pacers have let go of every stream.
   await sleep(200);
   return early.map(({ error, endReason }) => error?.detail ?? endReason);
