@@ -152,6 +152,7 @@ private:
                 .hasOtherClocks = flagOf(options["hasOtherClocks"]),
                 .pids = {},
                 .dropsUnlisted = isSet(options["dropsUnlisted"]),
+                .keepsRate = isSet(options["keepsRate"]),
                 .tables = packetsOf(options["tables"])};
     const auto pids = arrayOf<std::uint16_t>(options["pids"], napi_uint16_array);
     for (std::size_t at = 0; at + 1 < pids.size(); at += 2) {

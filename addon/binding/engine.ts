@@ -83,6 +83,8 @@ export interface Patch {
   readonly pids: Uint16Array;
   /** PIDs that `pids` does not list are left out too. Null packets stay only if it lists theirs. */
   readonly dropsUnlisted?: boolean;
+  /** Null packets, tables and PCRs take the places of what is left out, so that a constant rate stays constant. */
+  readonly keepsRate?: boolean;
   readonly tables: Uint8Array;
 }
 

@@ -26,6 +26,9 @@ struct Patch {
   std::vector<std::pair<Pid, Pid>> pids;
   /// Packets on a PID that `pids` does not list are left out too. Null packets stay only if it lists theirs.
   bool dropsUnlisted = false;
+  /// The source has a constant rate. Its null packets and those that are left out keep their places, and what is added
+  /// takes those places for as long as it can wait for one.
+  bool keepsRate = false;
   /// The packets of the PAT and the PMT.
   std::vector<std::uint8_t> tables;
 };

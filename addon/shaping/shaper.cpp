@@ -15,6 +15,11 @@ constexpr Ticks kTableInterval = 100ms;
 /// Keeps an added packet inside its interval, whatever is rounded or sent in between.
 constexpr Ticks kPcrMargin = 1ms;
 constexpr Ticks kTableMargin = 5ms;
+/// Where the rate is kept, a PCR or a table takes a free place from this part of its interval on. It is put between the
+/// source's packets only as it nears the limit of TR 101 290.
+constexpr int kEarliestPercent = 70;
+constexpr Ticks kLongestPcrInterval = 95ms;
+constexpr Ticks kLongestTableInterval = 450ms;
 /// In a multiplex it must wait for a slot too.
 constexpr Ticks kSlotMargin = 8ms;
 /// A timestamp further than this from the clock is damaged, or belongs to another programme.
@@ -66,7 +71,7 @@ bool Shaper::isLeftOut(PacketView packet) const {
     return patch.rewrites && outputPid(packet) == kNullPid;
   }
   const auto isNull = [](const std::pair<Pid, Pid>& mapping) { return mapping.first == kNullPid; };
-  return isSlotted() || (patch.dropsUnlisted && std::ranges::none_of(patch.pids, isNull));
+  return isSlotted() || keepsRate() || (patch.dropsUnlisted && std::ranges::none_of(patch.pids, isNull));
 }
 
 bool Shaper::hasClock(PacketView packet) const { return hasPcr(packet) && outputPid(packet) == run_->patch->pcrPid; }
@@ -103,9 +108,12 @@ Shaper::Next Shaper::nextAddition() const { return nextRepeat(run_->has(kAddPcrs
 
 Shaper::Next Shaper::nextRepeat(bool addsPcrs, bool addsTables) const {
   const Patch& patch = *run_->patch;
-  const Ticks pcrMargin = shape_.isMultiplexed ? kSlotMargin : kPcrMargin;
-  const Ticks pcr = addsPcrs && patch.pcrPid != kNullPid ? lastPcr_ + kPcrInterval - pcrMargin : kNever;
-  const Ticks tables = addsTables && !patch.tables.empty() ? lastTables_ + kTableInterval - kTableMargin : kNever;
+  const bool waits = keepsRate();
+  const Ticks pcrInterval =
+      waits ? kLongestPcrInterval : kPcrInterval - (shape_.isMultiplexed ? kSlotMargin : kPcrMargin);
+  const Ticks tableInterval = waits ? kLongestTableInterval : kTableInterval - kTableMargin;
+  const Ticks pcr = addsPcrs && patch.pcrPid != kNullPid ? lastPcr_ + pcrInterval : kNever;
+  const Ticks tables = addsTables && !patch.tables.empty() ? lastTables_ + tableInterval : kNever;
   return {pcr <= tables ? Kind::pcr : Kind::table, std::max(time_, std::min(pcr, tables))};
 }
 
@@ -120,6 +128,15 @@ Shaper::Next Shaper::amidSource() const {
   const Next addition = nextAddition();
   // In a multiplex that holds the source back, both are due at once.
   return addition.time < due || (shape_.isMultiplexed && addition.time == due) ? addition : Next{Kind::source, due};
+}
+
+Shaper::Next Shaper::inFreePlace() const {
+  const Ticks due = std::max(run_->timeOf(index_), time_);
+  const auto isNear = [&](Ticks last, Ticks interval) { return (due - last) * 100 > interval * kEarliestPercent; };
+  const bool takesTable = tableBytes_ > 0 || owesTables_ || isNear(lastTables_, kTableInterval);
+  const bool takesPcr = owesPcr_ || isNear(lastPcr_, kPcrInterval);
+  const Kind kind = takesTable ? Kind::table : (takesPcr ? Kind::pcr : Kind::null);
+  return {.kind = kind, .time = due, .replaces = true};
 }
 
 /// The run is filler, and its time is not over.
@@ -140,14 +157,27 @@ Shaper::Next Shaper::filler(bool midDatagram) const {
   return midDatagram ? Next{Kind::null, time_} : Next{Kind::none, kNever};
 }
 
+/// The rest of the tables may wait for free places too, for as long as the source's packets come with the same tables.
+bool Shaper::canTablesWait() const {
+  if (!keepsRate() || state_ != State::flowing) {
+    return false;
+  }
+  const Run* next = run_->next.load(std::memory_order_acquire);
+  return index_ < run_->count ||
+         (run_->count > 0 && next != nullptr && next->patch == run_->patch && next->count > 0 && !next->has(kRetime));
+}
+
 Shaper::Next Shaper::peek(bool midDatagram) {
-  if (tableBytes_ > 0) {
+  if (tableBytes_ > 0 && !canTablesWait()) {
     return isPadded() ? inSlot(Kind::table) : Next{Kind::table, time_};
   }
   while (state_ == State::flowing) {
     if (index_ < run_->count) {
       if (!isLeftOut(run_->packet(index_))) {
         return amidSource();
+      }
+      if (keepsRate()) {
+        return inFreePlace();
       }
       ++index_;
     } else if (isFilling()) {
@@ -237,6 +267,7 @@ void Shaper::shape(GatherList& list) {
     }
     if (next.kind != Kind::source) {
       write(list.stage<kPacketBytes>(), next.kind);
+      index_ += next.replaces ? 1 : 0;
       ++packets;
       continue;
     }

@@ -87,6 +87,8 @@ private:
   struct Next {
     Kind kind;
     Ticks time;
+    /// It takes the place of the source's next packet.
+    bool replaces = false;
   };
 
   [[nodiscard]] bool isPadded() const { return shape_.padTo > 0; }
@@ -107,6 +109,9 @@ private:
   [[nodiscard]] Next inSlot(Kind otherwise) const;
   [[nodiscard]] Next nextAddition() const;
   [[nodiscard]] Next nextRepeat(bool addsPcrs, bool addsTables) const;
+  [[nodiscard]] Next inFreePlace() const;
+  [[nodiscard]] bool keepsRate() const { return run_->patch->keepsRate && !run_->has(kRetime); }
+  [[nodiscard]] bool canTablesWait() const;
   [[nodiscard]] bool isFilling() const;
   [[nodiscard]] Ticks deadlineOf(PidState& state, Ticks due);
   [[nodiscard]] Next amidSource() const;

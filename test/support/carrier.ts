@@ -72,5 +72,7 @@ export async function runCarrier({ origin, titles, seconds, file, every = 0.7 })
   const errors = Object.fromEntries(counts.filter(([check, count]) => check < "3" && count > 0));
   const pcrAccuracyNs = Math.max(...report.pcr.map(({ accuracyNs }) => accuracyNs ?? Number.POSITIVE_INFINITY));
   const leastMarginMs = Math.min(...report.buffers.map((buffer) => buffer.leastMarginMs ?? Number.POSITIVE_INFINITY));
-  return { errors, ptsGaps, pcrAccuracyNs, leastMarginMs, untouched, troubles: [...troubles] };
+  // Of those that stayed throughout.
+  const services = sessions.slice(0, 8).map(({ service }) => service);
+  return { services, errors, ptsGaps, pcrAccuracyNs, leastMarginMs, untouched, troubles: [...troubles] };
 }

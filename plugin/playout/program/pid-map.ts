@@ -11,7 +11,8 @@ import { type Mapping, writeProgramTables, writeTables } from "./tables.ts";
 import { ecmPidsOf, matchTracks, selectTracks } from "./tracks.ts";
 
 /** How one format's packets reach the output. */
-export interface Routing extends Pick<Patch, "pids" | "dropsUnlisted" | "tables" | "pcrPid" | "hasOtherClocks"> {
+export interface Routing
+  extends Pick<Patch, "pids" | "dropsUnlisted" | "keepsRate" | "tables" | "pcrPid" | "hasOtherClocks"> {
   /** The source's PAT and PMT are left out, and `tables` repeated in their place. */
   readonly replacesTables: boolean;
 }
@@ -30,7 +31,7 @@ export interface ProgramSlot {
 
 /** Written out, since objects that are spread from others get shapes of their own, which slows all that reads them. */
 export const patchOf = (
-  { pids, dropsUnlisted, tables, pcrPid, hasOtherClocks }: Omit<Routing, "replacesTables">,
+  { pids, dropsUnlisted, keepsRate, tables, pcrPid, hasOtherClocks }: Omit<Routing, "replacesTables">,
   rewrites: boolean,
   offset: Ticks,
   clock: Ticks,
@@ -42,6 +43,7 @@ export const patchOf = (
   hasOtherClocks,
   pids,
   dropsUnlisted,
+  keepsRate,
   tables,
 });
 
@@ -77,6 +79,7 @@ function unmapped(format: Format, repeats: boolean): Routing {
   return {
     pids: Uint16Array.from(tablePids.flatMap((pid) => [pid, NULL_PID])),
     dropsUnlisted: false,
+    keepsRate: false,
     tables: namesClock ? ownTablesOf(format) : tablesOf({ pat, programs: [{ ...main, pmt: { ...main.pmt, pcrPid } }] }),
     pcrPid,
     hasOtherClocks: true,
@@ -99,7 +102,7 @@ function pidsFor({ pcrPid }: Program, { pmt, tracks, ecmPids }: Mapping, { pat }
   const pids = new Map([...Array.from(tracks, ([source, track]) => [source.pid, track.pid] as const), ...ecmPids]);
   const hasOwnPcrPid = !pmt.streams.some(({ pid }) => pid === pmt.pcrPid) && !pids.has(pmt.pcrPid);
   if (hasOwnPcrPid && pmt.pcrPid !== NULL_PID && ![...pids.values()].includes(pcrPid)) pids.set(pmt.pcrPid, pcrPid);
-  // Null packets keep a title at its constant rate. A multiplex's belong to none of its programmes.
+  // A multiplex's null packets belong to none of its programmes.
   if (!listsSeveral(pat)) pids.set(NULL_PID, NULL_PID);
   return Uint16Array.from([...pids].flat());
 }
@@ -108,10 +111,16 @@ export class PidMap {
   /** Unset while the session sends its title's own PIDs and tables. */
   #program: Program | undefined;
   readonly #slot: ProgramSlot | undefined;
+  readonly #isConstant: boolean;
   /** The last format that was routed, and how. */
   #last: { readonly format?: Format; readonly routing: Pick<Routing, "tables"> | Routing };
 
-  constructor(state?: Partial<ProgramState>, slot?: ProgramSlot) {
+  /** `isConstant`: every item has a constant rate, which the output should keep. */
+  constructor(
+    state?: Partial<ProgramState>,
+    { slot, isConstant = false }: { slot?: ProgramSlot; isConstant?: boolean } = {},
+  ) {
+    this.#isConstant = isConstant;
     this.#program = state?.program;
     this.#slot = slot;
     this.#last = { routing: { tables: state?.tables ? Buffer.from(state.tables, "base64") : NO_TABLES } };
@@ -159,6 +168,7 @@ export class PidMap {
     const routing = {
       pids: pidsFor(program, mapping, format),
       dropsUnlisted: true,
+      keepsRate: this.#isConstant && !repeats && !listsSeveral(format.pat),
       tables: write(program, mapping, before.length > 0 ? before : last.routing.tables),
       pcrPid: program.pcrPid,
       hasOtherClocks: false,

@@ -114,6 +114,7 @@ function ownOutput(asked: AdmissionRequest, rules: Rules, { clock, pacers, undo 
   const isExact = rules.strategy === "exact";
   const pidMap = new PidMap(
     checkpointIn(play)?.program ?? { program: isExact ? undefined : programOf(programOptions, items) },
+    { isConstant: items.every(({ title }) => title.peakBitrate <= title.bitrate * SURE_EXCESS) },
   );
   undo.push(target.book(bookedRate));
   const { destination } = target;
@@ -148,7 +149,7 @@ function multiplexedOutput(
   const output = multiplex.join(id, program, rates, rules.padSlack);
   const pidMap = new PidMap(
     { program, tables: saved?.tables ?? multiplex.lastPmtOn(program.pmtPid) },
-    output.membership,
+    { slot: output.membership },
   );
   undo.push(() => output.membership.leave(pidMap.stateWith()?.tables));
   return { output, pidMap };

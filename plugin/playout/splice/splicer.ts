@@ -243,10 +243,11 @@ export class Splicer {
     if (state.phase === "sending") return;
     const outPoint = state.phase === "holding" ? state.outPoint : undefined;
     let tables = outPoint?.patch.tables;
+    const repeats = this.#rules.isPadded || this.#passage?.splice.hasSparseTables === true;
     const patches = new Map<Patch, Patch>();
     const remapped = state.held.map(({ span, start, end, flags, patch, leg, position }) => {
       if (span && !patches.has(patch)) {
-        const routing = this.#pidMap.route(span.stretch.format, false, true, tables);
+        const routing = this.#pidMap.route(span.stretch.format, false, repeats, tables);
         tables = routing.tables;
         patches.set(patch, patchOf(routing, true, patch.offset, patch.clock));
       }

@@ -2,10 +2,11 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { pidOf } from "../../../adapters/mpegts/packet.ts";
 import { parsePat, parsePmt } from "../../../adapters/mpegts/psi.ts";
+import { analyse } from "../../../plugin/analysis/analyser.ts";
 import { press, presses } from "../../support/buttons.ts";
 import { startDeck } from "../../support/deck.ts";
 import { errorsIn, faultsOf, packetsIn } from "../../support/soundness.ts";
-import { framesIn } from "../../support/synthetic.ts";
+import { fixture, framesIn } from "../../support/synthetic.ts";
 import { contentsOf, programFaultsOf, sectionsOn, titleWith } from "../../support/tracks.ts";
 
 const pidsIn = (bytes) => [...new Set(packetsIn(bytes).map((at) => pidOf(bytes, at)))].sort((a, b) => a - b);
@@ -76,7 +77,7 @@ describe("a request", () => {
     const pids = { pmt: "0x20", video: 0x101, audio: [0x100, 0x31], subtitles: [0x40] };
     const { bytes, service } = await played({ film }, { pids, audio: ["FR", "ita", "ger"], subtitles: ["dut"] });
     expect(contentsOf(bytes).sort()).toEqual(["256: audio fra", "49: audio deu", "64: subtitles nld"]);
-    expect(pidsIn(bytes)).toEqual([0, 0x20, 0x31, 0x40, 0x100, 0x101]);
+    expect(pidsIn(bytes)).toEqual([0, 0x20, 0x31, 0x40, 0x100, 0x101, 0x1fff]);
     expect(service).toMatchObject({ pmtPid: 0x20, pcrPid: 0x101 });
   });
 
@@ -84,6 +85,15 @@ describe("a request", () => {
     const fallback = await played({ film }, { audio: ["jpn"], subtitles: ["jpn"] });
     expect(contentsOf(fallback.bytes)).toEqual(["257: audio eng"]);
     expect(contentsOf((await played({ film }, { audio: [], subtitles: [] })).bytes)).toEqual([]);
+  });
+
+  test("keeps a constant rate constant, with its PCRs in their places", async () => {
+    const source = fixture("mpeg2-cbr");
+    const { bytes } = await played({ source }, { pids: { video: 50 }, service: { number: 2 }, audio: [] });
+    const { errors, pcr } = analyse(bytes);
+    expect([errors["2.4"], pcr]).toMatchObject([0, [{ pid: 50, constantBitrate: true }]]);
+    expect(pcr[0].accuracyNs).toBeLessThan(500);
+    expect(bytes.length / source.length).toBeCloseTo(1, 2);
   });
 
   test("names its service in any script", async () => {
