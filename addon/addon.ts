@@ -2,6 +2,7 @@
 import type { ArenaExports } from "./binding/arena.ts";
 import type { EngineExports } from "./binding/engine.ts";
 import type { FileLockExports } from "./binding/file-lock.ts";
+import type { PacketizerExports } from "./binding/packetizer.ts";
 import type { ReceiverExports } from "./binding/receiver.ts";
 import { loadBinary } from "./load.ts";
 
@@ -10,6 +11,6 @@ export * from "./binding/engine.ts";
 export * from "./binding/receiver.ts";
 export * from "./binding/statistics.ts";
 
-export type Native = ArenaExports & EngineExports & FileLockExports & ReceiverExports;
+export type Native = ArenaExports & EngineExports & FileLockExports & PacketizerExports & ReceiverExports;
 
 export const loadAddon = (): Native => loadBinary() as Native;

@@ -2,6 +2,7 @@
 import { SlicecastError } from "../errors.ts";
 import { SECOND, type Ticks } from "../mpegts/clock.ts";
 import { Muxer } from "../remux/muxer.ts";
+import type { RunWriter } from "../remux/packet-runs.ts";
 import { cutOf } from "../remux/schedule.ts";
 import type { Sample } from "../remux/track.ts";
 import { Box, damaged } from "./box.ts";
@@ -27,7 +28,7 @@ export interface Tables {
   readonly profile: Profile;
 }
 
-/** From a "moov" box. The same box always gives the same `packed` bytes. */
+/** From a "moov" box. The same box always gives the same `packed` bytes, which last as `Muxer.muxInPlace`'s do. */
 export function readTables(moov: Buffer, fileBytes: number): { tables: Tables; packed: Buffer } {
   const movie = readMovie(moov);
   const traks = Box.around(moov).get("moov").all("trak");
@@ -48,6 +49,7 @@ export interface StretchInput {
   readonly file: RangedFile;
   readPacked(from: number, to: number): Promise<Buffer>;
   readMedia(range: Range): Promise<Buffer>;
+  readonly writer?: RunWriter;
 }
 
 export class Mp4Index {
@@ -114,16 +116,24 @@ export class Mp4Index {
     const later = located.flatMap((all, n) => all.slice(needed[n]?.length).map(({ at }) => at));
     if (this.#fragments && to !== undefined)
       later.push(this.#fragments.offsetAt(Math.min(...windows.map((window) => window.to))));
-    const ranges = rangesOf(needed.flat(), to === undefined ? undefined : later);
+    const ranges = rangesOf(needed, to === undefined ? undefined : later);
     const buffers = await Promise.all(ranges.map((range) => input.readMedia(range)));
     const samples = needed.map((all) =>
       all.map(({ at, size, dts, pts, isKey, track }): Sample => {
-        const n = ranges.findLastIndex((range) => range.from <= at);
-        const [bytes, range] = [buffers[n] as Buffer, ranges[n] as Range];
-        return { bytes, at: at - range.from, size, dts: dts + shift, pts: pts + shift, isKey, track };
+        let n = ranges.length - 1;
+        while ((ranges[n] as Range).from > at) n--;
+        return {
+          bytes: buffers[n] as Buffer,
+          at: at - (ranges[n] as Range).from,
+          size,
+          dts: dts + shift,
+          pts: pts + shift,
+          isKey,
+          track,
+        };
       }),
     );
-    return () => this.muxer.muxInPlace({ samples, from, to });
+    return () => this.muxer.muxInPlace({ samples, from, to }, input.writer);
   }
 
   /** Each track's samples in its window, and some after it. */

@@ -2,14 +2,13 @@
 // A sample is its size with five flags, and then only the fields that cannot be told from the sample before.
 import type { Ticks } from "../mpegts/clock.ts";
 import type { Sample } from "../remux/track.ts";
+import { Workspace } from "../remux/workspace.ts";
 import { lastAtOrBefore } from "../search.ts";
 import { UNREAD } from "./fragment.ts";
 import type { MovieTrack } from "./movie.ts";
 
-export const GROUP_SAMPLES = 256;
+export const GROUP_SAMPLES = 128;
 const MOST_GROUP_BYTES = GROUP_SAMPLES * 36;
-const USUAL_SAMPLE_BYTES = 8;
-const MOST_FIRST_BYTES = 4 << 20;
 
 const IS_KEY = 1;
 const HAS_GAP = 2;
@@ -17,6 +16,7 @@ const HAS_STEP = 4;
 const HAS_DELAY = 8;
 const HAS_DESCRIPTION = 16;
 const FLAG_BITS = 5;
+const SMALL = 1 << 29;
 
 interface Groups {
   /** Where each group is in the packed bytes, and where the last ends. */
@@ -37,79 +37,88 @@ export interface PackedTrack extends Groups {
 const folded = (value: number): number => (value < 0 ? -2 * value - 1 : 2 * value);
 const unfolded = (value: number): number => (value % 2 === 1 ? -(value + 1) / 2 : value / 2);
 
+/** The fields of up to a group of samples. Times are in the track's own units. */
+export class SampleGroup {
+  count = 0;
+  /** From the end of the sample before; for the first, from the file's start. */
+  readonly gaps = new Float64Array(GROUP_SAMPLES);
+  readonly sizes = new Uint32Array(GROUP_SAMPLES);
+  readonly times = new Float64Array(GROUP_SAMPLES + 1);
+  readonly durations = new Int32Array(GROUP_SAMPLES);
+  /** From decoding to presentation. */
+  readonly delays = new Int32Array(GROUP_SAMPLES);
+  readonly keys = new Uint8Array(GROUP_SAMPLES);
+  readonly descriptions = new Uint16Array(GROUP_SAMPLES);
+}
+
+/** Writes seven bits a byte, the lowest first, and returns where that ends. */
+function put(bytes: Uint8Array, from: number, value: number): number {
+  let at = from;
+  let rest = value;
+  for (; rest > 127; rest >>= 7) bytes[at++] = rest | 128;
+  bytes[at] = rest;
+  return at + 1;
+}
+
+/** The same for a number of either sign and any size. */
+function putSigned(bytes: Uint8Array, from: number, value: number): number {
+  let at = from;
+  let rest = folded(value);
+  for (; rest > 0x7fffffff; rest = Math.floor(rest / 128)) bytes[at++] = (rest % 128) | 128;
+  return put(bytes, at, rest | 0);
+}
+
 export class SamplePacker {
-  #bytes = Buffer.alloc(1);
-  /** A cached object cannot be empty, so the first byte is unused. */
-  #at = 1;
+  readonly #space = new Workspace();
   #places: number[] = [];
   #times: number[] = [];
-  #left = 0;
-  #end = 0;
-  #time = 0;
-  #step = 0;
-  #delay = 0;
-  #description = 0;
+
+  constructor() {
+    // A cached object cannot be empty.
+    this.#space.append(Uint8Array.of(0));
+  }
 
   get bytes(): Buffer {
-    return this.#bytes.subarray(0, this.#at);
+    return this.#space.bytes.subarray(0, this.#space.end);
   }
 
-  startTrack(samples: number): void {
-    this.#reserve(Math.min(MOST_FIRST_BYTES, samples * USUAL_SAMPLE_BYTES + MOST_GROUP_BYTES));
-    [this.#places, this.#times, this.#left] = [[], [], 0];
-  }
-
-  add(offset: number, size: number, time: number, delay: number, isKey: boolean, description: number): void {
-    if (this.#left-- === 0) this.#startGroup(time);
-    const step = time - this.#time;
-    const flags =
-      (isKey ? IS_KEY : 0) |
-      (offset === this.#end ? 0 : HAS_GAP) |
-      (step === this.#step ? 0 : HAS_STEP) |
-      (delay === this.#delay ? 0 : HAS_DELAY) |
-      (description === this.#description ? 0 : HAS_DESCRIPTION);
-    this.#put((size << FLAG_BITS) | flags);
-    if (flags & HAS_GAP) this.#put(folded(offset - this.#end));
-    if (flags & HAS_STEP) this.#put(step);
-    if (flags & HAS_DELAY) this.#put(folded(delay));
-    if (flags & HAS_DESCRIPTION) this.#put(description);
-    this.#end = offset + size;
-    this.#time = time;
-    this.#step = step;
-    this.#delay = delay;
-    this.#description = description;
+  add({ count, gaps, sizes, times, durations, delays, keys, descriptions }: SampleGroup): void {
+    this.#space.reserve(MOST_GROUP_BYTES);
+    const { bytes } = this.#space;
+    let at = this.#space.end;
+    this.#places.push(at);
+    this.#times.push(times[0] as number);
+    for (let n = 0, step = 0, delay = 0, description = 0; n < count; n++) {
+      const gap = gaps[n] as number;
+      const ownStep = n === 0 ? 0 : (durations[n - 1] as number);
+      const ownDelay = delays[n] as number;
+      const ownDescription = descriptions[n] as number;
+      let head = ((sizes[n] as number) << FLAG_BITS) | (keys[n] as number);
+      if (gap !== 0) head |= HAS_GAP;
+      if (ownStep !== step) head |= HAS_STEP;
+      if (ownDelay !== delay) head |= HAS_DELAY;
+      if (ownDescription !== description) head |= HAS_DESCRIPTION;
+      at = put(bytes, at, head);
+      // Whole numbers that are small and not negative are nearly all, and are much quicker.
+      if (gap !== 0) at = gap > 0 && gap < SMALL ? put(bytes, at, (gap | 0) << 1) : putSigned(bytes, at, gap);
+      if (ownStep !== step) at = put(bytes, at, ownStep);
+      if (ownDelay !== delay)
+        at = ownDelay >= 0 && ownDelay < SMALL ? put(bytes, at, ownDelay << 1) : putSigned(bytes, at, ownDelay);
+      if (ownDescription !== description) at = put(bytes, at, ownDescription);
+      step = ownStep;
+      delay = ownDelay;
+      description = ownDescription;
+    }
+    this.#space.end = at;
   }
 
   endTrack(): Groups {
-    return { places: Uint32Array.from([...this.#places, this.#at]), times: Float64Array.from(this.#times) };
-  }
-
-  #startGroup(time: number): void {
-    if (this.#at + MOST_GROUP_BYTES > this.#bytes.length) this.#reserve(this.#at + MOST_GROUP_BYTES);
-    this.#places.push(this.#at);
-    this.#times.push(time);
-    this.#left = GROUP_SAMPLES - 1;
-    this.#time = time;
-    this.#end = this.#step = this.#delay = this.#description = 0;
-  }
-
-  #reserve(count: number): void {
-    if (this.#at + count <= this.#bytes.length) return;
-    const larger = Buffer.allocUnsafeSlow(this.#at + count);
-    this.#bytes.copy(larger, 0, 0, this.#at);
-    this.#bytes = larger;
-  }
-
-  /** Seven bits a byte, the lowest first. */
-  #put(value: number): void {
-    const bytes = this.#bytes;
-    let at = this.#at;
-    let large = value;
-    for (; large > 0x7fffffff; large = Math.floor(large / 128)) bytes[at++] = (large % 128) | 128;
-    let rest = large | 0;
-    for (; rest > 127; rest >>= 7) bytes[at++] = rest | 128;
-    bytes[at] = rest;
-    this.#at = at + 1;
+    const groups = {
+      places: new Uint32Array([...this.#places, this.#space.end]),
+      times: new Float64Array(this.#times),
+    };
+    [this.#places, this.#times] = [[], []];
+    return groups;
   }
 }
 
@@ -145,9 +154,11 @@ export async function unpackSamples(
       if (head & HAS_DELAY) delay = unfolded(next());
       if (head & HAS_DESCRIPTION) description = next();
       time += step;
-      const [size, dts, isKey] = [head >> FLAG_BITS, dtsOf(time), (head & IS_KEY) !== 0];
+      const size = head >> FLAG_BITS;
+      const dts = dtsOf(time);
       if (dts >= to) return samples;
       if (dts >= from && dts >= trim - 1) {
+        const isKey = (head & IS_KEY) !== 0;
         const track = description > 0 ? descriptions[description] : undefined;
         samples.push({ bytes: UNREAD, at: offset, size, dts, pts: dts - move + delay * ticks, isKey, track });
       }

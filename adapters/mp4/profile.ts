@@ -62,6 +62,10 @@ export class Profile {
     return Math.max(0, Math.min(this.bytes.length - 1, Math.floor((time - this.start) / BUCKET)));
   }
 
+  endOfBucket(time: Ticks): Ticks {
+    return this.start + (this.bucketOf(time) + 1) * BUCKET;
+  }
+
   add(time: Ticks, bytes: number): void {
     const bucket = this.bucketOf(time);
     this.bytes[bucket] = (this.bytes[bucket] as number) + bytes;
@@ -71,7 +75,7 @@ export class Profile {
   spread(from: Ticks, to: Ticks, bytes: number): void {
     const end = Math.min(this.end, Math.max(to, from + STAMP));
     for (let time = Math.max(from, this.start); time < end; ) {
-      const next = Math.min(end, Math.max(time + STAMP, this.start + (this.bucketOf(time) + 1) * BUCKET));
+      const next = Math.min(end, Math.max(time + STAMP, this.endOfBucket(time)));
       this.add(time, (bytes * (next - time)) / (end - from));
       time = next;
     }

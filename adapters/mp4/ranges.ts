@@ -14,18 +14,33 @@ export interface Range {
   readonly keepFrom: number;
 }
 
+interface Span {
+  readonly from: number;
+  to: number;
+}
+
+function extend(spans: Span[], from: number, to: number): void {
+  const last = spans[spans.length - 1];
+  if (last && from >= last.from && from <= last.to + LONGEST_GAP_BYTES) last.to = Math.max(last.to, to);
+  else spans.push({ from, to });
+}
+
 /** In order. `later` has offsets that the next stretch reads, and is unset for the last. */
-export function rangesOf(samples: readonly Sample[], later: readonly number[] | undefined): Range[] {
-  const spans: { from: number; to: number }[] = [];
-  for (const { at, size } of samples.toSorted((a, b) => a.at - b.at)) {
-    const last = spans.at(-1);
-    if (last && at <= last.to + LONGEST_GAP_BYTES) last.to = Math.max(last.to, at + size);
-    else spans.push({ from: at, to: at + size });
+export function rangesOf(tracks: readonly (readonly Sample[])[], later: readonly number[] | undefined): Range[] {
+  const pieces: Span[] = [];
+  let sampleBytes = 0;
+  for (const samples of tracks) {
+    for (const { at, size } of samples) {
+      extend(pieces, at, at + size);
+      sampleBytes += size;
+    }
   }
+  const spans: Span[] = [];
+  for (const { from, to } of pieces.sort((a, b) => a.from - b.from)) extend(spans, from, to);
   // Samples may overlap, so the ranges do not bound their sum.
   const bytes = Math.max(
+    sampleBytes,
     spans.reduce((sum, { from, to }) => sum + to - from, 0),
-    samples.reduce((sum, { size }) => sum + size, 0),
   );
   if (bytes > MOST_BYTES || spans.length > MOST_RANGES) {
     const found = `One part of it takes ${bytes} bytes in ${spans.length} places`;

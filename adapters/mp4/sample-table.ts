@@ -3,7 +3,7 @@ import { SlicecastError } from "../errors.ts";
 import type { Ticks } from "../mpegts/clock.ts";
 import { type Box, damaged } from "./box.ts";
 import type { MovieTrack } from "./movie.ts";
-import { GROUP_SAMPLES, type PackedTrack, type SamplePacker } from "./packed-samples.ts";
+import { GROUP_SAMPLES, type PackedTrack, SampleGroup, type SamplePacker } from "./packed-samples.ts";
 import type { Profile } from "./profile.ts";
 
 const MOST_SAMPLE_BYTES = 32 << 20;
@@ -12,18 +12,21 @@ const OVERHEAD_BYTES = { video: 120, audio: 45 } as const;
 /** Sound from this long before an edit is kept, since the first frame that is heard is decoded with it. */
 const PRIMING: Ticks = 2_700_000;
 
-/** Where a table's entries are. */
+/** A table's entries that are yet to be read, and the run of samples that the last one began. */
 interface Table {
-  readonly at: number;
+  at: number;
   readonly end: number;
+  left: number;
+  value: number;
 }
 
 function tableOf(box: Box | undefined, entryBytes: number): Table {
-  if (!box) return { at: 0, end: 0 };
+  if (!box) return { at: 0, end: 0, left: 0, value: 0 };
   const count = box.fitting(box.full().uint(4), entryBytes);
-  return { at: box.at, end: box.at + count * entryBytes };
+  return { at: box.at, end: box.at + count * entryBytes, left: 0, value: 0 };
 }
 
+/** It is packed once. */
 export class SampleTable {
   readonly count: number;
   /** Of the first sample, and after the last, on the movie's timeline. */
@@ -39,6 +42,10 @@ export class SampleTable {
   readonly #chunkRuns: Table;
   readonly #chunks: Table;
   readonly #offsetBytes: number;
+  readonly #group = new SampleGroup();
+  #chunk = 0;
+  #offset = 0;
+  #description = 0;
 
   constructor(track: MovieTrack, stbl: Box, fileBytes: number) {
     const { bytes } = stbl;
@@ -74,83 +81,149 @@ export class SampleTable {
     this.end = this.start + time * track.ticks;
   }
 
-  /** From the first sample that is sent to the end of the last. `isWhole` is false where fragments go on from it. */
+  /** `isWhole` is false where fragments go on from it, so the end of its edit is not yet reached. */
   pack(packer: SamplePacker, profile: Profile, isWhole: boolean): PackedTrack & { readonly firstPts: Ticks } {
-    const [view, { ticks, edit, track, descriptions }] = [this.#view, this.#track];
-    const { at: sizesAt, bits, constant } = this.#sizes;
-    const { count } = this;
+    const { ticks, edit, track } = this.#track;
+    const group = this.#group;
     const isVideo = track.kind === "video";
-    const overhead = OVERHEAD_BYTES[track.kind];
-    const [fileBytes, offsetBytes, keys] = [this.#fileBytes, this.#offsetBytes, this.#keys];
-    const [delaysEnd, runsEnd, chunksEnd] = [this.#delays.end, this.#chunkRuns.end, this.#chunks.end];
-    let [durationAt, delayAt, runAt, chunkAt] = [
-      this.#durations.at,
-      this.#delays.at,
-      this.#chunkRuns.at,
-      this.#chunks.at,
-    ];
-    let keyAt = keys?.at ?? 0;
-    let [durationsLeft, delaysLeft, inChunk, perChunk, chunk] = [0, 0, 0, 0, 0];
-    let [time, duration, delay, earliest, offset, description] = [0, 0, 0, 0, 0, 0];
+    const last = isWhole ? (edit.to - edit.shift) / ticks : Number.POSITIVE_INFINITY;
     let [from, firstPts] = [isVideo ? this.start : edit.from - PRIMING, Number.POSITIVE_INFINITY];
-    const keyframes: number[] = [];
-    const to = isWhole ? edit.to : Number.POSITIVE_INFINITY;
-
-    packer.startTrack(count);
-    for (let n = 0; n < count; n++) {
-      for (; durationsLeft === 0; durationAt += 8) {
-        durationsLeft = view.getUint32(durationAt);
-        duration = Math.max(0, view.getInt32(durationAt + 4));
-      }
-      for (; delaysLeft === 0 && delayAt < delaysEnd; delayAt += 8) {
-        delaysLeft = view.getUint32(delayAt);
-        delay = view.getInt32(delayAt + 4);
-        if (delay < earliest) earliest = delay;
-      }
-      for (; inChunk === 0; chunkAt += offsetBytes) {
-        if (chunkAt >= chunksEnd) throw damaged(`${count - n} of its samples are in no chunk`);
-        for (chunk++; runAt < runsEnd && view.getUint32(runAt) <= chunk; runAt += 12) {
-          perChunk = view.getUint32(runAt + 4);
-          description = view.getUint32(runAt + 8) - 1;
-        }
-        offset = view.getUint32(chunkAt);
-        if (offsetBytes === 8) offset = offset * 2 ** 32 + view.getUint32(chunkAt + 4);
-        inChunk = perChunk;
-      }
-      const size = bits === 32 ? view.getUint32(sizesAt + 4 * n) : constant || narrowSize(view, sizesAt, bits, n);
-      if (size > MOST_SAMPLE_BYTES) throw damaged(`one of its samples has ${size} bytes`);
-      if (offset + size > fileBytes) throw cutShort(offset + size, fileBytes);
-      let isKey = !keys;
-      for (; keys && keyAt < keys.end && view.getUint32(keyAt) <= n + 1; keyAt += 4) isKey = true;
-
-      const dts = time * ticks + edit.shift;
-      if (dts >= to) break;
-      if (n < GROUP_SAMPLES) firstPts = Math.min(firstPts, dts + delay * ticks);
-      if (isKey && isVideo) {
-        const pts = dts + delay * ticks;
+    const keyframes: Ticks[] = [];
+    const ptsOf = (n: number): Ticks => ((group.times[n] as number) + (group.delays[n] as number)) * ticks + edit.shift;
+    let [earliest, time] = [0, 0];
+    for (let first = 0; first < this.count && time < last; first += GROUP_SAMPLES) {
+      group.count = Math.min(GROUP_SAMPLES, this.count - first);
+      this.#readTimes(time);
+      while ((group.times[group.count - 1] as number) >= last) group.count--;
+      time = group.times[group.count] as number;
+      earliest = Math.min(earliest, this.#readDelays());
+      this.#readSizes(first);
+      this.#readOffsets();
+      const listed = this.#readKeys(first);
+      this.#addBytes(profile);
+      packer.add(group);
+      for (let n = 0; first === 0 && n < group.count; n++) firstPts = Math.min(firstPts, ptsOf(n));
+      if (!isVideo) continue;
+      for (const n of this.#keys ? listed : group.keys.subarray(0, group.count).keys()) {
+        const dts = (group.times[n] as number) * ticks + edit.shift;
         // A picture that is trimmed away is still needed by those that follow it.
-        if (pts <= edit.from + ticks) [from, firstPts, keyframes.length] = [dts, pts, 0];
-        keyframes.push(dts, pts);
+        if (ptsOf(n) <= edit.from + ticks) [from, firstPts, keyframes.length] = [dts, ptsOf(n), 0];
+        keyframes.push(dts, ptsOf(n));
       }
-      profile.add(dts, size + overhead);
-      packer.add(offset, size, time, delay, isKey, description < descriptions.length ? Math.max(0, description) : 0);
-      offset += size;
-      time += duration;
-      durationsLeft--;
-      delaysLeft--;
-      inChunk--;
     }
     // A transport stream shows no picture before its decode time, so those times move back.
     const move = earliest * ticks;
     for (let n = 0; n < keyframes.length; n += 2)
       profile.addKeyframe((keyframes[n] as number) + move, keyframes[n + 1] as number);
-    return {
-      ...packer.endTrack(),
-      end: time,
-      move,
-      from: from + move,
-      firstPts: isVideo ? firstPts : Math.max(firstPts, edit.from),
-    };
+    if (!isVideo) firstPts = Math.max(firstPts, edit.from);
+    return { ...packer.endTrack(), end: time, move, from: from + move, firstPts };
+  }
+
+  /** Fills in the group's values from a table of counts and values. The last value goes on if the table ends. */
+  #readRuns(table: Table, values: Int32Array): void {
+    const { count } = this.#group;
+    const view = this.#view;
+    let { at, left, value } = table;
+    for (let n = 0; n < count; n++, left = (left - 1) | 0) {
+      for (; left === 0 && at < table.end; at += 8) {
+        left = view.getInt32(at);
+        value = view.getInt32(at + 4);
+      }
+      values[n] = value;
+    }
+    table.at = at;
+    table.left = left;
+    table.value = value;
+  }
+
+  #readTimes(first: number): void {
+    const { count, times, durations } = this.#group;
+    this.#readRuns(this.#durations, durations);
+    times[0] = first;
+    for (let n = 0; n < count; n++) {
+      if ((durations[n] as number) < 0) durations[n] = 0;
+      times[n + 1] = (times[n] as number) + (durations[n] as number);
+    }
+  }
+
+  /** Returns the lowest. */
+  #readDelays(): number {
+    const { count, delays } = this.#group;
+    if (this.#delays.end === 0) return 0;
+    this.#readRuns(this.#delays, delays);
+    let lowest = 0;
+    for (let n = 0; n < count; n++) lowest = Math.min(lowest, delays[n] as number);
+    return lowest;
+  }
+
+  #readSizes(first: number): void {
+    const { count, sizes } = this.#group;
+    const { at, bits, constant } = this.#sizes;
+    const view = this.#view;
+    for (let n = 0; n < count; n++) {
+      const size =
+        bits === 32 ? view.getUint32(at + 4 * (first + n)) : constant || narrowSize(view, at, bits, first + n);
+      if (size > MOST_SAMPLE_BYTES) throw damaged(`one of its samples has ${size} bytes`);
+      sizes[n] = size;
+    }
+  }
+
+  #readOffsets(): void {
+    const { count, sizes, gaps, descriptions } = this.#group;
+    const view = this.#view;
+    const chunks = this.#chunks;
+    const runs = this.#chunkRuns;
+    const isWide = this.#offsetBytes === 8;
+    let { at, left } = chunks;
+    let offset = this.#offset;
+    for (let n = 0, end = 0; n < count; n++, left--) {
+      for (; left === 0; at += isWide ? 8 : 4) {
+        if (at >= chunks.end) throw damaged("some of its samples are in no chunk");
+        for (this.#chunk++; runs.at < runs.end && view.getInt32(runs.at) <= this.#chunk; runs.at += 12) {
+          runs.value = view.getInt32(runs.at + 4) & 0x3fffffff;
+          this.#description = view.getUint16(runs.at + 10) - 1;
+        }
+        offset = isWide ? view.getUint32(at) * 2 ** 32 + view.getUint32(at + 4) : view.getUint32(at);
+        left = runs.value;
+      }
+      gaps[n] = offset - end;
+      descriptions[n] = this.#description;
+      offset += sizes[n] as number;
+      end = offset;
+      if (end > this.#fileBytes) throw cutShort(end, this.#fileBytes);
+    }
+    chunks.at = at;
+    chunks.left = left;
+    this.#offset = offset;
+  }
+
+  /** Returns the numbers in the group of those that a table lists. */
+  #readKeys(first: number): number[] {
+    const { count, keys } = this.#group;
+    const table = this.#keys;
+    const listed: number[] = [];
+    if (table || first === 0) keys.fill(table ? 0 : 1);
+    for (; table && table.at < table.end && this.#view.getUint32(table.at) <= first + count; table.at += 4) {
+      const n = this.#view.getUint32(table.at) - 1 - first;
+      if (n < 0) continue;
+      keys[n] = 1;
+      listed.push(n);
+    }
+    return listed;
+  }
+
+  #addBytes(profile: Profile): void {
+    const { count, sizes, times } = this.#group;
+    const { ticks, edit, track } = this.#track;
+    const overhead = OVERHEAD_BYTES[track.kind];
+    for (let n = 0; n < count; ) {
+      const dts = (times[n] as number) * ticks + edit.shift;
+      const until = (profile.endOfBucket(dts) - edit.shift) / ticks;
+      let bytes = 0;
+      do bytes += (sizes[n++] as number) + overhead;
+      while (n < count && (times[n] as number) < until);
+      profile.add(dts, bytes);
+    }
   }
 }
 

@@ -6,6 +6,7 @@ import { MILLISECOND, SECOND, type Ticks } from "../mpegts/clock.ts";
 import { PACKET_BYTES, PAT_PID, u8, writePcr } from "../mpegts/packet.ts";
 import { type Pmt, writePat, writePmt } from "../mpegts/psi.ts";
 import { sectionPackets } from "../mpegts/sections.ts";
+import { type RunWriter, writeRuns } from "./packet-runs.ts";
 import { fillCounterCycle, Packetizer } from "./packetizer.ts";
 import { audioPes, type Pes, videoPes } from "./pes.ts";
 import { PAT, PMT_PID, pidOfTrack, pmtOf } from "./program.ts";
@@ -51,11 +52,12 @@ const FEWEST_SAMPLE_BYTES = 2;
 /** An audio track's packets, and when each is due. */
 interface Sound {
   readonly packetizer: Packetizer;
-  readonly times: readonly number[];
+  /** Ends with infinity. */
+  readonly times: readonly Ticks[];
   sent: number;
 }
 
-const dueOf = (sound: Sound | undefined): Ticks => sound?.times[sound.sent] ?? Number.POSITIVE_INFINITY;
+const dueOf = ({ times, sent }: Sound): Ticks => times[sent] as Ticks;
 
 export class Muxer {
   readonly tracks: readonly Track[];
@@ -75,7 +77,7 @@ export class Muxer {
   }
 
   /** The same without a copy: the next call of any muxer overwrites them. */
-  muxInPlace(stretch: Stretch): Buffer {
+  muxInPlace(stretch: Stretch, writer: RunWriter = writeRuns): Buffer {
     const { from, to, counters } = stretch;
     const space = new Workspace();
     const pes = this.tracks.map((track, n) => {
@@ -89,7 +91,11 @@ export class Muxer {
     const { start, end } = this.#timesOf(pes, stretch);
     const packetizers = pes.map((all, n) => new Packetizer(space, pidOfTrack(n), all, counters?.[n] ?? 0));
     const first = space.end;
-    this.#interleave(space, pes, packetizers, start, end, to === undefined);
+    const firsts = this.#interleave(space, pes, packetizers, start, end);
+    const clock = packetizers[0] as Packetizer;
+    if (to === undefined) clock.writePcrAlone();
+    writer(space.bytes, space.runs);
+    stampPcrs(space.bytes, first, clock.pcrs, firsts, slotTimes(firsts, start));
     counters?.set(packetizers.map(({ counter }) => counter));
     return space.bytes.subarray(first, space.end);
   }
@@ -113,13 +119,15 @@ export class Muxer {
     return { start, end };
   }
 
-  #interleave(space: Workspace, pes: Pes[][], packetizers: Packetizer[], start: Ticks, end: Ticks, isLast: boolean) {
+  /** Returns the number of each slot's first packet, and of the packet after the last. */
+  #interleave(space: Workspace, pes: Pes[][], packetizers: Packetizer[], start: Ticks, end: Ticks): number[] {
     const slots = (end - start) / SLOT;
     const clock = packetizers[0] as Packetizer;
     const pictures = scheduleVideo(this.tracks[0]?.kind === "video" ? (pes[0] as Pes[]) : [], start, slots);
     const sounds = this.tracks.flatMap((track, n): Sound[] => {
       if (track.kind !== "audio") return [];
-      const times = scheduleAudio(track, pes[n] as Pes[], start, end).map((time) => Math.min(time, end - 1));
+      const times = scheduleAudio(track, pes[n] as Pes[], start, end);
+      times.push(Number.POSITIVE_INFINITY);
       return [{ packetizer: packetizers[n] as Packetizer, times, sent: 0 }];
     });
     const tableBytes = this.#tables.reduce((sum, { length }) => sum + length, 0);
@@ -129,7 +137,8 @@ export class Muxer {
     const base = space.end;
     const firsts: number[] = [];
     for (let slot = 0; slot < slots; slot++) {
-      const [first, time] = [space.end, start + slot * SLOT];
+      const first = space.end;
+      const time = start + slot * SLOT;
       firsts.push((first - base) / PACKET_BYTES);
       let video = Math.round(pictures[slot + 1] as number) - Math.round(pictures[slot] as number);
       // A stretch's first picture waits for the tables.
@@ -140,10 +149,10 @@ export class Muxer {
       if (slot % SLOTS_PER_TABLES === 0) this.#writeTables(space, time / TABLE_PERIOD);
 
       let count = (space.end - first) / PACKET_BYTES + video;
-      for (const { times, sent } of sounds) for (let n = sent; (times[n] ?? end) < time + SLOT; n++) count++;
+      for (const { times, sent } of sounds) for (let n = sent; (times[n] as Ticks) < time + SLOT; n++) count++;
       for (;;) {
         let next = sounds[0];
-        for (const sound of sounds) if (dueOf(sound) < dueOf(next)) next = sound;
+        for (const sound of sounds) if (dueOf(sound) < dueOf(next as Sound)) next = sound;
         if (!next || dueOf(next) >= time + SLOT) break;
         const place = Math.floor(((dueOf(next) - time) / SLOT) * count);
         const before = Math.max(0, Math.min(video, place - (space.end - first) / PACKET_BYTES));
@@ -155,8 +164,7 @@ export class Muxer {
       clock.write(video);
     }
     firsts.push((space.end - base) / PACKET_BYTES);
-    if (isLast) clock.writePcrAlone();
-    stampPcrs(space.bytes, base, clock.pcrs, firsts, slotTimes(firsts, start));
+    return firsts;
   }
 
   /** Their counters follow from the time. */
@@ -175,7 +183,8 @@ function stampPcrs(bytes: Buffer, base: number, places: number[], firsts: number
   for (const at of places) {
     const packet = (at - base) / PACKET_BYTES;
     while (slot + 2 < firsts.length && (firsts[slot + 1] as number) <= packet) slot++;
-    const [first, time] = [firsts[slot] as number, times[slot] as number];
+    const first = firsts[slot] as number;
+    const time = times[slot] as number;
     const share = (packet - first) / ((firsts[slot + 1] as number) - first);
     writePcr(bytes, at, Math.round(time + share * ((times[slot + 1] as number) - time)));
   }

@@ -4,11 +4,11 @@ import { MILLISECOND, STAMP, type Ticks } from "../mpegts/clock.ts";
 import { u8 } from "../mpegts/packet.ts";
 import { writeStamp } from "../mpegts/pes.ts";
 import { START_CODE } from "./configuration.ts";
+import { PAYLOAD_BYTES } from "./packet-runs.ts";
 import { audioBufferBytes } from "./schedule.ts";
 import type { AudioTrack, Sample, VideoTrack } from "./track.ts";
 import type { Workspace } from "./workspace.ts";
 
-export const PAYLOAD_BYTES = 184;
 /** An adaptation field with a PCR. */
 export const PCR_BYTES = 8;
 const LONGEST_HEADER_BYTES = 19;
@@ -26,7 +26,7 @@ export interface Pes {
 }
 
 /** The most bytes that a picture's PES adds to it, but for parameter sets and short NAL lengths. */
-export const PICTURE_OVERHEAD = LONGEST_HEADER_BYTES + DELIMITER_BYTES;
+const PICTURE_OVERHEAD = LONGEST_HEADER_BYTES + DELIMITER_BYTES;
 
 function writeHeader(space: Workspace, streamId: number, { pts, dts }: Sample): void {
   const { bytes, end: at } = space;
@@ -77,7 +77,7 @@ function writeAccessUnit(space: Workspace, track: VideoTrack, sample: Sample): v
   if (!track.nal) {
     const first = at + (bytes[at + 2] === 1 ? 3 : 4);
     if (typeAt(first) !== types.delimiter) writeDelimiter(space, track, u8(bytes, first + 1) & 7);
-    space.append(bytes.subarray(at, at + size));
+    space.append(bytes, at, at + size);
     return;
   }
   const units = unitsOf(sample, track.nal.lengthBytes);
@@ -92,8 +92,9 @@ function writeAccessUnit(space: Workspace, track: VideoTrack, sample: Sample): v
   if (sample.isKey && !(hasSps && hasPps)) space.append(track.nal.parameterSets);
   for (let n = 0; n < units.length; n += 2) {
     if (typeAt(units[n] as number) === types.delimiter) continue;
-    space.append(START_CODE);
-    space.append(bytes.subarray(units[n], units[n + 1]));
+    space.reserve(START_CODE.length);
+    space.end = space.bytes.writeUInt32BE(1, space.end);
+    space.append(bytes, units[n], units[n + 1]);
   }
 }
 
@@ -110,6 +111,7 @@ export function videoPes(space: Workspace, track: VideoTrack, samples: readonly 
 
 /** The most that an ADTS header can state, and more than any frame of AC-3 or MPEG audio. */
 const MOST_AAC_BYTES = 8191;
+const USUAL_STEP_SAMPLES = 9;
 const MOST_PES_BYTES = 0xffff;
 /** A PES of sound has no frame that starts later than this after its first. */
 const LONGEST_AUDIO_PES: Ticks = 75 * MILLISECOND;
@@ -122,15 +124,16 @@ function writeAudioFrame(space: Workspace, { adts }: AudioTrack, { bytes, at, si
     space.append(adts);
     space.bytes.writeUIntBE(space.bytes.readUIntBE(header + 3, 3) | ((adts.length + size) << 5), header + 3, 3);
   }
-  space.append(bytes.subarray(at, at + size));
+  space.append(bytes, at, at + size);
 }
 
 /** Frames share a PES, which saves most of a packet for each, while they follow each other at the usual step. */
 export function audioPes(space: Workspace, track: AudioTrack, samples: readonly Sample[]): Pes[] {
   const streamId = track.codec === "ac3" || track.codec === "eac3" ? 0xbd : 0xc0;
   const mostBytes = audioBufferBytes(track) / 3;
-  const steps = samples.slice(1).map(({ dts }, n) => dts - (samples[n] as Sample).dts);
-  const step = Float64Array.from(steps).sort()[steps.length >> 1] ?? 0;
+  // A gap in the sound makes one step long, and an overlap one short.
+  const steps = samples.slice(1, USUAL_STEP_SAMPLES + 1).map(({ dts }, n) => dts - (samples[n] as Sample).dts);
+  const step = steps.sort((a, b) => a - b)[steps.length >> 1] ?? 0;
   const all: Pes[] = [];
   for (let n = 0; n < samples.length; ) {
     const [first, at] = [samples[n] as Sample, space.end];

@@ -59,8 +59,10 @@ function tautString(low: Float64Array, high: Float64Array): Float64Array {
       const above = ((high[n] as number) - base) / (n - from);
       isCapped = below > most;
       if (isCapped || above < least) break;
-      if (below >= least) [least, leastAt] = [below, n];
-      if (above <= most) [most, mostAt] = [above, n];
+      if (below >= least) leastAt = n;
+      if (above <= most) mostAt = n;
+      least = Math.max(least, below);
+      most = Math.min(most, above);
     }
     const [slope, to] = isCapped ? [most, mostAt] : [least, leastAt];
     for (let n = from + 1; n < to; n++) path[n] = base + slope * (n - from);
@@ -139,7 +141,8 @@ export function scheduleAudio(
   units.forEach(({ packets }, n) => {
     const to = ends[n] as number;
     const from = Math.max(ends[n - 1] ?? start, to - 2 * LONGEST_AUDIO_LEAD);
-    for (let packet = 0; packet < packets; packet++) times.push(from + ((to - from) * packet) / packets);
+    for (let packet = 0; packet < packets; packet++)
+      times.push(Math.min(end - 1, from + ((to - from) * packet) / packets));
   });
   return times;
 }
@@ -151,16 +154,18 @@ export function scheduleAudio(
 export function slotTimes(firsts: readonly number[], start: Ticks): Float64Array {
   const times = new Float64Array(firsts.length).fill(start);
   for (let from = 0; from < firsts.length - 1; ) {
-    const packetsTo = (n: number): number => (firsts[n] as number) - (firsts[from] as number);
+    const base = firsts[from] as number;
     let [least, most, to] = [0, Number.POSITIVE_INFINITY, from + 1];
     for (let n = from + 1; n < firsts.length && least <= most; n++) {
-      const [ticks, packets] = [(n - from) * SLOT, packetsTo(n)];
+      const ticks = (n - from) * SLOT;
+      const packets = (firsts[n] as number) - base;
       if (ticks / packets >= least && ticks / packets <= most) to = n;
       least = Math.max(least, (ticks - SLOT_PLAY) / packets);
       most = Math.min(most, (ticks + SLOT_PLAY) / packets);
     }
     for (let n = from + 1; n <= to; n++)
-      times[n] = start + from * SLOT + ((to - from) * SLOT * packetsTo(n)) / packetsTo(to);
+      times[n] =
+        start + from * SLOT + ((to - from) * SLOT * ((firsts[n] as number) - base)) / ((firsts[to] as number) - base);
     from = to;
   }
   return times;

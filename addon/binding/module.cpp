@@ -6,6 +6,7 @@ Napi::Object define(Napi::Env /*env*/, Napi::Object exports) {
   slicecast::defineArena(exports);
   slicecast::defineEngine(exports);
   slicecast::defineFileLock(exports);
+  slicecast::definePacketizer(exports);
   slicecast::defineReceiver(exports);
   return exports;
 }

@@ -13,6 +13,7 @@ namespace slicecast {
 void defineArena(Napi::Object exports);
 void defineEngine(Napi::Object exports);
 void defineFileLock(Napi::Object exports);
+void definePacketizer(Napi::Object exports);
 void defineReceiver(Napi::Object exports);
 
 /// The arena behind a JavaScript object. Throws unless it is one, and open.

@@ -8,6 +8,7 @@ import { parseArgs } from "node:util";
 import { findMovie } from "../../adapters/mp4/file.ts";
 import { Mp4Index, readTables } from "../../adapters/mp4/mp4-index.ts";
 import { createOrigin } from "../../adapters/origins/origin.ts";
+import { loadAddon } from "../../addon/addon.ts";
 import { Cache } from "../../plugin/cache/cache.ts";
 import { untilFaultedIn } from "../../plugin/cli/bench/usage.ts";
 import { openTitle, warmTitle } from "../../plugin/titles/open.ts";
@@ -28,7 +29,8 @@ const clip = made(
   "-f lavfi -i testsrc2=s=1280x720:r=30000/1001:d=8 -f lavfi -i anoisesrc=r=48000:d=8 -ac 2 -b:a 128k -c:v libx264 " +
     "-preset ultrafast -bf 2 -g 60 -b:v 3450k -maxrate 3450k -bufsize 3450k -f mp4",
 );
-const lasting = (seconds: number) => made(`720p-${seconds}.mp4`, `-stream_loop -1 -i ${clip} -t ${seconds} -c copy -f mp4`);
+const lasting = (seconds: number) =>
+  made(`720p-${seconds}.mp4`, `-stream_loop -1 -i ${clip} -t ${seconds} -c copy -f mp4`);
 const mp4 = lasting(100);
 const ts = made("720p-100.ts", `-i ${mp4} -c copy -f mpegts`);
 
@@ -53,11 +55,19 @@ async function remux() {
   let bytes = 0;
   const ours = await cpuSeconds(async () => {
     const moov = await findMovie(file);
-    const { tables, packed } = readTables(await read(moov.offset, moov.offset + moov.size), file.length);
+    const { tables, packed: inPlace } = readTables(await read(moov.offset, moov.offset + moov.size), file.length);
+    const packed = Buffer.from(inPlace);
     const index = await Mp4Index.open(tables, moov, file);
     const readPacked = async (from: number, to: number) => packed.subarray(from, to);
     for (let n = 0; n < index.count; n++)
-      bytes += (await index.readStretch(n, { file, readPacked, readMedia: ({ from, to }) => read(from, to, input) }))().length;
+      bytes += (
+        await index.readStretch(n, {
+          file,
+          writer: loadAddon().writeRuns,
+          readPacked,
+          readMedia: ({ from, to }) => read(from, to, input),
+        })
+      )().length;
   });
   const rate = (seconds: number) => ((bytes * 8) / 1e9 / seconds).toFixed(1);
   console.log(`Gb/s per core: slicecast ${rate(ours)}, ffmpeg ${rate(user + system)}`);
@@ -89,9 +99,15 @@ const open = () =>
     const film = lasting(7200);
     const wait = () => ({ deadline: cache.now(), signal });
     const costs = [];
-    for (let n = 0; n < 41; n++) costs.push(1000 * (await cpuSeconds(() => openTitle(cache, `${film}/${n}`, {}, wait()))));
+    for (let n = 0; n < 41; n++)
+      costs.push(1000 * (await cpuSeconds(() => openTitle(cache, `${film}/${n}`, {}, wait()))));
     console.log(`The first open took ${costs[0].toFixed(1)} ms of CPU.`);
-    target("ms of CPU to open a 2-hour MP4 and remux its start, median", costs.sort((a, b) => a - b)[20], "at most", 20);
+    target(
+      "ms of CPU to open a 2-hour MP4 and remux its start, median",
+      costs.sort((a, b) => a - b)[20],
+      "at most",
+      20,
+    );
     console.log(`Each title then held ${(cache.stats().usedBytes / costs.length / 1e6).toFixed(1)} MB.`);
   });
 

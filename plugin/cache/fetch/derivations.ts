@@ -10,6 +10,7 @@ import { DerivedVersion, type Read, type Recipe } from "../store/derived-version
 import type { Store } from "../store/store.ts";
 import type { Version } from "../store/version.ts";
 import { type BlockSource, dismiss, isOverdue, MEMORY_RETRY, report, type Waiter } from "./block-source.ts";
+import { InputBuffers } from "./input-buffers.ts";
 import { CANCELLED, closedError } from "./origin-pool.ts";
 
 /** Each has its input and its result on the JavaScript heap. */
@@ -42,6 +43,7 @@ export class Derivations implements BlockSource {
   readonly #inputs: Inputs;
   readonly #all = new Map<CachedVersion, Derivation>();
   readonly #queue = new Heap<Derivation>();
+  readonly #buffers = new InputBuffers();
   #running = 0;
 
   constructor(store: Store, now: Clock, inputs: Inputs) {
@@ -92,6 +94,7 @@ export class Derivations implements BlockSource {
 
   /** To be called every second or so. */
   sweep(): void {
+    this.#buffers.sweep();
     for (const derivation of this.#all.values()) {
       const waited = this.#now() - derivation.since;
       if (!isOverdue(false, waited)) continue;
@@ -105,6 +108,7 @@ export class Derivations implements BlockSource {
 
   close(): void {
     for (const derivation of this.#all.values()) this.#end(derivation, closedError());
+    this.#buffers.clear();
   }
 
   #want(block: CachedBlock, deadline: Seconds, isImmediate = false): Set<Waiter> {
@@ -133,10 +137,14 @@ export class Derivations implements BlockSource {
     this.#queue.delete(derivation);
     this.#running++;
     let turn: Promise<unknown> = Promise.resolve();
+    const lent: Buffer[] = [];
     const read: Read = (input, from, to, keepFrom) => {
       control.signal.throwIfAborted();
       this.#inputs.prefetch(input, from, to, derivation.deadline);
-      const bytes = turn.then(() => this.#read(derivation, input as Version & CachedVersion, from, to, keepFrom));
+      const length = Math.max(0, Math.min(to, input.length) - from);
+      const into = keepFrom === undefined ? Buffer.allocUnsafe(length) : this.#buffers.take(length);
+      if (keepFrom !== undefined) lent.push(into);
+      const bytes = turn.then(() => this.#read(derivation, input as Version & CachedVersion, from, into, keepFrom));
       turn = bytes.catch(() => {});
       return bytes;
     };
@@ -146,6 +154,7 @@ export class Derivations implements BlockSource {
         await sleep(MEMORY_RETRY * 1000);
       }
       this.#end(derivation, CANCELLED);
+      for (const buffer of lent) this.#buffers.give(buffer);
     } catch (cause) {
       const detail = `${titleOfKey(version.key)} could not be converted.`;
       this.#end(
@@ -162,12 +171,12 @@ export class Derivations implements BlockSource {
     derivation: Derivation,
     version: CachedVersion,
     from: number,
-    to: number,
+    bytes: Buffer,
     keepFrom?: number,
   ): Promise<Buffer> {
     const store = this.#store;
-    const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(to, version.length) - from));
-    for (let offset = from; offset < from + bytes.length; ) {
+    const to = from + bytes.length;
+    for (let offset = from; offset < to; ) {
       derivation.control.signal.throwIfAborted();
       const block = store.blockOf(version, Math.floor(offset / store.blockBytes));
       store.hold(block);

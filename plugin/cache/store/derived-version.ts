@@ -3,7 +3,7 @@ import type { Version } from "./version.ts";
 
 /**
  * A copy of some input. Blocks that no one else has read are then dropped: those that it covers, or with `keepFrom` those
- * that end by that offset.
+ * that end by that offset. With `keepFrom` the copy is only lent, until the result has been stored.
  */
 export type Read = (version: Version, from: number, to: number, keepFrom?: number) => Promise<Buffer>;
 

@@ -42,9 +42,12 @@ async function readIndex(cache: Cache, version: Version, deadline: Seconds): Pro
   const moov = await findMovie(file);
   let first: Tables | "taken" | undefined;
   const make = async (read: Read) => {
-    const { tables, packed } = readTables(await read(version, moov.offset, moov.offset + moov.size), length);
-    first ??= tables;
-    return packed;
+    const bytes = await read(version, moov.offset, moov.offset + moov.size, moov.offset + moov.size);
+    return () => {
+      const { tables, packed } = readTables(bytes, length);
+      first ??= tables;
+      return packed;
+    };
   };
   // A name that is new makes the recipe run now, and only a run gives the tables.
   const packed = await cache.derive(version, `index ${++attempts}`, { make }, { deadline });

@@ -4,6 +4,7 @@ import { SECOND, type Ticks } from "../../../adapters/mpegts/clock.ts";
 import type { Format } from "../../../adapters/mpegts/format.ts";
 import { lastAtOrBefore } from "../../../adapters/search.ts";
 import type { Seconds } from "../../../adapters/time.ts";
+import { loadAddon } from "../../../addon/addon.ts";
 import type { Cache } from "../../cache/cache.ts";
 import type { Read } from "../../cache/store/derived-version.ts";
 import type { SegmentList } from "../segmented/segment-list.ts";
@@ -73,6 +74,7 @@ function recipeOf(cache: Cache, { index, version, packed }: IndexedFile, number:
     // These blocks are read again for the samples, and are dropped then.
     file: rangedFile(cache, version, (from, to) => read(version, from, to, 0), Math.max(due, cache.now())),
     readPacked: (from, to) => read(packed, from, to, 0),
+    writer: loadAddon().writeRuns,
     readMedia: ({ from, to, keepFrom }) => read(version, from, to, keepFrom),
   });
   return { make: (read: Read) => index.readStretch(number, inputOf(read)).catch(naming(version)) };
