@@ -45,9 +45,10 @@ public:
   /// A stream: one programme, and the output that carries it.
   struct Entry {
     Entry(const Shape& shape, std::optional<Rtp> rtp)
-        : program(shape), output(program, shape.packetsPerDatagram, rtp) {}
-    Program program;
+        : output(&program, shape.packetsPerDatagram, rtp), program(shape) {}
+    /// First, so that all which a burst reads of the two lies in one page.
     Output output;
+    Program program;
     std::shared_ptr<const Patch> patch = std::make_shared<const Patch>();
     std::shared_ptr<Socket> socket;
     bool isStarted = false;

@@ -24,8 +24,8 @@ struct Rtp {
 /// One pacer owns `schedule`, and writes `status`.
 class Output {
 public:
-  Output(Program& program, std::size_t packetsPerDatagram, std::optional<Rtp> rtp)
-      : program_(&program), rtp_(rtp), datagramBytes_(packetsPerDatagram * kPacketBytes + (rtp ? kRtpHeaderBytes : 0)) {
+  Output(Program* program, std::size_t packetsPerDatagram, std::optional<Rtp> rtp)
+      : program_(program), rtp_(rtp), datagramBytes_(packetsPerDatagram * kPacketBytes + (rtp ? kRtpHeaderBytes : 0)) {
   }
 
   /// Before a pacer has it. The sender and the host must outlive its sending.

@@ -55,6 +55,7 @@ test.each([
   [{ origin, sliceSize: 8 }, "sliceSize: must be 4KiB or more"],
   [{ origin, memory: "lots" }, "memory: must be a size"],
   [{ origin, readAhead: "4s" }, "readAhead: must be a number of seconds"],
+  [{ origin, minBurstMs: 20 }, '"minBurstMs" (20) must not be above "burstMs" (12)'],
   [{ origin, heat: "hot" }, /heat: .*"audience"/],
   [{ origin, rtsp: "rtsp://a:554" }, "rtsp: must be HOST:PORT"],
   [{ origin, token: "" }, "token: must be printable"],

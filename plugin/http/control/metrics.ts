@@ -45,6 +45,7 @@ const FAMILIES: Family[] = [
   ["dropped_datagrams_total", "Datagrams that the kernel would not take.", (s) => s.playout.droppedDatagrams],
   ["slips_total", "Times that a stream fell so far behind that its schedule moved.", (s) => s.playout.slips],
   ["lateness_seconds", "How long after its time a burst left.", lateness, "histogram"],
+  ["burst_seconds", "How much of one stream may leave together at this load.", (s) => s.playout.burstMs / 1000],
   ["gso", "1 while every stream uses UDP segmentation offload.", (s) => s.playout.gso],
   ["pacer_cpu_seconds_total", "CPU time of each pacer thread.", perPacer("cpuSeconds")],
   ["pacer_streams", "Streams on each pacer thread.", perPacer("streams")],

@@ -39,16 +39,19 @@ const LOADS: Record<string, Partial<Load>> = {
   "400 in single datagrams": { streams: 400, titles: 20, edge: { memory: "2GiB", burstMs: 0 } },
 };
 
+/** Streams that start at one instant read the same bytes from the CPU's cache, so both builds start theirs over 2 s. */
+const ALIKE = { seconds: 15, startOver: 2 };
+
 export async function against(rig: Rig) {
   const { other } = rig.flags;
   if (!other) throw new Error('"against" needs --other, the folder of a built checkout.');
   const theirs = new Map<string, Figures>();
   // One build after the other, since to start an edge and fill its cache takes longer than a run.
   for (const [name, load] of Object.entries(LOADS)) {
-    theirs.set(name, show(`other: ${name}`, await rig.run({ seconds: 15, ...load, checkout: other })));
+    theirs.set(name, show(`other: ${name}`, await rig.run({ ...ALIKE, ...load, checkout: other })));
   }
   for (const [name, load] of Object.entries(LOADS)) {
-    const run = show(name, await rig.run({ seconds: 15, ...load }));
+    const run = show(name, await rig.run({ ...ALIKE, ...load }));
     target("CPU for each bit, against the other's", theirs.get(name).gbpsPerCore / run.gbpsPerCore, "at most", 1.05);
   }
 }
