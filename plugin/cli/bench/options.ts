@@ -12,7 +12,7 @@ const hostAndPort = z.string().transform((text, context) => {
   return z.NEVER;
 });
 
-const { burstMs, threads, cpus, gso, zeroCopy, fastPath } = optionsSchema.shape;
+const { burstMs, minBurstMs, threads, cpus, gso, zeroCopy, fastPath } = optionsSchema.shape;
 
 export const benchSchema = z.object({
   bitrate: flag(bitrateSchema.prefault("3.75M"), "bps", "of each stream (default: 3.75M)"),
@@ -29,6 +29,7 @@ export const benchSchema = z.object({
   rtp: flag(toggle().default(false), "", "send RTP"),
   restamp: flag(toggle().default(false), "", "seek every stream once, so that all are restamped"),
   burstMs,
+  minBurstMs,
   threads,
   cpus,
   gso,

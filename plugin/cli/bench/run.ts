@@ -38,6 +38,7 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
     destinations: [host],
     memory,
     burstMs,
+    minBurstMs: options.minBurstMs,
     threads,
     cpus: options.cpus,
     gso,
