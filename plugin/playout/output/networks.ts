@@ -117,7 +117,7 @@ export class Target {
         "no-capacity",
         `The network ${full.network} has ${formatBitrate(full.booked)} of its maxBitrate of ` +
           `${formatBitrate(full.maxBitrate ?? 0)} booked, and this stream needs ${formatBitrate(wireRate)} on the wire. ` +
-          `Streams can book ${formatBitrate(full.cap?.bitrate ?? 0)} in all.`,
+          `A maxBitrate counts the Ethernet, IP and UDP headers too, and streams can book ${formatBitrate(full.cap?.bitrate ?? 0)} in all.`,
       );
     }
     this.#all.addBooked(host, wireRate);
