@@ -20,6 +20,7 @@ import type { Mountable } from "./http/mount.ts";
 import { createPipeline, type Pipeline } from "./http/pipeline.ts";
 import { HttpViewings } from "./http/viewings/viewings.ts";
 import { type Logger, LogWriter, neverThrowing } from "./logger.ts";
+import { History } from "./playout/history/history.ts";
 import type { Multiplexes } from "./playout/multiplex/multiplexes.ts";
 import type { MultiplexState } from "./playout/multiplex/options.ts";
 import { Networks } from "./playout/output/networks.ts";
@@ -30,7 +31,7 @@ import { UserLimits } from "./playout/session/user-limits.ts";
 import { LiveConfig, onChange } from "./reload.ts";
 import { listenRtsp } from "./rtsp/server.ts";
 import type { SessionPersistence } from "./rtsp/session/sessions.ts";
-import { countTroubles, type EdgeStats, processStats, type RtspListener } from "./stats.ts";
+import { countTroubles, type EdgeStats, processStats, type RtspListener, summariseMultiplex } from "./stats.ts";
 import { validate } from "./validation.ts";
 
 const WEBHOOK_FLUSH: Seconds = 5;
@@ -52,6 +53,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   readonly #playout: Playout;
   readonly #pipelines: [viewers: Pipeline, apart: Pipeline];
   readonly #webhook: Webhook;
+  readonly #history: History;
   readonly #users = new UserLimits();
   readonly #viewings: HttpViewings;
   readonly #startedAt = performance.now();
@@ -115,12 +117,14 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     this.#cache = cache;
     this.name = config.name;
     this.#playout = new Playout({ ...config, cache }).on("session", (event) => this.#publish(event));
+    this.#history = new History(cache.now);
     this.#webhook = new Webhook(config.webhook, logger);
     this.#viewings = new HttpViewings(cache, this.#users).on("session", (event) => this.#publish(event));
     const control = createControl({
       name: this.name,
       tokens: () => this.#access.tokens,
       viewings: this.#viewings,
+      history: this.#history,
       cache,
       logger,
       playout: this.#playout,
@@ -283,6 +287,8 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
       uptimeSeconds: (performance.now() - this.#startedAt) / 1000,
       playout: this.#playout.stats(),
       troubles: countTroubles(this.sessions()),
+      multiplexes: this.multiplexes.list().map((multiplex) => summariseMultiplex(multiplex.toJSON())),
+      history: this.#history.stats(),
       cache: this.#cache.stats(),
       http: this.#pipelines[0].stats(),
       rtsp: this.#rtsp?.stats(),
@@ -351,6 +357,8 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     const { id, type, session } = event;
     this.#logger[session.error ? "warn" : "info"](event, `session ${type}`);
     this.#users.note(event);
+    if (type === "ended" && (session.kind !== "http" || session.user !== undefined))
+      this.#history.add(session, this.session(session.id)?.timeline.toJSON());
     // Whoever bills by these events gets HTTP viewings only after asking for them. A listener asks by naming users.
     const { httpEvents, webhook } = this.#config.current;
     const isBilled = session.kind !== "http" || httpEvents;

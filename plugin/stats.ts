@@ -4,6 +4,8 @@ import type { SessionStore } from "./billing/session-store.ts";
 import type { Webhook } from "./billing/webhook.ts";
 import type { CacheStats } from "./cache/cache.ts";
 import type { HttpStats } from "./http/media/media.ts";
+import type { History } from "./playout/history/history.ts";
+import type { MultiplexInfo } from "./playout/multiplex/options.ts";
 import type { PlayoutStats } from "./playout/playout.ts";
 import type { Session } from "./playout/session/session.ts";
 import type { listenRtsp } from "./rtsp/server.ts";
@@ -17,6 +19,8 @@ export interface EdgeStats extends ReturnType<typeof processStats> {
   uptimeSeconds: Seconds;
   playout: PlayoutStats;
   troubles: ReturnType<typeof countTroubles>;
+  multiplexes: ReturnType<typeof summariseMultiplex>[];
+  history: ReturnType<History["stats"]>;
   cache: CacheStats;
   http: HttpStats;
   rtsp?: ReturnType<RtspListener["stats"]>;
@@ -25,9 +29,21 @@ export interface EdgeStats extends ReturnType<typeof processStats> {
 }
 
 export function countTroubles(sessions: Session[]) {
-  const counts = { origin: 0, edge: 0, network: 0 };
+  const counts = { source: 0, origin: 0, edge: 0, network: 0 };
   for (const { trouble } of sessions) if (trouble) counts[trouble.at]++;
   return counts;
+}
+
+export function summariseMultiplex({
+  name,
+  destination,
+  bitrate,
+  bookedBitrate,
+  sentBytes,
+  programs,
+  trouble,
+}: MultiplexInfo) {
+  return { name, destination, bitrate, bookedBitrate, sentBytes, programs: programs.length, trouble };
 }
 
 export function processStats() {

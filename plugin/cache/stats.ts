@@ -21,7 +21,11 @@ export interface CacheStats {
   originBytes: number;
   originRequests: number;
   originErrors: number;
+  /** Those of the errors that were a clear no, such as 403 or 404. */
+  originRefusals: number;
+  /** It fails or refuses whatever it is asked, and why. */
   originDown: boolean;
+  originFault?: string | undefined;
   evictions: number;
   evictedBytes: number;
   /** Blocks that a reader waited for, and those waits added up. */

@@ -34,6 +34,7 @@ import {
 } from "./session/request.ts";
 import { Session } from "./session/session.ts";
 import { TimeSlicer } from "./session/time-slicer.ts";
+import { noFaults } from "./splice/source-faults.ts";
 
 export interface PlayoutOptions extends PacerOptions {
   readonly cache: Cache;
@@ -43,6 +44,12 @@ export interface PlayoutOptions extends PacerOptions {
 }
 
 export type PlayoutStats = ReturnType<Playout["stats"]>;
+
+interface Start {
+  readonly request: ValidRequest;
+  readonly session: Promise<Session>;
+  readonly control: AbortController;
+}
 
 const DEFAULT_MAX_PAUSE: Seconds = 1800;
 /** How long a session stays readable once it is over, and how many do. */
@@ -65,13 +72,14 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   readonly #slicer = new TimeSlicer();
   readonly #descriptorLimit = descriptorLimit();
   readonly #closing = new AbortController();
-  readonly #opening = new Map<string, { readonly request: ValidRequest; readonly session: Promise<Session> }>();
+  readonly #opening = new Map<string, Start>();
   /** From their admission on. Those that are still opening are not shown. */
   readonly #running = new Map<string, Session>();
   readonly #ended = new Map<string, { readonly session: Session; readonly at: Seconds }>();
   /** The session that each host and port belongs to. */
   readonly #destinations = new Map<string, string>();
   readonly #totals = { bookedBitrate: 0, underruns: 0, refusals: 0 };
+  readonly #faultTotals = noFaults();
   #isDraining = false;
   /** How many sessions of an earlier process are opening. The memory that is free is theirs. */
   #resuming = 0;
@@ -111,8 +119,9 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
       this.#multiplexOf(request)?.target ??
       this.networks.target(parseDestination(request.destination ?? ""), anyDestination || sink !== undefined);
     const unclaim = sink || request.multiplex ? () => {} : this.#claim(target, id);
-    const session = this.#start(id, request, play, target, unclaim);
-    this.#opening.set(id, { request, session });
+    const control = new AbortController();
+    const session = this.#start(id, request, play, target, unclaim, control.signal);
+    this.#opening.set(id, { request, session, control });
     const resumes = checkpointIn(play) ? 1 : 0;
     this.#resuming += resumes;
     try {
@@ -126,6 +135,15 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     } finally {
       this.#resuming -= resumes;
     }
+  }
+
+  /** Calls off a session that is still opening, so that it sends nothing. Resolves to whether there was one. */
+  async cancel(id: string): Promise<boolean> {
+    const start = this.#opening.get(id);
+    if (!start) return false;
+    start.control.abort(new SlicecastError("session-over", "The session was stopped before it started."));
+    await Promise.allSettled([this.#running.get(id)?.stop(), start.session]);
+    return true;
   }
 
   async describe(key: string): Promise<{ duration: Seconds; bitrate: number; isLive: boolean }> {
@@ -148,7 +166,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   stats() {
     const sessions = Object.fromEntries(SESSION_STATES.map((state) => [state, 0])) as Record<SessionState, number>;
     for (const { state } of this.list()) sessions[state]++;
-    return { sessions, ...this.#totals, ...this.#pacers.stats() };
+    return { sessions, ...this.#totals, sourceFaults: { ...this.#faultTotals }, ...this.#pacers.stats() };
   }
 
   refuseNew(): void {
@@ -214,14 +232,16 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     play: PlayOptions,
     target: Target,
     unclaim: () => void,
+    cancelled: AbortSignal,
   ): Promise<Session> {
     const { cache, readAhead, maxPause = DEFAULT_MAX_PAUSE } = this.#options;
     await this.#slicer.next(request);
     this.#checkOpen();
     checkDescriptors(this.#descriptorLimit);
     const programOptions = programOptionsOf(request, target.programDefaults);
-    const items = await this.#openItems(request, play, programOptions !== undefined);
+    const items = await unlessAborted(this.#openItems(request, play, programOptions !== undefined), cancelled);
     await this.#slicer.next(request);
+    cancelled.throwIfAborted();
     this.#checkOpen();
     checkDescriptors(this.#descriptorLimit);
     const clock = this.#clock;
@@ -258,6 +278,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
       ticker,
       slicer: this.#slicer,
       maxPause,
+      faultTotals: this.#faultTotals,
       unbook,
     });
     this.#totals.bookedBitrate += bookedBitrate;

@@ -39,7 +39,14 @@ const WARMING_DUE_IN = 60;
 export async function warmTitle(cache: Cache, key: string, signal: AbortSignal) {
   const wait = { deadline: cache.now() + WARMING_DUE_IN, signal };
   const { version, open } = await identify(cache, key, wait);
-  return open === openMp4 ? warmMp4(cache, version, wait) : warmObjects(cache, key, signal);
+  if (open === openMp4) return warmMp4(cache, version, wait);
+  const warmed = await warmObjects(cache, key, signal);
+  // Opening a file tells the cache how long it lasts. What is no transport stream is warm all the same.
+  if (open === openFile)
+    await openFile(cache, version, {}, wait).catch((error: unknown) => {
+      if (!(error instanceof SlicecastError)) throw error;
+    });
+  return warmed;
 }
 
 export async function openTitle(cache: Cache, key: string, options: TitleOptions, wait: Wait): Promise<Title> {

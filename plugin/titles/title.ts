@@ -49,6 +49,8 @@ export interface Title {
   readonly lostSegments: number;
   /** What its viewers should be told, such as a track that is left out. */
   readonly notes: readonly string[];
+  /** Set while a live source is not delivering, to say so. */
+  readonly trouble?: string | undefined;
   /** Rises whenever reading has shown that positions lie elsewhere than was thought. */
   readonly revision: number;
   /** The mean rate between two positions without null packets, where that is known for sure. */

@@ -4,6 +4,8 @@ import { PACKET_BYTES, pidOf } from "../../adapters/mpegts/packet.ts";
 import { stampsOf } from "../../adapters/mpegts/pes.ts";
 import { type SyntheticOptions, SyntheticTitle, tagOf } from "../../adapters/mpegts/synthetic/synthetic.ts";
 
+import { blank } from "./faults.ts";
+
 export { type SyntheticOptions, SyntheticTitle };
 
 export const FIXTURES = fileURLToPath(new URL("../../fixtures/", import.meta.url));
@@ -23,4 +25,17 @@ export function framesIn(bytes: Uint8Array) {
     if (stamps) frames.push({ ...tag, ...stamps, pid: pidOf(bytes, at), at });
   }
   return frames;
+}
+
+/** A title of which one video packet has been lost at each of these times. */
+export function damaged(source: SyntheticTitle, times: number[]) {
+  const bytes = Buffer.from(source.read());
+  const left = [...times];
+  for (let at = 0; left.length > 0 && at < bytes.length; at += PACKET_BYTES) {
+    const isPlain = pidOf(bytes, at) === 0x100 && !(bytes[at + 1] & 0x40) && !(bytes[at + 3] & 0x20);
+    if (!isPlain || source.timeAt(at) < left[0]) continue;
+    blank(bytes.subarray(at, at + PACKET_BYTES));
+    left.shift();
+  }
+  return bytes;
 }

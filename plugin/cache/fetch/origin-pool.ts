@@ -4,6 +4,7 @@ import { type Clock, monotonic, type Seconds } from "../../../adapters/time.ts";
 import { Heap, type HeapItem } from "../heap.ts";
 import { LinkEstimator, MAX_CONNECTIONS } from "./link-estimator.ts";
 import { Mirrors } from "./mirrors.ts";
+import { OriginHealth } from "./origin-health.ts";
 import { RetryAfter } from "./retry-state.ts";
 
 /** Time-outs are counted in ticks, so that a host that blocks its event loop does not make the origin look dead. */
@@ -42,11 +43,21 @@ interface Exchange {
 export const CANCELLED = new SlicecastError("closed", "The fill has what it needs.");
 export const closedError = (): SlicecastError => new SlicecastError("closed", "The edge is closed.");
 
+/** Wants only an answer's head. */
+const HEAD_ONLY: Sink = {
+  head() {
+    throw CANCELLED;
+  },
+  write: () => undefined,
+  space: () => undefined,
+};
+
 /** The way to the origin: a bounded pool of exchanges, started earliest deadline first and watched for progress. */
 export class OriginPool {
   readonly origin: Origin;
   readonly estimator = new LinkEstimator();
-  readonly counts = { originBytes: 0, originRequests: 0, originErrors: 0 };
+  readonly counts = { originBytes: 0, originRequests: 0, originErrors: 0, originRefusals: 0 };
+  readonly health = new OriginHealth();
   queued = 0;
   closed = false;
   readonly #now: Clock;
@@ -140,6 +151,7 @@ export class OriginPool {
         this.estimator.answered(monotonic() - startedAt, this.#now());
         exchange.slowTicks = exchange.silentTicks = 0;
         this.#answered();
+        this.health.answered(request);
         this.#mirrors.answered(request.mirror);
         sink.head(head);
       },
@@ -187,8 +199,11 @@ export class OriginPool {
     const { kind } = error;
     this.#retryAfter.note(request, error, this.#now());
     this.counts.originErrors++;
-    if (kind === "refusal") this.#answered();
-    else this.#mirrors.failed(request.mirror, this.#now());
+    this.health.failed(request, error, this.#now());
+    if (kind === "refusal") {
+      this.counts.originRefusals++;
+      this.#answered();
+    } else this.#mirrors.failed(request.mirror, this.#now());
     if (kind === "outage") this.#outages++;
   }
 
@@ -241,6 +256,9 @@ export class OriginPool {
       }
     }
     this.#probes = 0;
+    const check =
+      this.queued === 0 && this.active === this.#paused && this.health.dueCheck(this.origin.mirrors, this.#now());
+    if (check) void this.transfer(check, HEAD_ONLY, 0);
     if (this.queued === 0 && this.active === this.#paused) this.#ticker.unref();
     this.#wake();
   }

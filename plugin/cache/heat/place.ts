@@ -1,11 +1,24 @@
 import type { Seconds } from "../../../adapters/time.ts";
 
+export interface BlockBytes {
+  /** Its bytes are `chunk[at, at + length)`. */
+  readonly chunk: Buffer;
+  readonly at: number;
+  /** In the object. A growing object's last block is another, longer one at a later pin. */
+  readonly offset: number;
+  readonly length: number;
+}
+
 /** An object holds `title` from `start` seconds on, beginning at its byte `from`. */
 export interface Place {
   readonly title: string;
   readonly start: Seconds;
   readonly from: number;
   readonly bytesPerSecond: number;
+  /** Of the whole title, where the object is only a part of it. */
+  readonly duration?: Seconds;
+  /** For reports, where the rate varies: the true position at one end of a cached block, if its bytes tell it. */
+  readonly positionOf?: ((block: BlockBytes, side: "start" | "end") => Seconds | undefined) | undefined;
   /** Set where nothing is known of the object's timeline. */
   readonly nominal?: boolean;
 }

@@ -19,6 +19,8 @@ export class TitleAudience {
   holders = 0;
   /** For each playing viewer, the time at which it was or would have been at position 0. Playing keeps them sorted. */
   readonly #epochs: Seconds[] = [];
+  /** Where each viewer is by the title's own clock. The rest of this class measures by its bytes. */
+  positions: Set<OffPaceViewer> | undefined;
   #offPace: Set<OffPaceViewer> | undefined;
   /** When the count of starts will have decayed to 1. */
   #fadesAt: Seconds = Number.NEGATIVE_INFINITY;
@@ -32,8 +34,9 @@ export class TitleAudience {
   }
 
   playheads(now: Seconds): Seconds[] {
-    const offPace = [...(this.#offPace ?? [])].map(({ position, scale, at }) => position + scale * (now - at));
-    return [...this.#epochs.map((epoch) => now - epoch), ...offPace].sort((a, b) => a - b);
+    return Array.from(this.positions ?? [], ({ position, scale, at }) => position + scale * (now - at)).sort(
+      (a, b) => a - b,
+    );
   }
 
   countStart(now: Seconds): void {

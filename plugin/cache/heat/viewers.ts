@@ -12,8 +12,8 @@ const START_WINDOW: Seconds = 15;
 const DRIFT: Seconds = 0.25;
 
 export interface Viewer {
-  /** `scale` is 1 when playing, 0 when paused, and the speed when winding. */
-  move(position: Seconds, scale: number, now: Seconds): void;
+  /** `scale` is 1 when playing, 0 when paused, and the speed when winding. `byClock` is the position that reports show. */
+  move(position: Seconds, scale: number, now: Seconds, byClock?: Seconds): void;
   leave(): void;
 }
 
@@ -35,8 +35,13 @@ export class Audience {
     if (position < START_WINDOW) title.countStart(now);
     let entry: Seconds | OffPaceViewer | undefined = now - position;
     title.add(entry);
+    const shown = { position, scale: 1, at: now };
+    title.positions = (title.positions ?? new Set()).add(shown);
     return {
-      move(position, scale, now) {
+      move(position, scale, now, byClock = position) {
+        shown.position = byClock;
+        shown.scale = scale;
+        shown.at = now;
         if (entry === undefined || isExpected(entry, position, scale, now)) return;
         title.delete(entry);
         entry = scale === 1 ? now - position : { position, scale, at: now };
@@ -46,6 +51,7 @@ export class Audience {
         if (entry === undefined) return;
         title.delete(entry);
         entry = undefined;
+        if (title.positions?.delete(shown) && title.positions.size === 0) title.positions = undefined;
         this.release(title);
       },
     };

@@ -1,16 +1,10 @@
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Resident } from "../heat/eviction.ts";
-import { nominalPlace, type Place } from "../heat/place.ts";
+import { type BlockBytes, nominalPlace, type Place } from "../heat/place.ts";
 
-export interface Block {
-  /** Its bytes are `chunk[at, at + length)`. */
-  readonly chunk: Buffer;
-  readonly at: number;
-  /** The same place, as an offset in the arena. */
+export interface Block extends BlockBytes {
+  /** Where its bytes are, as an offset in the arena. */
   readonly address: number;
-  /** In the object. A growing object's last block is another, longer one at a later pin. */
-  readonly offset: number;
-  readonly length: number;
   /** For the reader's own notes on these bytes. */
   memo: unknown;
 }

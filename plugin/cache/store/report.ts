@@ -1,9 +1,11 @@
 import { titleOfKey } from "../../../adapters/origins/keys.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
 import { positionAt } from "../heat/place.ts";
-import type { Slice } from "./block.ts";
+import type { CachedBlock, Slice } from "./block.ts";
 import type { TitleSlices } from "./slices-by-title.ts";
 import type { Store } from "./store.ts";
+
+type Part = [start: Seconds, end: Seconds];
 
 export interface SliceReport {
   /** The object, as plain text; a segment's differs from its title. */
@@ -12,6 +14,8 @@ export interface SliceReport {
   /** The stretch of the title that its cached blocks span. */
   start: Seconds;
   end: Seconds;
+  /** The parts of that which can be served from RAM. */
+  cached: Part[];
   bytes: number;
   heat: number;
   protected: boolean;
@@ -25,6 +29,8 @@ export interface TitleReport {
   bytes: number;
   /** As far as it is known. */
   duration: Seconds;
+  /** False for an object that was never opened as a title. Its times are then only in proportion to its bytes. */
+  isTimed: boolean;
   playheads: Seconds[];
   slices: SliceReport[];
 }
@@ -62,7 +68,11 @@ function describeTitle(store: Store, { title, slices }: TitleSlices, now: Clock)
       return this.slices.reduce((sum, { bytes }) => sum + bytes, 0);
     },
     get duration() {
-      return [...slices].reduce((end, { version }) => Math.max(end, positionAt(version.place, version.length)), 0);
+      const endOf = ({ version: { place, length } }: Slice) => place.duration ?? positionAt(place, length);
+      return [...slices].reduce((end, slice) => Math.max(end, endOf(slice)), 0);
+    },
+    get isTimed() {
+      return [...slices].some(({ version }) => !version.place.nominal);
     },
     playheads: title.playheads(now()),
     get slices() {
@@ -73,6 +83,20 @@ function describeTitle(store: Store, { title, slices }: TitleSlices, now: Clock)
   };
 }
 
+function positionOf(block: CachedBlock, side: "start" | "end"): Seconds {
+  const { place, length } = block.version;
+  const offset = block.offset + (side === "end" ? block.length : 0);
+  const isInside = offset > 0 && offset < length;
+  return (isInside && block.ready ? place.positionOf?.(block, side) : undefined) ?? positionAt(place, offset);
+}
+
+/** Each row of neighbouring blocks. */
+function partsOf(blocks: CachedBlock[]): Part[] {
+  const starts = blocks.filter(({ index }, n) => blocks[n - 1]?.index !== index - 1);
+  const ends = blocks.filter(({ index }, n) => blocks[n + 1]?.index !== index + 1);
+  return starts.map((first, n) => [positionOf(first, "start"), positionOf(ends[n] ?? first, "end")]);
+}
+
 function describeSlice(store: Store, { version, index, blocks, resident }: Slice, now: Seconds): SliceReport {
   const cached = blocks.filter((block) => block !== undefined);
   const [first, last] = [cached[0], cached.at(-1)];
@@ -80,8 +104,9 @@ function describeSlice(store: Store, { version, index, blocks, resident }: Slice
   return {
     object: titleOfKey(version.key),
     index,
-    start: positionAt(version.place, first?.offset ?? 0),
-    end: positionAt(version.place, last ? last.offset + last.length : 0),
+    start: first ? positionOf(first, "start") : 0,
+    end: last ? positionOf(last, "end") : 0,
+    cached: version.state === "retired" ? [] : partsOf(cached.filter(({ ready }) => ready)),
     bytes: cached.reduce((sum, { received }) => sum + received, 0),
     ...store.eviction.describe(resident, now),
     pins,

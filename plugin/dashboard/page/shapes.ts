@@ -1,6 +1,6 @@
 // What the page reads of the control API's answers. Times are in seconds.
 
-export type Stage = "origin" | "edge" | "network";
+export type Stage = "source" | "origin" | "edge" | "network";
 
 export interface Session {
   id: string;

@@ -3,7 +3,7 @@ import type { Figures } from "./figures.ts";
 import { bitrate, count, delay, NOTHING, percent, plural, size } from "./format.ts";
 import type { Stage } from "./shapes.ts";
 
-export const STAGE_NAMES: Record<Stage, string> = { origin: "Origin", edge: "Edge", network: "LAN" };
+export const STAGE_NAMES: Record<Stage, string> = { source: "Source", origin: "Origin", edge: "Edge", network: "LAN" };
 
 /** Admission refuses streams from this share of the pacers on. */
 const PACER_FULL = 0.85;
@@ -21,7 +21,7 @@ interface Verdict {
 const optional = (value: number | undefined, format: (value: number) => string) =>
   value === undefined ? NOTHING : format(value);
 
-const VERDICTS: Record<Stage, (figures: Figures) => Verdict> = {
+const VERDICTS: Record<Exclude<Stage, "source">, (figures: Figures) => Verdict> = {
   origin: (now) => ({
     findings: [
       now.originDown && ["bad", "It does not answer"],
@@ -63,7 +63,7 @@ const VERDICTS: Record<Stage, (figures: Figures) => Verdict> = {
   }),
 };
 
-function card(stage: Stage, choose: (stage: Stage) => void): (figures: Figures) => void {
+function card(stage: Exclude<Stage, "source">, choose: (stage: Stage) => void): (figures: Figures) => void {
   const [pill, reason, figuresList] = [create("button", "pill"), create("p", "hint"), create("dl")];
   const heading = create("div", "bar", create("h2", "", STAGE_NAMES[stage]), pill);
   const element = create("article", "card stage", heading, reason, figuresList);

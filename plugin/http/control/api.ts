@@ -6,6 +6,7 @@ import { SlicecastError } from "../../../adapters/errors.ts";
 import type { Cache } from "../../cache/cache.ts";
 import { dashboardRoutes } from "../../dashboard/routes.ts";
 import type { Logger } from "../../logger.ts";
+import type { History } from "../../playout/history/history.ts";
 import type { Playout } from "../../playout/playout.ts";
 import type { PlayRequest } from "../../playout/session/request.ts";
 import type { Session } from "../../playout/session/session.ts";
@@ -13,6 +14,7 @@ import type { EdgeStats } from "../../stats.ts";
 import { problem } from "../problem.ts";
 import type { HttpViewings } from "../viewings/viewings.ts";
 import { clipOperation } from "./clip.ts";
+import { historyOperation } from "./history.ts";
 import { METRICS_TYPE, metricsOf } from "./metrics.ts";
 import { multiplexOperations } from "./multiplexes.ts";
 import { type Operation, openApi, operation, PREFIX, route } from "./operation.ts";
@@ -28,6 +30,7 @@ export interface ControlOptions {
   name: string;
   cache: Cache;
   playout: Playout;
+  history: History;
   logger: Logger;
   play(request: PlayRequest): Promise<Session>;
   /** The cache key of a viewer's request for `/path?query`. */
@@ -88,6 +91,7 @@ export function createControl(options: ControlOptions): { all: Control; health: 
     ...titleOperations(cache, playout, options.keyOf),
     ...multiplexOperations(playout.multiplexes),
     clipOperation(cache, playout),
+    historyOperation(options.history),
     health,
     operation({
       method: "get",

@@ -32,15 +32,21 @@ function tablesOf({ programs: [main] }: Format): Buffer {
 }
 
 /** The title is opened anew, so that a preview cannot disturb the session's own reading. */
-async function clipOf(cache: Cache, session: Session, left: AbortSignal): Promise<Uint8Array<ArrayBuffer>> {
+async function clipOf(cache: Cache, session: Session, left: AbortSignal) {
   const timeout = AbortSignal.timeout(CLIP_TIMEOUT_MS);
   const signal = AbortSignal.any([left, timeout]);
   const wait = { deadline: cache.now() + DUE_IN, signal };
   const clip = new Uint8Array(MAX_CLIP_BYTES);
   let [length, ticks] = [0, 0];
+  /** What a player needs to say why it cannot show the clip. */
+  const headers: Record<string, string> = { "content-type": "video/mp2t" };
   try {
-    const title = await openTitle(cache, keyOfTitle(session.title), session.request, wait);
-    const from = title.hasFixedPositions ? await title.keyframeAt(session.position, wait) : title.start;
+    const title = await openTitle(cache, session.sourceKey ?? keyOfTitle(session.title), session.request, wait);
+    const keyframe = title.hasFixedPositions ? await title.keyframeAt(session.position, wait) : undefined;
+    const from = keyframe ?? title.start;
+    const { lead, isScrambled } = from.format;
+    headers["slicecast-video"] = isScrambled ? "scrambled" : lead?.isVideo ? (lead.codec ?? "unknown") : "none";
+    if (keyframe) headers["slicecast-keyframe"] = keyframe.picture;
     const tables = tablesOf(from.format);
     clip.set(tables);
     length = tables.length;
@@ -59,7 +65,7 @@ async function clipOf(cache: Cache, session: Session, left: AbortSignal): Promis
     if (!timeout.aborted && !left.aborted) throw error;
     if (ticks === 0) throw new SlicecastError("origin-failed", "The origin is too slow for a preview.");
   }
-  return clip.subarray(0, length);
+  return new Response(clip.subarray(0, length), { headers });
 }
 
 export const clipOperation = (cache: Cache, playout: Playout): Operation =>
@@ -72,6 +78,6 @@ export const clipOperation = (cache: Cache, playout: Playout): Operation =>
     async handle({ context }) {
       const session = playout.get(context.req.param("id") ?? "");
       if (!session) throw new SlicecastError("session-not-found", "No session has this id.");
-      return context.body(await clipOf(cache, session, context.req.raw.signal), 200, { "content-type": "video/mp2t" });
+      return clipOf(cache, session, context.req.raw.signal);
     },
   });

@@ -1,6 +1,7 @@
 import type { Context } from "hono";
 import { z } from "zod";
 import { SlicecastError } from "../../../adapters/errors.ts";
+import { timelineSchema } from "../../playout/history/timeline.ts";
 import type { Playout } from "../../playout/playout.ts";
 import { languagesSchema } from "../../playout/program/options.ts";
 import {
@@ -8,7 +9,9 @@ import {
   playRequestSchema,
   positionSchema,
   type SessionInfo,
+  STAGES,
   scaleSchema,
+  searchTextOf,
   sessionSchema,
 } from "../../playout/session/request.ts";
 import type { Session } from "../../playout/session/session.ts";
@@ -21,12 +24,14 @@ const SESSIONS_PER_TURN = 200;
 const count = z.coerce.number().int().min(0);
 const listQuery = z.object({
   search: z.string().optional().describe("Part of the id, user, title or destination, in any case"),
+  title: z.string().optional().describe("Exactly this title"),
+  multiplex: z.string().optional().describe("Only the programmes of this multiplex"),
   kind: z.enum(["stream", "http"]).optional().describe("Only streams, or only HTTP viewings, those without a user too"),
   state: z
     .preprocess((states: string) => states.split(","), z.array(sessionSchema.shape.state))
     .optional()
     .describe("States, separated by commas"),
-  trouble: z.enum(["origin", "edge", "network"]).optional().describe("Only running sessions with trouble there"),
+  trouble: z.enum(STAGES).optional().describe("Only running sessions with trouble there"),
   sort: z.enum(["started", "trouble"]).default("started").describe("`trouble` puts troubled sessions first"),
   offset: count.default(0),
   limit: count.optional(),
@@ -44,13 +49,15 @@ const changeSchema = z
 
 async function select(
   sessions: { toJSON(): SessionInfo }[],
-  { search, state, trouble, sort }: z.output<typeof listQuery>,
+  { search, title, multiplex, state, trouble, sort }: z.output<typeof listQuery>,
 ) {
   const wanted = search?.toLowerCase();
   const matches = (one: SessionInfo) =>
     (!state || state.includes(one.state)) &&
     (!trouble || one.trouble?.at === trouble) &&
-    (!wanted || `${one.id}\n${one.user ?? ""}\n${one.title}\n${one.destination}`.toLowerCase().includes(wanted));
+    (!title || one.title === title) &&
+    (!multiplex || one.multiplex === multiplex) &&
+    (!wanted || searchTextOf(one).includes(wanted));
   const found: SessionInfo[] = [];
   for await (const some of inTurns(sessions, SESSIONS_PER_TURN))
     found.push(...some.map((one) => one.toJSON()).filter(matches));
@@ -110,6 +117,14 @@ export function sessionOperations(
       handle: ({ context }) => playout.get(context.req.param("id") ?? "") ?? viewingNamed(context) ?? named(context),
     }),
     operation({
+      method: "get",
+      path: "/sessions/{id}/timeline",
+      summary: "A session's buttons, stalls and faults, in order.",
+      access: "read",
+      reply: { schema: timelineSchema },
+      handle: ({ context }) => named(context).timeline,
+    }),
+    operation({
       method: "patch",
       path: "/sessions/{id}",
       summary: "Seek, pause, resume, wind or change the language. The answer has the true position.",
@@ -130,10 +145,11 @@ export function sessionOperations(
     operation({
       method: "delete",
       path: "/sessions/{id}",
-      summary: "Stop a session. The answer has the position to resume from.",
+      summary: "Stop a session. The answer has the position to resume from, or is 204 if it was still opening.",
       access: "write",
       reply: { schema: sessionSchema },
-      handle: ({ context }) => named(context).stop(),
+      handle: async ({ context }) =>
+        (await playout.cancel(context.req.param("id") ?? "")) ? context.body(null, 204) : named(context).stop(),
     }),
   ];
 }

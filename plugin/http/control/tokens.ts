@@ -11,15 +11,17 @@ export interface Tokens {
 const digest = (text: string) => createHash("sha256").update(text).digest();
 
 export function requireToken(tokens: () => Tokens, access: "read" | "write"): MiddlewareHandler {
-  return (context, next) => {
+  return async (context, next) => {
     const { token, readToken } = tokens();
     const given = /^bearer +(\S+)$/i.exec(context.req.header("authorization") ?? "")?.[1];
     if (!given) throw new SlicecastError("unauthorized", 'Send the edge\'s token as "Authorization: Bearer TOKEN".');
     const offered = digest(given);
-    if (timingSafeEqual(offered, digest(token))) return next();
-    if (!readToken || !timingSafeEqual(offered, digest(readToken)))
+    const mayWrite = timingSafeEqual(offered, digest(token));
+    if (!mayWrite && !(readToken && timingSafeEqual(offered, digest(readToken))))
       throw new SlicecastError("unauthorized", "Wrong token.");
-    if (access === "write") throw new SlicecastError("forbidden", '"readToken" only reads. This call needs "token".');
-    return next();
+    if (access === "write" && !mayWrite)
+      throw new SlicecastError("forbidden", '"readToken" only reads. This call needs "token".');
+    await next();
+    context.res.headers.set("slicecast-access", mayWrite ? "write" : "read");
   };
 }

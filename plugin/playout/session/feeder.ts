@@ -56,6 +56,8 @@ export class Feeder {
   /** Cancels a viewer's request that is not ready yet. */
   #request: AbortController | undefined;
   #onFeed: (() => void) | undefined;
+  /** When the reading last had all that it had asked for. */
+  #caughtUpAt: Seconds = 0;
 
   constructor(options: FeederOptions) {
     this.#options = options;
@@ -68,6 +70,11 @@ export class Feeder {
 
   get skippedBytes(): number {
     return this.#skippedEarlier + (this.#feed?.reading.skippedBytes ?? 0);
+  }
+
+  /** For how long the reading has been waiting for bytes. */
+  get behindFor(): Seconds {
+    return this.#feed?.reading.isIdle === false ? this.#options.clock() - this.#caughtUpAt : 0;
   }
 
   /** Memory is all that keeps more from being queued. */
@@ -116,6 +123,7 @@ export class Feeder {
     const feed = this.#feed;
     if (!feed || splicer.isEnded) return;
     const { reading } = feed;
+    if (reading.isIdle) this.#caughtUpAt = this.#options.clock();
     reading.releaseBefore(firstBlock);
     do this.#readOn(feed);
     while (this.#feed === feed && this.#fitMemory(feed));
@@ -237,6 +245,7 @@ export class Feeder {
 
   #take(feed: Feed): void {
     this.#feed = feed;
+    this.#caughtUpAt = this.#options.clock();
     feed.reading.onProgress = this.#options.onProgress;
   }
 

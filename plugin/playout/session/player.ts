@@ -27,6 +27,9 @@ const ENOUGH: Seconds = 1.2;
 /** With less than this and nothing to add, it stops at the end of a picture while it still can. */
 const RUNNING_DRY: Seconds = 0.25;
 
+/** A stream is low for a moment after each button. That is the origin's fault only once it has waited this long. */
+const ORIGIN_LATE: Seconds = 0.5;
+
 const LONGEST_REST: Seconds = 1;
 
 export class Player {
@@ -207,9 +210,11 @@ export class Player {
         'The edge is short of memory for this part of the title, so it reads less far ahead. Raise "memory".';
       return { at: "edge", detail };
     }
+    const { trouble: ofSource } = this.#options.items.at(this.#reached.item).title;
+    if (ofSource) return { at: "source", detail: ofSource };
     if (this.#state === "stalled") return { at: "origin", detail: "The stream has run dry, and waits for the origin." };
-    const isLow =
-      this.#state === "playing" && !this.#splicer.isEnded && this.bufferedSeconds < this.#options.readAhead / 4;
+    const isBehind = this.#state === "playing" && !this.#splicer.isEnded && this.#feeder.behindFor > ORIGIN_LATE;
+    const isLow = isBehind && this.bufferedSeconds < this.#options.readAhead / 4;
     return isLow ? { at: "origin", detail: "The origin is slower than the stream, which is running low." } : undefined;
   }
 

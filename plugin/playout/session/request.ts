@@ -68,6 +68,9 @@ export type PlayRequest = z.input<typeof playRequestSchema>;
 export type ValidRequest = z.output<typeof playRequestSchema>;
 
 export const SESSION_STATES = ["starting", "playing", "paused", "stalled", "ended", "failed"] as const;
+/** Where a fault can lie, in the order of a stream's way. */
+export const STAGES = ["source", "origin", "edge", "network"] as const;
+export type Stage = (typeof STAGES)[number];
 const endReasonSchema = z.enum(["finished", "stopped", "pause-timeout", "timeout", "shutdown", "failed"]);
 
 export const sessionSchema = z.object({
@@ -93,7 +96,7 @@ export const sessionSchema = z.object({
   lostSegments: z.int().describe("Playlist segments that were gaps, or gone before their turn"),
   service: programInfoSchema.optional().describe("The output's programme, unless the title is sent as it is"),
   metadata: z.unknown().optional(),
-  trouble: z.object({ at: z.enum(["origin", "edge", "network"]), detail: z.string() }).optional(),
+  trouble: z.object({ at: z.enum(STAGES), detail: z.string() }).optional(),
   endedAt: z.iso.datetime().optional(),
   endReason: endReasonSchema.optional(),
   error: z.object({ code: z.string(), detail: z.string() }).optional(),
@@ -102,6 +105,10 @@ export const sessionSchema = z.object({
 export type SessionInfo = z.output<typeof sessionSchema>;
 export type SessionState = SessionInfo["state"];
 export type EndReason = z.output<typeof endReasonSchema>;
+
+/** What a search looks in, in lower case. */
+export const searchTextOf = ({ id, user, title, destination, multiplex }: SessionInfo, more: Iterable<string> = []) =>
+  [id, user, title, destination, multiplex, ...more].join("\n").toLowerCase();
 
 export interface SessionEvent {
   /** Unique to this event, so that a receiver can tell a repeat. */

@@ -5,11 +5,13 @@ import { EventEmitter } from "node:events";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import { validate } from "../../validation.ts";
+import { failureOf, SessionTimeline } from "../history/timeline.ts";
 import { languagesSchema } from "../program/options.ts";
 import type { ProgramState } from "../program/pid-map.ts";
 import { describeProgram } from "../program/program.ts";
 import { BUTTON_TIMEOUT, START_TIMEOUT, within } from "../scheduling/deadlines.ts";
 import { type Alarm, TICK, type Ticker } from "../scheduling/ticker.ts";
+import type { FaultCounts } from "../splice/source-faults.ts";
 import type { Playhead } from "../splice/splicer.ts";
 import { type Checkpoint, checkpointIn, type PlayOptions } from "./options.ts";
 import { Player, type PlayerOptions } from "./player.ts";
@@ -33,6 +35,8 @@ export interface SessionOptions extends PlayerOptions {
   readonly play: PlayOptions;
   readonly ticker: Ticker;
   readonly maxPause: Seconds;
+  /** Of all sessions. This one adds those that it plays. */
+  readonly faultTotals: FaultCounts;
   /** Gives back what admission booked. */
   readonly unbook: () => void;
 }
@@ -41,7 +45,7 @@ const PROGRESS_EVERY: Seconds = 60;
 
 const toMilliseconds = (seconds: Seconds): Seconds => Math.round(seconds * 1000) / 1000;
 
-function errorOf(error: unknown): SessionInfo["error"] {
+function errorOf(error: unknown): NonNullable<SessionInfo["error"]> {
   if (error instanceof SlicecastError) return { code: error.code, detail: error.detail };
   return { code: "internal", detail: error instanceof Error ? error.message : String(error) };
 }
@@ -53,6 +57,9 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   /** Its last state, once it has given everything back. It never rejects. */
   readonly finished: Promise<SessionInfo>;
   readonly startedAt: string;
+  readonly timeline = new SessionTimeline();
+  /** The title's key, where that is more than its name: an RTSP request's has a query. */
+  readonly sourceKey: string | undefined;
   #live: { readonly options: SessionOptions; readonly player: Player; readonly alarm: Alarm } | undefined;
   /** Set once it is over; its figures are final once `#live` is unset. */
   #last: SessionInfo | undefined;
@@ -75,6 +82,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     this.#checkpoint = checkpointIn(options.play);
     this.id = id;
     this.request = request;
+    this.sourceKey = options.play.source?.key;
     this.startedAt = this.#checkpoint?.startedAt ?? new Date().toISOString();
     this.#viewer = new ViewerReport(options.cache.audience);
     this.#steppedAt = this.#pausedAt = clock();
@@ -122,7 +130,11 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   }
 
   get trouble(): SessionInfo["trouble"] {
-    return this.#last ? undefined : (this.#live?.options.output.trouble ?? this.#live?.player.trouble);
+    return this.#last ? undefined : (this.#deliveryTrouble ?? this.timeline.recentDamage(this.#steppedAt));
+  }
+
+  get #deliveryTrouble(): SessionInfo["trouble"] {
+    return this.#live?.options.output.trouble ?? this.#live?.player.trouble;
   }
 
   /** How long each item lasts, between its cue points. */
@@ -194,7 +206,15 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
 
   /** Lands on the keyframe at or before a position, in the current item or in another. */
   async seek(position: Seconds, item?: number): Promise<void> {
-    await this.#goTo({ item, position: validate(positionSchema, position, "invalid-request") });
+    const to = { item, position: validate(positionSchema, position, "invalid-request") };
+    const from = this.#position();
+    try {
+      await this.#goTo(to);
+    } catch (error) {
+      if (!this.#last) this.timeline.add("seek", from, { to: position, ...failureOf(errorOf(error)) });
+      throw error;
+    }
+    if (!this.#last) this.timeline.add("seek", from, { to: this.#position() });
     this.#step();
   }
 
@@ -205,7 +225,9 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       this.#isAtScaleZero = true;
       return;
     }
+    const before = this.#running().player.playhead.leg.scale;
     await this.#goTo({ scale });
+    if (scale !== before && !this.#last) this.timeline.add("scale", this.#position(), { to: scale });
     if (this.#isAtScaleZero) await this.resume();
     else this.#step();
   }
@@ -213,12 +235,16 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   /** Keeps other audio languages from now on, on the same PIDs. */
   async setAudio(audio: readonly string[]): Promise<void> {
     this.#running().player.selectAudio(validate(languagesSchema, audio, "invalid-request"));
+    this.timeline.add("audio", this.#position(), { detail: audio.join(", ") });
     this.#step();
   }
 
   async pause(): Promise<void> {
     const { options, player } = this.#running();
-    if (player.state !== "paused") this.#pausedAt = options.clock();
+    if (player.state !== "paused") {
+      this.#pausedAt = options.clock();
+      this.timeline.add("pause", this.#position());
+    }
     this.#isAtScaleZero = false;
     player.pause();
     this.#step();
@@ -230,7 +256,8 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     // Where no stuffing runs through a pause, the caller is told of the first packet after it, so both must be known.
     const isExacting = options.play.delivery?.silent === true || !options.output.hasStarted;
     if (isExacting) await this.#until(() => player.state !== "paused" || player.isQuiet);
-    this.#running().player.resume();
+    if (this.#running().player.state === "paused") this.timeline.add("resume", this.#position());
+    player.resume();
     this.#step();
     if (!isExacting) return;
     const started = this.#until(() => player.state !== "starting");
@@ -247,6 +274,8 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     if (this.#live && !this.#last) return this.#live;
     throw new SlicecastError("session-over", `The session has ${this.#last?.state === "failed" ? "failed" : "ended"}.`);
   }
+
+  readonly #position = (): Seconds => toMilliseconds(this.#live?.player.playhead.position ?? 0);
 
   #goTo(to: Parameters<Player["goTo"]>[0], timeout = BUTTON_TIMEOUT): Promise<void> {
     const { options, player } = this.#running();
@@ -284,6 +313,8 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   #account(now: Seconds): void {
     const { options, player } = this.#running();
     this.#steppedAt = now;
+    this.timeline.noteFaults(player.sourceFaults, options.faultTotals, now);
+    this.timeline.noteTrouble(this.#deliveryTrouble, this.#position);
     if (now >= this.#progressAt) {
       this.#progressAt = now + PROGRESS_EVERY;
       this.#tell("progress");
@@ -303,6 +334,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     const outcome =
       endReason === "failed" ? ({ state: "failed", error: errorOf(error) } as const) : ({ state: "ended" } as const);
     this.#last = { ...info, ...outcome, bufferedSeconds: 0, endedAt: new Date().toISOString(), endReason };
+    this.timeline.noteFaults(info.sourceFaults, this.#live.options.faultTotals, this.#steppedAt);
     this.#live.player.stop();
     this.#viewer.leave();
     for (const isDone of this.#waiting.splice(0)) isDone();
@@ -331,6 +363,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   #tell(type: SessionEvent["type"]): void {
     if (!this.#isAnnounced) return;
     const event = { id: randomUUID(), type, at: new Date().toISOString(), session: this.toJSON() };
+    this.timeline.noteEvent(event);
     queueMicrotask(() => this.emit("event", event));
   }
 }

@@ -22,7 +22,7 @@ export class ViewerReport {
       this.#title = title;
       this.#viewer = this.#audience.join(title.key, heatPosition, now);
     }
-    this.#viewer?.move(heatPosition, scale, now);
+    this.#viewer?.move(heatPosition, scale, now, position);
   }
 
   leave(): void {

@@ -14,6 +14,22 @@ export const sourceFaultsSchema = z.object({
 });
 export type SourceFaults = z.infer<typeof sourceFaultsSchema>;
 
+export const FAULT_KINDS = ["continuityErrors", "transportErrors", "syncLosses"] as const;
+export type FaultCounts = Record<(typeof FAULT_KINDS)[number], number>;
+export const noFaults = (): FaultCounts => ({ continuityErrors: 0, transportErrors: 0, syncLosses: 0 });
+
+const FAULT_NAMES = {
+  continuityErrors: ["continuity error", "continuity errors"],
+  transportErrors: ["transport error", "transport errors"],
+  syncLosses: ["loss of sync", "losses of sync"],
+};
+
+/** As "3 continuity errors, 1 loss of sync". */
+export const describeFaults = (faults: FaultCounts): string =>
+  FAULT_KINDS.filter((kind) => faults[kind] > 0)
+    .map((kind) => `${faults[kind]} ${FAULT_NAMES[kind][faults[kind] === 1 ? 0 : 1]}`)
+    .join(", ");
+
 const MOST_PLACES = 20;
 
 export class SourceFaultLog {

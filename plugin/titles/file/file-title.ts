@@ -24,6 +24,7 @@ import type {
   Wait,
 } from "../source.ts";
 import type { Title, TitleOptions, TrickHint } from "../title.ts";
+import { blockPositions } from "./block-positions.ts";
 import { findBreaks } from "./break-search.ts";
 import { addBreak, jumpsUpTo, mended } from "./breaks.ts";
 import { type FileOpening, probeFile } from "./opening.ts";
@@ -230,11 +231,12 @@ class FileTitle extends CachedTitle implements Title {
 
   /** Takes the known breaks out of the index, and tells the cache. Returns the mean bytes a second. */
   #measure(): number {
-    const { sampled, media } = this.#opening;
+    const { sampled, media, format } = this.#opening;
     const { version } = this.start.extent;
     if (this.#breaks.length > 0) this.#index = mended(sampled, this.#breaks);
     const bytesPerSecond = (media.to - media.from) / (this.#index.duration / SECOND);
-    this.cache.place(version, { title: this.key, start: 0, from: media.from, bytesPerSecond });
+    const positionOf = blockPositions(this.#index, format);
+    this.cache.place(version, { title: this.key, start: 0, from: media.from, bytesPerSecond, positionOf });
     return bytesPerSecond;
   }
 }

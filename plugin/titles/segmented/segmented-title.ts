@@ -46,7 +46,8 @@ class Segments {
     const extent = await this.list.extent(index, wait);
     if (extent) {
       const { version, start, from } = extent;
-      this.#cache.place(version, { title: this.#key, start, from, bytesPerSecond: rateOf(extent) });
+      const { duration } = this.list;
+      this.#cache.place(version, { title: this.#key, start, from, bytesPerSecond: rateOf(extent), duration });
     }
     return extent;
   }

@@ -68,7 +68,8 @@ test("a fill that nobody waits for any more is never started, nor tried again", 
   await pass();
   started.release();
   await pass(30);
-  expect(asked).toMatchObject([{ block: 20, signal: { aborted: true } }]);
+  // After the time-out, the origin's health is checked with requests for one byte.
+  expect(asked.filter(({ blocks }) => blocks >= 1)).toMatchObject([{ block: 20, signal: { aborted: true } }]);
 });
 
 test("titles that hang keep no other title from a connection", async () => {

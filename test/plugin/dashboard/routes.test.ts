@@ -1,10 +1,13 @@
+import { once } from "node:events";
 import { expect, test } from "vitest";
 import { PACKET_BYTES, PAT_PID, pidOf } from "../../../adapters/mpegts/packet.ts";
 import { analyse } from "../../../plugin/analysis/analyser.ts";
 import { mediaPlaylist } from "../../support/hls.ts";
+import { startOrigin } from "../../support/origin.ts";
+import { connectRtsp } from "../../support/rtsp.ts";
 import { scratchFolder } from "../../support/scratch.ts";
-import { LONG, stage } from "../../support/stage.ts";
-import { framesIn } from "../../support/synthetic.ts";
+import { closing, LONG, PATIENT, stage } from "../../support/stage.ts";
+import { fixture, framesIn } from "../../support/synthetic.ts";
 
 test("the page and all that it links to come from the edge, with no token and under a strict policy", async () => {
   const { url } = await stage();
@@ -46,3 +49,29 @@ test.each(["long.ts", "long.m3u8"])(
     expect((await get(session.id, "looks-only")).status).toBe(403);
   },
 );
+
+test("a clip is of the title as the session opened it, with its query, and says what its video is", async () => {
+  const origin = await closing(startOrigin({ "a.ts": fixture("hevc") }));
+  origin.fault = ({ url }) => !url.endsWith("?signed=1") && { status: 403 };
+  const { edge, url, token } = await stage({ origin: origin.url, rtsp: 0 });
+  const client = await connectRtsp(edge.urls.rtsp);
+  await client.ask("SETUP", "a.ts?signed=1", { Transport: "RTP/AVP/TCP;unicast;interleaved=0-1" });
+  const clip = `${url}/_slicecast/sessions/${edge.sessions()[0].id}/clip`;
+  const { status, headers } = await fetch(clip, { headers: { authorization: `Bearer ${token}` } });
+  expect([status, headers.get("slicecast-video")]).toEqual([200, "hevc"]);
+});
+
+test("a session that is stopped while it opens sends nothing, and frees its destination", async () => {
+  const origin = await closing(startOrigin({ "a.ts": LONG }));
+  const { api, edge, destination, receiver } = await stage({ origin: origin.url });
+  const slow = new AbortController();
+  origin.fault = () => !slow.signal.aborted && { wait: once(slow.signal, "abort") };
+  const start = api("POST", "sessions", { id: "slow", title: "a.ts", destination });
+  await expect.poll(() => origin.requests.length, PATIENT).toBeGreaterThan(0);
+  expect((await api("DELETE", "sessions/slow")).status).toBe(204);
+  expect((await start).body.code).toBe("session-over");
+  slow.abort();
+  await api("GET", "titles/a.ts");
+  expect([edge.sessions(), receiver.length]).toEqual([[], 0]);
+  expect((await api("POST", "sessions", { id: "slow", title: "a.ts", destination })).status).toBe(201);
+});

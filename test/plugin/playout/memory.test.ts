@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { SECOND } from "../../../adapters/mpegts/clock.ts";
 import { startDeck } from "../../support/deck.ts";
+import { cut, recount } from "../../support/faults.ts";
 import { synthetic } from "../../support/synthetic.ts";
 
 const SMALL = { memory: 8 << 20, sliceSize: 64 << 10 };
@@ -17,6 +18,7 @@ const loud = Buffer.concat(
     return synthetic({ duration, bitrate, firstPcr: Math.round((10 + start) * SECOND) });
   }),
 );
+recount(cut(loud));
 
 function bookTheRest({ cache }) {
   const rest = cache.reserve(1);
