@@ -224,6 +224,15 @@ describe.concurrent("HLS", () => {
     context.expect((await decode(output, "a")).sums).toEqual((await decode("ac3-ts.m3u8", "a")).sums);
   });
 
+  test("plays without its subtitles and a second sound that is missing, and says so", async (context) => {
+    const subtitles =
+      '#EXT-X-MEDIA:TYPE=SUBTITLES,GROUP-ID="s",NAME="en",URI="text.m3u8"\n#EXT-X-STREAM-INF:SUBTITLES="s",';
+    const playlist = master("ts", [undefined, "en"], ["gone", "de"]).replace("#EXT-X-STREAM-INF:", subtitles);
+    const played = await relay({ "a.m3u8": playlist }, context);
+    await expectSame(played, ["ts", "ts"], context.expect);
+    context.expect(played.info.notes.join(" ")).toMatch(/subtitles are left out.*renditions is left out. gone.m3u8/);
+  });
+
   test("starts at a position, in sync", async (context) => {
     const { output, report } = await relay({ "a.m3u8": master("video-ts", ["aac-ts", "en"]) }, context, { start: 2.1 });
     const [pictures, source] = [await decode(output, "v"), await decode("video-ts.m3u8", "v")];

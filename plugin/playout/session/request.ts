@@ -94,6 +94,7 @@ export const sessionSchema = z.object({
   skippedBytes: z.int().describe("Bytes of the title that were dropped to regain sync"),
   sourceFaults: sourceFaultsSchema.optional().describe("The titles' own faults that have been played, if any"),
   lostSegments: z.int().describe("Playlist segments that were gaps, or gone before their turn"),
+  notes: z.array(z.string()).optional().describe("What is left out of the current title, such as text subtitles"),
   service: programInfoSchema.optional().describe("The output's programme, unless the title is sent as it is"),
   metadata: z.unknown().optional(),
   trouble: z.object({ at: z.enum(STAGES), detail: z.string() }).optional(),

@@ -197,6 +197,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       skippedBytes: player.skippedBytes,
       sourceFaults: player.sourceFaults,
       lostSegments: items.all.reduce((sum, item) => sum + item.title.lostSegments, 0),
+      notes: title.notes.length > 0 ? [...title.notes] : undefined,
       service: pidMap.program && describeProgram(pidMap.program),
       user: this.request.user,
       metadata: this.request.metadata,
