@@ -1,6 +1,7 @@
 // `udp://HOST:PORT` and `rtp://HOST:PORT`, with the forms that VLC and ffmpeg use.
 import { BlockList, isIP } from "node:net";
 import { SlicecastError } from "./errors.ts";
+import { FEC_PORT_OFFSETS, type FecMatrix, parseFecMatrix } from "./fec.ts";
 import { PACKET_BYTES } from "./mpegts/packet.ts";
 
 export interface Destination {
@@ -14,11 +15,12 @@ export interface Destination {
   readonly localaddr?: string;
   readonly dscp?: number;
   readonly packetsPerDatagram?: number;
+  readonly fec?: FecMatrix;
   /** For a receiver: the senders of a source-specific group. */
   readonly sources: string[];
 }
 
-const PARAMETERS = ["ttl", "localaddr", "dscp", "pkt_size", "sources"];
+const PARAMETERS = ["ttl", "localaddr", "dscp", "pkt_size", "fec", "sources"];
 const FORM = /^(udp|rtp):\/\/@?(\[[^\]]*\]|[^:/?[\]]*):(\d+)\/?(?:\?(.*))?$/i;
 
 const multicast = new BlockList();
@@ -61,19 +63,34 @@ export function parseDestination(text: string): Destination {
   const family = host.includes(":") ? 6 : 4;
   const localaddr = parameters.get("localaddr");
   const size = numberIn("pkt_size", parameters.get("pkt_size"), PACKET_BYTES, 65507);
+  const isRtp = protocol.toLowerCase() === "rtp";
+  const matrix = parameters.get("fec");
+  if (matrix !== null && !isRtp) refuse("has fec, which needs rtp://");
+  const fec =
+    matrix === null
+      ? undefined
+      : (parseFecMatrix(matrix) ??
+        refuse("needs a fec of COLUMNSxROWS, each from 4 to 20 and 100 at most together, such as 10x10"));
   return {
-    protocol: protocol.toLowerCase() === "rtp" ? "rtp" : "udp",
+    protocol: isRtp ? "rtp" : "udp",
     host,
-    port: numberIn("port", port, 1, 65535) ?? 0,
+    port: numberIn("port", port, 1, 65535 - (fec ? Math.max(...FEC_PORT_OFFSETS) : 0)) ?? 0,
     family,
     multicast: multicast.check(host, `ipv${family}`),
     ttl: numberIn("ttl", parameters.get("ttl"), 1, 255),
     localaddr: localaddr === null ? undefined : addressIn("localaddr", localaddr),
     dscp: numberIn("dscp", parameters.get("dscp"), 0, 63),
     packetsPerDatagram: size && Math.min(7, Math.floor(size / PACKET_BYTES)),
+    fec,
     sources: (parameters.get("sources")?.split(",") ?? []).map((source) => addressIn("source", source)),
   };
 }
+
+/** The ports that a stream takes: its own, and those of its FEC. */
+export const portsOf = ({ port, fec }: Destination): number[] => [
+  port,
+  ...(fec ? FEC_PORT_OFFSETS.map((up) => port + up) : []),
+];
 
 export const formatDestination = ({ protocol, host, port, family }: Destination): string =>
   `${protocol}://${family === 6 ? `[${host}]` : host}:${port}`;

@@ -6,6 +6,22 @@ import { RTP_HEADER_BYTES } from "./rtp.ts";
 export const FEC_PORT_OFFSETS = [2, 4] as const;
 export const FEC_HEADER_BYTES = 16;
 
+export interface FecMatrix {
+  readonly columns: number;
+  readonly rows: number;
+}
+
+/** Reads `COLUMNSxROWS`. Nothing unless the standard allows that matrix. */
+export function parseFecMatrix(text: string): FecMatrix | undefined {
+  const [columns = 0, rows = 0] = /^(\d+)x(\d+)$/i.exec(text)?.slice(1).map(Number) ?? [];
+  const fits = Math.min(columns, rows) >= 4 && Math.max(columns, rows) <= 20 && columns * rows <= 100;
+  return fits ? { columns, rows } : undefined;
+}
+
+/** Parity datagrams for each datagram of the stream. */
+export const parityShareOf = (matrix: FecMatrix | undefined): number =>
+  matrix ? 1 / matrix.columns + 1 / matrix.rows : 0;
+
 export interface FecPacket {
   readonly direction: "column" | "row";
   /** It protects `count` datagrams, `step` apart, from the sequence number `base`. */

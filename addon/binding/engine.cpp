@@ -88,7 +88,16 @@ private:
       const Napi::Object first = objectOf(value);
       rtp = {idOf(first["ssrc"]), numberIn<std::uint16_t>(first["sequence"], 0, UINT16_MAX), idOf(first["timestamp"])};
     }
-    return Napi::Number::New(info.Env(), engine().open(shape, rtp));
+    std::optional<FecMatrix> fec;
+    if (const Napi::Value value = options["fec"]; rtp && !value.IsUndefined()) {
+      const Napi::Object matrix = objectOf(value);
+      fec = {numberIn<std::int64_t>(matrix["columns"], 4, 20), numberIn<std::int64_t>(matrix["rows"], 4, 20)};
+    }
+    const Engine::Id id = engine().open(shape, rtp);
+    if (fec) {
+      engine().entry(id).output.protect(*fec);
+    }
+    return Napi::Number::New(info.Env(), id);
   }
 
   /// (stream, pacer, group, route, share). An error of the system has its `errno`.

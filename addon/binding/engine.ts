@@ -1,4 +1,5 @@
 // The engine and its streams, with types. engine.cpp is the other side.
+import type { FecMatrix } from "../../adapters/fec.ts";
 import type { Ticks } from "../../adapters/mpegts/clock.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { loadBinary } from "../load.ts";
@@ -38,6 +39,8 @@ export interface Shape {
   /** It is to start in a multiplex. */
   readonly isMultiplexed?: boolean;
   readonly rtp?: { readonly ssrc: number; readonly sequence: number; readonly timestamp: number };
+  /** With `rtp`: SMPTE 2022-1 parity, two and four ports above the stream. */
+  readonly fec?: FecMatrix | undefined;
 }
 
 export interface Route {

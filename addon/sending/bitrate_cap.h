@@ -58,12 +58,13 @@ public:
       : booked_(std::move(booked)), wireBytes_(static_cast<double>(datagramBytes + booked_.overheadBytes)),
         interval_(BitrateCap::timeFor(wireBytes_, booked_.bitrate)) {}
 
+  [[nodiscard]] bool hasCaps() const { return !booked_.caps.empty(); }
   /// Between two datagrams at the booked rate.
   [[nodiscard]] Ticks interval() const { return interval_; }
 
   /// Whether a datagram that is due at the monotonic time `due` may leave `now`. If so, it is counted.
   bool admits(Ticks now, Ticks due) {
-    if (booked_.caps.empty()) {
+    if (!hasCaps()) {
       return true;
     }
     const bool isBooked = bookedUntil_ <= std::max(now, due);

@@ -1,30 +1,38 @@
 #include "sending/output.h"
 
 namespace slicecast {
-namespace {
 
-constexpr std::int64_t kRtpVersionAndMp2t = 0x8000 | 33;
-
-void writeRtpHeader(std::span<std::uint8_t, kRtpHeaderBytes> header, Rtp& rtp, Ticks due) {
-  writeBigEndian(header.first<4>(), (kRtpVersionAndMp2t << 16) | rtp.sequence++);
-  writeBigEndian(header.subspan<4, 4>(), rtp.timestamp + due / Stamp{1});
-  writeBigEndian(header.last<4>(), rtp.ssrc);
+void Output::protect(FecMatrix matrix) {
+  if (!rtp_ || sender_ != nullptr) {
+    throw std::logic_error("FEC needs RTP, and an output that is not connected yet");
+  }
+  fec_ = std::make_unique<FecEncoder>(matrix, datagramBytes_ - kRtpHeaderBytes, rtp_->sequence, rtp_->ssrc);
 }
-
-} // namespace
 
 void Output::connect(Sender& sender, Host& host, const Address& to, BookedRate booked) {
   sender_ = &sender;
   host_ = &host;
   address_ = to;
-  policer_ = Policer(std::move(booked), datagramBytes_);
+  policer_ = Policer(std::move(booked), datagramBytes_ + (fec_ ? FecEncoder::kHeaderBytes : 0));
+  if (fec_) {
+    fec_->connect(to);
+  }
 }
 
 Output::Burst Output::addBurst(Batch& batch, Ticks due, Ticks horizon, Ticks now) {
-  const bool asOneMessage = sender_ != nullptr && sender_->segments();
   Burst burst{.next = due};
+  std::size_t room = Batch::kBurstDatagrams;
+  if (fec_) {
+    // What a cap held back last time goes first. Parity is larger, so one datagram fewer fits.
+    addParity(batch, burst, now);
+    room -= 1 + fec_->mostDue() + static_cast<std::size_t>(burst.bytes / datagramBytes());
+  }
+  const bool asOneMessage = segments();
+  // A group of parity would run ahead of the booked rate, and a cap could then delay it.
+  const bool groupsParity = asOneMessage && schedule.burst > Ticks::zero() && !policer_.hasCaps();
   Message* message = nullptr;
-  for (std::size_t count = 0; count < Batch::kBurstDatagrams && burst.next <= horizon; ++count) {
+  std::size_t count = 0;
+  for (; count < room && burst.next <= horizon && !(fec_ && fec_->isDue()); ++count) {
     if (!policer_.admits(now, schedule.epoch + burst.next)) {
       burst.isCapped = true;
       break;
@@ -32,20 +40,61 @@ Output::Burst Output::addBurst(Batch& batch, Ticks due, Ticks horizon, Ticks now
     if (message == nullptr || !asOneMessage) {
       message = &batch.open(this, address_, headerTemplate_, datagramBytes_);
     }
-    if (rtp_) {
-      writeRtpHeader(batch.list().stage<kRtpHeaderBytes>(), *rtp_, burst.next);
-    }
-    program_->shaper.shape(batch.list());
-    ++message->datagrams;
-    burst.bytes += datagramBytes();
+    addDatagram(batch.list(), *message, burst.next, groupsParity);
     burst.next = program_->shaper.due();
+  }
+  burst.meanBytes = static_cast<std::int64_t>(count) * datagramBytes();
+  burst.bytes += burst.meanBytes;
+  if (fec_) {
+    lastDatagrams_ = count;
+    burst.meanBytes = fec_->withParity(burst.meanBytes);
+    fec_->endBurst(groupsParity);
+    if (burst.next >= kNever) {
+      fec_->finish();
+    }
+    addParity(batch, burst, now);
   }
   return burst;
 }
 
+void Output::addDatagram(GatherList& list, Message& message, Ticks due, bool groupsParity) {
+  ++message.datagrams;
+  if (!rtp_) {
+    program_->shaper.shape(list);
+    return;
+  }
+  const auto timestamp = static_cast<std::uint32_t>(rtp_->timestamp + due / Stamp{1});
+  writeRtpHeader(list.stage<kRtpHeaderBytes>(), kMp2tPayloadType,
+                 {.ssrc = rtp_->ssrc, .sequence = rtp_->sequence++, .timestamp = timestamp});
+  const std::size_t before = message.bytes;
+  program_->shaper.shape(list);
+  if (fec_) {
+    fec_->add(message, message.bytes - before, timestamp, groupsParity);
+  }
+}
+
+void Output::addParity(Batch& batch, Burst& burst, Ticks now) {
+  const std::size_t bytes = datagramBytes_ + FecEncoder::kHeaderBytes;
+  for (FecEncoder::Flow* flow : fec_->flows()) {
+    for (Message* message = nullptr; FecEncoder::isDue(*flow); ++message->datagrams) {
+      if (!policer_.admits(now, now + policer_.interval())) {
+        burst.isCapped = true;
+        return;
+      }
+      if (message == nullptr || !segments()) {
+        message = &batch.open(this, flow->address, flow->headerTemplate, bytes);
+      }
+      fec_->write(*flow, batch.list());
+      burst.bytes += static_cast<std::int64_t>(bytes);
+    }
+  }
+}
+
 void Output::count(const Message& message) {
-  status.sentBytes.add(static_cast<std::int64_t>(message.sentBytes));
-  status.sentDatagrams.add(static_cast<std::int64_t>(message.sentDatagrams));
+  if (message.to == &address_) {
+    status.sentBytes.add(static_cast<std::int64_t>(message.sentBytes));
+    status.sentDatagrams.add(static_cast<std::int64_t>(message.sentDatagrams));
+  }
   int error = message.error;
   if (sender_ != nullptr && error == 0) {
     error = sender_->takeIcmpError(address_.port());

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "sending/bitrate_cap.h"
+#include "sending/fec.h"
 #include "sending/host_queue.h"
+#include "sending/rtp.h"
 #include "sending/sender.h"
 #include "shaping/program.h"
 
@@ -9,25 +11,18 @@
 
 namespace slicecast {
 
-inline constexpr std::size_t kRtpHeaderBytes = 12;
-
-/// The values of an output's next RTP header (RFC 2250, section 2). The timestamp is that of its time zero.
-struct Rtp {
-  std::uint32_t ssrc = 0;
-  std::uint16_t sequence = 0;
-  std::uint32_t timestamp = 0;
-};
-
 /// Puts a programme's packets into datagrams for one destination, and counts what became of them. Only this class
 /// touches the programme: the scheduler asks it when something is due, and for a burst.
 ///
 /// One pacer owns `schedule`, and writes `status`.
 class Output {
 public:
+  /// `rtp` has the values for the output's time zero.
   Output(Program* program, std::size_t packetsPerDatagram, std::optional<Rtp> rtp)
-      : program_(program), rtp_(rtp), datagramBytes_(packetsPerDatagram * kPacketBytes + (rtp ? kRtpHeaderBytes : 0)) {
-  }
+      : program_(program), rtp_(rtp), datagramBytes_(packetsPerDatagram * kPacketBytes + (rtp ? kRtpHeaderBytes : 0)) {}
 
+  /// Adds SMPTE 2022-1 parity. It needs RTP, and comes before `connect`.
+  void protect(FecMatrix matrix);
   /// Before a pacer has it. The sender and the host must outlive its sending.
   void connect(Sender& sender, Host& host, const Address& to, BookedRate booked);
 
@@ -38,6 +33,8 @@ public:
 
   struct Burst {
     std::int64_t bytes = 0;
+    /// The same, with its mean share of parity in place of the parity that happened to be due.
+    std::int64_t meanBytes = 0;
     /// When the datagram after it is due.
     Ticks next{};
     /// A cap ended it early, or let nothing through.
@@ -57,9 +54,19 @@ public:
 
   /// Each step starts loading what the next one reads. They need no hold.
   void prefetch() const { prefetchBytes(this, sizeof *this); }
-  void prefetchProgram() const { program_->prefetch(); }
+  void prefetchProgram() const {
+    program_->prefetch();
+    if (fec_) {
+      prefetchBytes(fec_.get(), sizeof *fec_);
+    }
+  }
   void prefetchRun() const { program_->shaper.prefetchRun(); }
-  void prefetchPackets() const { program_->shaper.prefetchPackets(schedule.burst); }
+  void prefetchPackets() const {
+    program_->shaper.prefetchPackets(schedule.burst);
+    if (fec_) {
+      fec_->prefetch(lastDatagrams_);
+    }
+  }
 
   /// The sequence number of the next RTP datagram. Needs the hold.
   [[nodiscard]] std::uint16_t rtpSequence() const { return rtp_ ? rtp_->sequence : 0; }
@@ -118,11 +125,17 @@ private:
     RunId nextRun = 0;
   };
 
+  void addDatagram(GatherList& list, Message& message, Ticks due, bool groupsParity);
+  void addParity(Batch& batch, Burst& burst, Ticks now);
+  [[nodiscard]] bool segments() const { return sender_ != nullptr && sender_->segments(); }
+
   Program* program_;
   Sender* sender_ = nullptr;
   Host* host_ = nullptr;
   std::optional<Rtp> rtp_;
   std::size_t datagramBytes_;
+  std::unique_ptr<FecEncoder> fec_;
+  std::size_t lastDatagrams_ = 1;
   std::optional<ZeroCopy> zeroCopy_;
   Address address_;
   HeaderTemplate headerTemplate_;

@@ -173,7 +173,7 @@ void Scheduler::serveTurn(Turn& turn) {
     return;
   }
 
-  Output::Burst last{.bytes = std::max(turn.bytes, output.datagramBytes()), .next = output.due()};
+  Output::Burst last{.meanBytes = turn.bytes, .next = output.due()};
   const auto isDue = [&] { return schedule.epoch + last.next <= now_ && schedule.notBefore <= now_; };
   for (std::int64_t sent = 0; isDue() && !last.isCapped && queue.allows(turn, sent); sent += last.bytes) {
     if (!batch_.hasRoom()) {
@@ -192,7 +192,10 @@ void Scheduler::serveTurn(Turn& turn) {
   const Ticks due = last.isCapped ? now_ + kCapRetry : schedule.epoch + last.next;
   turn.due = std::min(due, now_ + (last.next < kNever ? kLongestSleep : kIdleSleep));
   turn.notBefore = std::min(schedule.notBefore, now_ + kLongestSleep);
-  turn.bytes = turn.due < due ? 0 : std::max(last.bytes, schedule.demand * tick_.count() / Ticks::period::den);
+  turn.bytes =
+      turn.due < due
+          ? 0
+          : std::max({last.meanBytes, output.datagramBytes(), schedule.demand * tick_.count() / Ticks::period::den});
 }
 
 Output::Burst Scheduler::addBurst(Output& output, Ticks due) {
@@ -204,8 +207,8 @@ Output::Burst Scheduler::addBurst(Output& output, Ticks due) {
   }
   // The horizon follows the output's time, not the wall's, so that a delay does not line outputs up.
   const Output::Burst burst = output.addBurst(batch_, due, due + burstOf(output), now_);
-  if (burst.bytes > 0 && burst.next < kNever) {
-    setDemand(output, Output::demandOf(burst.bytes, burst.next - due));
+  if (burst.meanBytes > 0 && burst.next < kNever) {
+    setDemand(output, Output::demandOf(burst.meanBytes, burst.next - due));
     schedule.notBefore = std::max(schedule.notBefore, now_ - std::max(tick_, kBusyTick)) + (burst.next - due) / 2;
   }
   if (burst.isCapped) {

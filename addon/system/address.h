@@ -31,6 +31,12 @@ public:
   [[nodiscard]] std::uint16_t port() const { return ntohs(storage_.sin6_port); }
   [[nodiscard]] socklen_t size() const { return family() == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6); }
 
+  [[nodiscard]] Address withPort(std::uint16_t port) const {
+    Address other = *this;
+    other.storage_.sin6_port = htons(port);
+    return other;
+  }
+
   template <typename Form = sockaddr> Form* as() {
     return reinterpret_cast<Form*>(&storage_); // NOLINT(*-reinterpret-cast): the sockets API is built on this cast
   }

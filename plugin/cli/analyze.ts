@@ -96,7 +96,7 @@ async function listen(input: string, options: Options, signal: AbortSignal): Pro
   const { steppedPorts } = await import("./ports.ts");
   const { watchStreams } = await import("../analysis/live.ts");
   const first = parseDestination(input);
-  const fec = options.fec || /[?&]fec=/.test(input);
+  const fec = options.fec || first.fec !== undefined;
   const addresses = steppedPorts({ ...first, fec }, options.streams ?? 1).map((port) => ({ ...first, port }));
   const lastPort = addresses.at(-1)?.port ?? first.port;
   const portSpeed = validate(bitrateSchema.optional(), options.portSpeed, "invalid-option");

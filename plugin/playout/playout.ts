@@ -15,7 +15,7 @@ import type { Title, TitleOptions } from "../titles/title.ts";
 import { validate } from "../validation.ts";
 import { Multiplexes } from "./multiplex/multiplexes.ts";
 import { checkDescriptors, descriptorLimit } from "./output/descriptors.ts";
-import { addressOf, destinationInUse, type NetworkOptions, Networks, type Target } from "./output/networks.ts";
+import { addressesOf, destinationInUse, type NetworkOptions, Networks, type Target } from "./output/networks.ts";
 import { type PacerOptions, Pacers } from "./output/pacers.ts";
 import { START_TIMEOUT, within } from "./scheduling/deadlines.ts";
 import { Ticker } from "./scheduling/ticker.ts";
@@ -97,7 +97,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
       ticker: this.ticker,
       pacers: this.#pacers,
       targetOf: (destination) => this.networks.target(parseDestination(destination), false),
-      holderOf: (target) => this.#destinations.get(addressOf(target)),
+      holderOf: (address) => this.#destinations.get(address),
       claim: (target, holder) => this.#claim(target, holder),
       stopSession: async (id) => this.#running.get(id)?.stop(),
     });
@@ -197,10 +197,13 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     const { host } = target.destination;
     if (host === "0.0.0.0" || host === "::")
       throw new SlicecastError("invalid-request", "The destination needs a host.");
-    const key = addressOf(target);
-    if (this.#destinations.has(key)) throw destinationInUse(target);
-    this.#destinations.set(key, id);
-    return () => this.#destinations.get(key) === id && this.#destinations.delete(key);
+    const keys = addressesOf(target);
+    const taken = keys.find((key) => this.#destinations.has(key));
+    if (taken) throw destinationInUse(taken);
+    for (const key of keys) this.#destinations.set(key, id);
+    return () => {
+      for (const key of keys) if (this.#destinations.get(key) === id) this.#destinations.delete(key);
+    };
   }
 
   #open(key: string, options: TitleOptions): Promise<Title> {

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <map>
+#include <random>
 
 namespace slicecast {
 namespace {
@@ -29,7 +30,10 @@ public:
   /// Starts a stream of `bitrate` that lasts for 10 s.
   Output& start(double bitrate = kBitrate, int host = 0, double booked = 0, std::shared_ptr<BitrateCap> cap = {}) {
     static const Bytes packets = numbered(700);
-    Engine::Entry& entry = entries_.emplace_back(Shape{}, std::nullopt);
+    Engine::Entry& entry = entries_.emplace_back(Shape{}, fec ? std::optional<Rtp>({.ssrc = random_()}) : std::nullopt);
+    if (fec) {
+      entry.output.protect(*fec);
+    }
     const auto length = std::chrono::round<Ticks>(std::chrono::duration<double>(packets.size() * 8.0 / bitrate));
     for (Ticks at{}; at < 10s; at += length) {
       entry.program.queue.push([&](Run& run) {
@@ -108,6 +112,8 @@ public:
     return longest;
   }
 
+  /// For the streams that start from now on.
+  std::optional<FecMatrix> fec;
   Ticks now = kStart;
   std::vector<Sent> sent;
   std::unique_ptr<Scheduler> scheduler = std::make_unique<Scheduler>(0, 12ms, [this](auto messages, Sender&) {
@@ -119,6 +125,7 @@ public:
   });
 
 private:
+  std::linear_congruential_engine<std::uint32_t, 48271, 0, 2147483647> random_;
   Ticks wakeAt_ = kNever;
   Sender sender_{Route{}};
   std::map<int, Host> hosts_;
@@ -236,6 +243,18 @@ TEST(Scheduler, BurstsChangeLengthWithNoGapAndNoPileUp) {
   // Five datagrams last for 14 ms.
   EXPECT_LT(simulation.longestGap(), 17ms);
   EXPECT_LT(simulation.longestQueue(), 64 << 10);
+}
+
+TEST(Scheduler, TheParityOfStreamsThatStartTogetherIsSpreadOutToo) {
+  for (const Ticks burst : {0ms, 12ms}) {
+    Simulation simulation(burst);
+    simulation.fec = {10, 10};
+    simulation.startMany(185);
+    simulation.run(700ms);
+    EXPECT_LT(simulation.longestQueue(), 80 << 10);
+    EXPECT_LT(simulation.mostLateness(), 5ms);
+    EXPECT_LT(simulation.longestGap(), 8ms + burst);
+  }
 }
 
 std::shared_ptr<BitrateCap> capOf(double maxBitrate) {

@@ -3,7 +3,7 @@
 import { parseDestination } from "../../../adapters/destination.ts";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { validate } from "../../validation.ts";
-import { addressOf, destinationInUse, type Networks, type Target } from "../output/networks.ts";
+import { addressesOf, destinationInUse, type Networks, type Target } from "../output/networks.ts";
 import type { Sink } from "../output/output.ts";
 import type { CarrierParts } from "./carrier.ts";
 import { Multiplex } from "./multiplex.ts";
@@ -13,7 +13,7 @@ export interface MultiplexesParts extends CarrierParts {
   /** Throws unless streams may go there. */
   targetOf(destination: string): Target;
   /** What the destination carries, by the name that it was claimed with. */
-  holderOf(target: Target): string | undefined;
+  holderOf(address: string): string | undefined;
   /** Throws if the destination carries something else. Returns what gives it back. */
   claim(target: Target, holder: string): () => void;
   stopSession(id: string): Promise<unknown>;
@@ -69,10 +69,12 @@ export class Multiplexes {
     const addresses = new Set<string>();
     for (const [name, request] of Object.entries(wanted)) {
       const { target } = this.#plan(name, request, (text) => networks.target(parseDestination(text), false));
-      const holder = this.#parts.holderOf(target) ?? holderName(name);
-      if ((holder !== holderName(name) && !leaving.includes(holder)) || addresses.has(addressOf(target)))
-        throw destinationInUse(target);
-      addresses.add(addressOf(target));
+      for (const address of addressesOf(target)) {
+        const holder = this.#parts.holderOf(address) ?? holderName(name);
+        if ((holder !== holderName(name) && !leaving.includes(holder)) || addresses.has(address))
+          throw destinationInUse(address);
+        addresses.add(address);
+      }
     }
   }
 

@@ -1,8 +1,9 @@
 // The networks that streams may go to, their defaults, and their caps.
 import { networkInterfaces } from "node:os";
 import { formatBitrate } from "../../../adapters/bitrate.ts";
-import type { Destination } from "../../../adapters/destination.ts";
+import { type Destination, portsOf } from "../../../adapters/destination.ts";
 import { SlicecastError } from "../../../adapters/errors.ts";
+import { FEC_HEADER_BYTES, parityShareOf } from "../../../adapters/fec.ts";
 import { PACKET_BYTES } from "../../../adapters/mpegts/packet.ts";
 import { RTP_HEADER_BYTES } from "../../../adapters/rtp.ts";
 import { Subnet } from "../../../adapters/subnet.ts";
@@ -35,14 +36,14 @@ const IP_HEADER_BYTES = { 4: 20, 6: 40 } as const;
 
 /** The share of a maxBitrate that is kept for bursts, since no second may exceed it. */
 const BURST_SHARE = 0.01;
-const LARGEST_FRAME_BYTES = 1414;
+const LARGEST_FRAME_BYTES = 1430;
 
 const overheadOf = ({ family }: Destination): number => ETHERNET_BYTES + IP_HEADER_BYTES[family] + UDP_HEADER_BYTES;
 
 function wireRateOf(rate: number, destination: Destination): number {
-  const { protocol, packetsPerDatagram = 7 } = destination;
-  const headers = overheadOf(destination) + (protocol === "rtp" ? RTP_HEADER_BYTES : 0);
-  return rate * (1 + headers / (packetsPerDatagram * PACKET_BYTES));
+  const { protocol, packetsPerDatagram = 7, fec } = destination;
+  const headers = overheadOf(destination) + (protocol === "rtp" ? RTP_HEADER_BYTES : 0) + (fec ? FEC_HEADER_BYTES : 0);
+  return rate * (1 + parityShareOf(fec)) * (1 + headers / (packetsPerDatagram * PACKET_BYTES));
 }
 
 function capOf({ network, maxBitrate }: NetworkOptions): BitrateCap | undefined {
@@ -73,6 +74,10 @@ export class Target {
 
   get programDefaults(): ProgramOptions | undefined {
     return this.#networks[0];
+  }
+
+  get isCapped(): boolean {
+    return this.#networks.some(({ cap }) => cap);
   }
 
   get localaddr(): string | undefined {
@@ -125,13 +130,15 @@ export class Target {
   }
 }
 
-export const addressOf = ({ destination: { host, port } }: Target): string => `${host} port ${port}`;
+/** What a stream takes for itself: its own port, and those of its FEC. */
+export const addressesOf = ({ destination }: Target): string[] =>
+  portsOf(destination).map((port) => `${destination.host} port ${port}`);
 
 /** A session's id is all that an RTSP client needs to steer it, so it is not told. */
-export const destinationInUse = (target: Target): SlicecastError =>
+export const destinationInUse = (address: string): SlicecastError =>
   new SlicecastError(
     "destination-in-use",
-    `${addressOf(target)} carries another session or multiplex. Stop that one first.`,
+    `${address} carries another session or multiplex, or its FEC. Stop that one first.`,
   );
 
 export class Networks {

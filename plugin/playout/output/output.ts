@@ -63,6 +63,7 @@ export class Output {
       silent,
       isMultiplexed,
       rtp: this.rtp,
+      fec: sink ? undefined : destination.fec,
     };
     this.stream = new Stream(engine, shape);
     this.status = this.stream.status;

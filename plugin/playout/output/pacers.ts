@@ -1,6 +1,7 @@
 // The pacer threads: how many, how loaded, and which of them takes the next stream.
 import { availableParallelism, constants, release } from "node:os";
 import { SlicecastError } from "../../../adapters/errors.ts";
+import { parityShareOf } from "../../../adapters/fec.ts";
 import { MILLISECOND, SECOND } from "../../../adapters/mpegts/clock.ts";
 import { PACKET_BITS } from "../../../adapters/mpegts/packet.ts";
 import { monotonic, type Seconds } from "../../../adapters/time.ts";
@@ -25,6 +26,8 @@ export const HIGHEST_LOAD = 0.85;
 const MOST_DEFAULT_THREADS = 8;
 /** The work of a datagram, beside that of the message which it is in. */
 const DATAGRAM_WORK = 0.15;
+/** FEC datagrams to a message, at least, where they leave in groups. */
+const GROUPED_PARITY = 2;
 /** CPU time for the work of a message, until the pacers are busy enough to tell. */
 const FIRST_GUESS: Seconds = 2.5e-6;
 /** Below this load, waking costs more than sending, and says little of a full pacer. */
@@ -111,12 +114,15 @@ export class Pacers {
   /** Books a stream's work on a pacer, and gives it a socket there. Returns what gives the work back. */
   connect(stream: Stream, rate: number, target: Target, localPort?: number): () => void {
     this.#sample();
-    const { packetsPerDatagram = 7 } = target.destination;
+    const { packetsPerDatagram = 7, fec } = target.destination;
     const sentDatagrams = rate / (packetsPerDatagram * PACKET_BITS);
     const works = this.#bursts.map((burstMs) => {
       const perMessage = this.#gso ? Math.min(49, 1 + Math.floor((sentDatagrams * burstMs) / 1000)) : 1;
+      const parity = sentDatagrams * parityShareOf(fec);
+      const parityPerMessage = this.#gso && burstMs > 0 && !target.isCapped ? GROUPED_PARITY : 1;
+      const sentMessages = sentDatagrams / perMessage + parity / parityPerMessage;
       // Whole, so that giving it back leaves an idle pacer with exactly none.
-      return Math.ceil(workOf({ sentMessages: sentDatagrams / perMessage, sentDatagrams }));
+      return Math.ceil(workOf({ sentMessages, sentDatagrams: sentDatagrams + parity }));
     });
     const work = atLongest(works);
     const loads = this.#loads;
