@@ -117,13 +117,13 @@ async function run(name: string, wanted: Partial<Load>) {
   rig ??= await createRig({});
   const result = show(name, await rig.run({ ...load, ...wanted, edge: { memory: "14GiB", ...wanted.edge } }));
   nothingLost(result);
-  return result.cores.total;
+  return 1 / result.gbpsPerCore;
 }
 
 async function against(name: string, wanted: Partial<Load>, limit: number) {
   heading(name, "the same film as MP4 and as ffmpeg's TS");
-  const cores = await run("TS", { ...wanted, file: ts });
-  target("CPU of MP4 against TS", (await run("MP4", { ...wanted, file: mp4 })) / cores, "at most", limit);
+  const cost = await run("TS", { ...wanted, file: ts });
+  target("CPU for each bit, MP4 against TS", (await run("MP4", { ...wanted, file: mp4 })) / cost, "at most", limit);
 }
 
 const RUNS = {
