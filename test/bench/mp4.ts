@@ -11,6 +11,7 @@ import { createOrigin } from "../../adapters/origins/origin.ts";
 import { loadAddon } from "../../addon/addon.ts";
 import { Cache } from "../../plugin/cache/cache.ts";
 import { untilFaultedIn } from "../../plugin/cli/bench/usage.ts";
+import { indexOf } from "../../plugin/titles/mp4/indexing.ts";
 import { openTitle, warmTitle } from "../../plugin/titles/open.ts";
 import { keptFile, startOrigin, TITLES } from "./sender/origin.ts";
 import { heading, nothingLost, show, target } from "./sender/report.ts";
@@ -98,17 +99,18 @@ const open = () =>
   withCache(async (cache) => {
     const film = lasting(7200);
     const wait = () => ({ deadline: cache.now(), signal });
-    const costs = [];
-    for (let n = 0; n < 41; n++)
-      costs.push(1000 * (await cpuSeconds(() => openTitle(cache, `${film}/${n}`, {}, wait()))));
-    console.log(`The first open took ${costs[0].toFixed(1)} ms of CPU.`);
-    target(
-      "ms of CPU to open a 2-hour MP4 and remux its start, median",
-      costs.sort((a, b) => a - b)[20],
-      "at most",
-      20,
-    );
-    console.log(`Each title then held ${(cache.stats().usedBytes / costs.length / 1e6).toFixed(1)} MB.`);
+    const [indexing, starting] = [[], []];
+    for (let n = 0; n < 41; n++) {
+      const key = `${film}/${n}`;
+      indexing.push(await cpuSeconds(async () => indexOf(cache, await cache.open(key, wait()), wait())));
+      starting.push(await cpuSeconds(() => openTitle(cache, key, {}, wait())));
+    }
+    const ms = (seconds: number) => (seconds * 1000).toFixed(1);
+    const median = (all: number[]) => all.toSorted((a, b) => a - b)[all.length >> 1];
+    console.log(`ms of CPU for the index: ${ms(median(indexing))}, and ${ms(indexing[0])} the first time`);
+    console.log(`ms of CPU for the first stretch: ${ms(median(starting))}`);
+    console.log(`MB that each title then holds: ${(cache.stats().usedBytes / indexing.length / 1e6).toFixed(1)}`);
+    target("ms of CPU to open a 2-hour MP4", 1000 * (median(indexing) + median(starting)), "at most", 20);
   });
 
 let rig: Rig | undefined;
@@ -131,7 +133,7 @@ const RUNS = {
   memory,
   open,
   hits: () => against("hits", { titles: 50, startOver: 3 }, 1.1),
-  misses: () => against("misses", { titles: 0, startOver: 8 }, 1.4),
+  misses: () => against("misses", { titles: 0, startOver: 12 }, 1.4),
   library: () => run("different 2-hour MP4s", { titles: 0, file: lasting(7200), startOver: load.streams / 30 }),
 };
 if (positionals.length === 0 || !positionals.every((name) => name in RUNS)) {

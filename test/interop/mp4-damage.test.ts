@@ -31,7 +31,10 @@ const isRefusal = (error) => error instanceof SlicecastError && error.code.endsW
 test.each(["plain", "partly", "indexed", "unindexed"])("a changed %s file is remuxed or refused", async (name) => {
   const allocations = vi.spyOn(Buffer, "allocUnsafeSlow");
   const value = fc.oneof(fc.constantFrom(0, 1, 8, 0xffff, 0x7fffffff, 0xffffffff), fc.nat(0xffffffff));
-  const changes = fc.array(fc.tuple(fc.constantFrom(...boxBytesOf(files[name])), value), { minLength: 1, maxLength: 3 });
+  const changes = fc.array(fc.tuple(fc.constantFrom(...boxBytesOf(files[name])), value), {
+    minLength: 1,
+    maxLength: 3,
+  });
   const outcomes = new Set();
   const property = fc.asyncProperty(changes, async (all) => {
     const file = Buffer.from(files[name]);
@@ -67,7 +70,7 @@ test.each([
 ])("a count or size that lies in a %s file's %s box is refused", async (name, type, field) => {
   const file = Buffer.from(files[name]);
   // With a "sidx" box, no other index is read.
-  if (type === "tfra") for (let at; (at = file.indexOf("sidx")) >= 0; ) file.write("free", at);
+  while (type === "tfra" && file.includes("sidx")) file.write("free", file.indexOf("sidx"));
   file.writeUInt32BE(0x7ffffff0, file.indexOf(type) + field);
   await expect(remuxer(file)).rejects.toThrow(/invalid-media: It is a damaged MP4/);
 });

@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { beforeAll, describe, expect, test } from "vitest";
 import { SECOND } from "../../adapters/mpegts/clock.ts";
 import { loadAddon } from "../../addon/addon.ts";
-import { warmTitle } from "../../plugin/titles/open.ts";
+import { openTitle, warmTitle } from "../../plugin/titles/open.ts";
 import { startDeck } from "../support/deck.ts";
 import { remuxer, studio } from "../support/mp4.ts";
 import { errorsIn, faultsOf, pcrsIn, pesIn } from "../support/soundness.ts";
@@ -106,21 +106,29 @@ describe("a session of an MP4", () => {
     await during(session.seek(10));
     await during(session.pause());
     await during(session.resume());
-    await during(session.wind(-4));
-    await during(session.wind(1));
+    await during(session.setScale(-4));
+    await during(session.setScale(1));
     expect((await stream.toEnd()).endReason).toBe("finished");
     const whole = await (await remuxer(files["last.mp4"])).whole();
     expect(faultsOf(stream, [files["film.ts"], whole])).toEqual([]);
   });
 
-  test("opens with three requests, seeks with one, and fetches no byte twice", async () => {
+  test("opens with three requests, and fetches no byte twice", async () => {
     const deck = await startDeck(files);
-    const { session } = await deck.play({ title: "last.mp4" }, { hold: true });
-    const ends = deck.origin.requests.slice(0, 3).map(({ to }) => to >= files["last.mp4"].length);
-    expect(ends).toEqual([false, true, false]);
-    await session.stop();
+    const wait = { deadline: deck.cache.now(), signal: new AbortController().signal };
+    await openTitle(deck.cache, "last.mp4", {}, wait);
+    expect(deck.origin.requests).toHaveLength(3);
     await (await deck.play({ title: "last.mp4" })).toEnd();
     expect(deck.origin.sentBytes()).toBe(files["last.mp4"].length);
+  });
+
+  test("finds a keyframe with one more request", async () => {
+    const deck = await startDeck(files);
+    const wait = { deadline: deck.cache.now(), signal: new AbortController().signal };
+    const title = await openTitle(deck.cache, "first.mp4", {}, wait);
+    const asked = deck.origin.requests.length;
+    expect((await title.keyframeAt(13.5, wait)).position).toBeCloseTo(13.013, 3);
+    expect(deck.origin.requests).toHaveLength(asked + 1);
   });
 
   test("is pre-warmed as the stream that is sent, without its source", async () => {
@@ -143,7 +151,10 @@ describe("a session of an MP4", () => {
   test.each([
     ["-c:v mpeg4", /picture is MPEG-4 Part 2.*H\.264 or HEVC/],
     ["-c:v copy -c:a alac", /only sound is ALAC/],
-    [`-c copy -encryption_scheme cenc-aes-ctr -encryption_key ${"1".repeat(32)} -encryption_kid ${"2".repeat(32)}`, /DRM/],
+    [
+      `-c copy -encryption_scheme cenc-aes-ctr -encryption_key ${"1".repeat(32)} -encryption_kid ${"2".repeat(32)}`,
+      /DRM/,
+    ],
     ["-c copy -f matroska", /Matroska/],
   ])("is refused with the cause after %s", async (options, cause) => {
     const deck = await startDeck({ "no.mp4": make(`-i last.mp4 -t 1 ${options} no.mp4`) });

@@ -25,7 +25,7 @@ export function studio() {
     },
     /** For each stream, its frames' times in seconds and their checksums. */
     frames(bytes: Uint8Array, options = "") {
-      const line = `-c:a:3 mp2 -copyts -i ${this.pathOf(bytes)} -map 0:v? -map 0:a? -vsync passthrough ${options} -f framecrc -`;
+      const line = `-c:a:3 mp2 -copyts -i ${this.pathOf(bytes)} -map 0:v? -map 0:a? -vsync passthrough -enc_time_base -1 ${options} -f framecrc -`;
       const text = ffmpeg(line).toString();
       return [...text.matchAll(/^#tb (\d+): (\d+)\/(\d+)/gm)].map(([, stream, over, under]) =>
         [...text.matchAll(new RegExp(`^${stream},.*?, *(-?\\d+),.*?(0x\\w+)`, "gm"))].map(([, pts, sum]) => ({

@@ -142,9 +142,14 @@ export class Derivations implements BlockSource {
       control.signal.throwIfAborted();
       this.#inputs.prefetch(input, from, to, derivation.deadline);
       const length = Math.max(0, Math.min(to, input.length) - from);
-      const into = keepFrom === undefined ? Buffer.allocUnsafe(length) : this.#buffers.take(length);
-      if (keepFrom !== undefined) lent.push(into);
-      const bytes = turn.then(() => this.#read(derivation, input as Version & CachedVersion, from, into, keepFrom));
+      const bytes = turn.then(async () => {
+        const version = input as Version & CachedVersion;
+        if (keepFrom === undefined) return this.#read(derivation, version, from, Buffer.allocUnsafe(length));
+        await this.#lastArrival(derivation, version, from + length);
+        const into = this.#buffers.take(length);
+        lent.push(into);
+        return this.#read(derivation, version, from, into, keepFrom);
+      });
       turn = bytes.catch(() => {});
       return bytes;
     };
@@ -193,6 +198,14 @@ export class Derivations implements BlockSource {
       if (!block.wasPinned && block.holds === 0 && isSpent) store.drop(block);
     }
     return bytes;
+  }
+
+  /** Input that is on its way needs no buffer until it is all in. Then few buffers serve many recipes. */
+  async #lastArrival(derivation: Derivation, version: CachedVersion, to: number): Promise<void> {
+    const block = version.blocks.get(Math.floor((to - 1) / this.#store.blockBytes));
+    if (!block || block.ready) return;
+    this.#store.hold(block);
+    await this.#arrival(derivation, block).finally(() => this.#store.release(block));
   }
 
   async #arrival(derivation: Derivation, block: CachedBlock): Promise<void> {
