@@ -252,8 +252,9 @@ TEST(Scheduler, TheParityOfStreamsThatStartTogetherIsSpreadOutToo) {
     simulation.startMany(185);
     simulation.run(700ms);
     EXPECT_LT(simulation.longestQueue(), 80 << 10);
-    EXPECT_LT(simulation.mostLateness(), 5ms);
-    EXPECT_LT(simulation.longestGap(), 8ms + burst);
+    // Bursts end where a pair of rows does, so these all fall due together, and the last waits for one burst's time.
+    EXPECT_LT(simulation.mostLateness(), 4ms + burst);
+    EXPECT_LT(simulation.longestGap(), 6ms + 2 * burst);
   }
 }
 

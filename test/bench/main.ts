@@ -6,7 +6,7 @@
 import { resolve } from "node:path";
 import { Argument, Command } from "commander";
 import { bitrateSchema } from "../../plugin/units.ts";
-import { allMiss, full, load, miss, relay, restamp, scale, segmenting, single } from "./sender/capacity.ts";
+import { allMiss, fec, full, load, miss, relay, restamp, scale, segmenting, single } from "./sender/capacity.ts";
 import { against, peers } from "./sender/comparison.ts";
 import { latency } from "./sender/latency.ts";
 import { carrier, multiplex } from "./sender/multiplex.ts";
@@ -20,6 +20,7 @@ const BENCHMARKS: Record<string, [(rig: Rig) => Promise<void>, string]> = {
   relay: [relay, "2,000 cached streams for 60 s, against multicat and the kernel's ceiling"],
   "nine-hosts": [nineHosts, "the queue and the cost of 1,800 streams to nine hosts, against multicat"],
   restamp: [restamp, "the same once all have been restamped, and under 200 seeks a second"],
+  fec: [fec, "2,000 RTP streams with and without FEC"],
   "all-miss": [allMiss, "2,000 streams that share nothing, in 8 GiB"],
   multiplex: [multiplex, "2,000 sessions in 200 carriers, against restamped single streams and ffmpeg"],
   carrier: [carrier, "ten programmes in 38.8 Mb/s for 10 minutes, with buttons, joins and leaves"],

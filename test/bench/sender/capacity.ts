@@ -76,6 +76,14 @@ export async function restamp(rig: Rig) {
   target("failed seeks", failed, "exactly", 0);
 }
 
+export async function fec(rig: Rig) {
+  const load = { rtp: true, seconds: 15 };
+  const plain = show("RTP", await rig.run(load));
+  const run = show("RTP with 10x10", await rig.run({ ...load, fec: "10x10" }));
+  nothingLost(run);
+  target("CPU against plain RTP", run.cores.total / plain.cores.total, "at most", 1.4);
+}
+
 export async function single(rig: Rig) {
   const run = show(
     "slicecast, burstMs 0",

@@ -19,6 +19,8 @@ export const DEFAULT_LOAD = {
   bitrate: 3_750_000,
   vbr: false,
   rtp: false,
+  /** An FEC matrix for RTP, such as 10x10. */
+  fec: "",
   /** How many titles the streams share. Zero gives each stream its own. */
   titles: 100,
   /** Whether shared titles are fetched into RAM first. */
@@ -89,7 +91,7 @@ export async function createRig(flags: Partial<Load>, { switchPort = false } = {
       metered.map((port) => ({ host: QAM.v4, port })),
       (n) => ({
         host: n % hosts === 0 ? QAM.v4 : qamHost(n % hosts),
-        port: FIRST_DROPPED_PORT + 2 * Math.floor(n / hosts),
+        port: FIRST_DROPPED_PORT + 6 * Math.floor(n / hosts),
       }),
     );
 
@@ -110,7 +112,7 @@ export async function createRig(flags: Partial<Load>, { switchPort = false } = {
     const prefix = load.titles > 0 && load.cached ? file : `${file}/cold-${runs++}`;
     const { streams, programsPerCarrier: programs } = load;
     const outputs = destinations(Math.ceil(streams / (programs || 1)), load.hosts).map(
-      ({ host, port }) => `${load.rtp ? "rtp" : "udp"}://${host}:${port}`,
+      ({ host, port }) => `${load.rtp ? "rtp" : "udp"}://${host}:${port}${load.fec && `?fec=${load.fec}`}`,
     );
     const requests = Array.from({ length: streams }, (_, n) => ({
       title: `${prefix}/${load.titles > 0 ? n % load.titles : n}.ts`,
