@@ -50,3 +50,9 @@ export class SlicecastError extends Error {
     this.detail = detail;
   }
 }
+
+/** Any error as a user is told of it. */
+export function errorInfoOf(error: unknown): { code: string; detail: string } {
+  if (error instanceof SlicecastError) return { code: error.code, detail: error.detail };
+  return { code: "internal", detail: error instanceof Error ? error.message : String(error) };
+}

@@ -75,6 +75,7 @@ export class SessionStore {
     this.#dormant.delete(session.id);
     this.#live.set(session, terms);
     this.saveSoon();
+    session.on("edit", () => this.saveSoon());
     void session.finished.then(() => {
       this.#live.delete(session);
       this.saveSoon();
@@ -113,7 +114,14 @@ export class SessionStore {
     for (const [one, terms] of live) {
       const session = one.toJSON();
       if (!session.endedAt)
-        yield { request: one.request, session, seenAt: Date.now(), program: one.programState, rtsp: terms?.() };
+        yield {
+          request: one.request,
+          session,
+          seenAt: Date.now(),
+          program: one.programState,
+          list: one.listState,
+          rtsp: terms?.(),
+        };
     }
   }
 
@@ -154,7 +162,7 @@ export class SessionStore {
     const { request, session, seenAt, rtsp: terms } = entry;
     const { playout, rtsp } = this.#options;
     const { id } = session;
-    const checkpoint = { ...session, program: entry.program };
+    const checkpoint = { ...session, program: entry.program, list: entry.list };
     const { signal } = this.#frozen;
     let failure: SlicecastError | undefined;
     // After a long absence the back office may have given the destination to someone else.

@@ -2,6 +2,7 @@ import { type FileHandle, open, readFile, rename, rm, writeFile } from "node:fs/
 import { z } from "zod";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { loadAddon } from "../../addon/addon.ts";
+import { type ListState, listStateSchema } from "../playout/list/options.ts";
 import { type MultiplexState, multiplexStateSchema } from "../playout/multiplex/options.ts";
 import { type ProgramState, programStateSchema } from "../playout/program/pid-map.ts";
 import { type PlayRequest, type SessionInfo, sessionSchema } from "../playout/session/request.ts";
@@ -18,6 +19,8 @@ export interface SavedSession {
   seenAt: number;
   /** Unless its title is sent as it is. */
   program?: ProgramState | undefined;
+  /** Once its list is no longer what `request` says. */
+  list?: ListState | undefined;
   /** For one that was set up over RTSP. */
   rtsp?: SetupRecord | undefined;
 }
@@ -36,6 +39,7 @@ const fileSchema = z.object({
       session: sessionSchema,
       seenAt: z.number(),
       program: programStateSchema.optional(),
+      list: listStateSchema.optional(),
       rtsp: setupRecordSchema.optional(),
     }),
   ),

@@ -13,6 +13,8 @@ import type { Cache } from "../cache/cache.ts";
 import { openTitle } from "../titles/open.ts";
 import type { Title, TitleOptions } from "../titles/title.ts";
 import { validate } from "../validation.ts";
+import { ItemList } from "./list/item-list.ts";
+import { ItemOpener } from "./list/item-opener.ts";
 import { Multiplexes } from "./multiplex/multiplexes.ts";
 import { checkDescriptors, descriptorLimit } from "./output/descriptors.ts";
 import { addressesOf, destinationInUse, type NetworkOptions, Networks, type Target } from "./output/networks.ts";
@@ -20,8 +22,6 @@ import { type PacerOptions, Pacers } from "./output/pacers.ts";
 import { START_TIMEOUT, within } from "./scheduling/deadlines.ts";
 import { Ticker } from "./scheduling/ticker.ts";
 import { admit } from "./session/admission.ts";
-import { Item } from "./session/item.ts";
-import { ItemList } from "./session/item-list.ts";
 import { checkpointIn, type PlayOptions } from "./session/options.ts";
 import { programOptionsOf } from "./session/program-request.ts";
 import {
@@ -58,8 +58,6 @@ const MOST_ENDED = 50_000;
 const MOST_SESSIONS = 50_000;
 /** A new session's fills wait behind those of a stream that has less than this in hand. */
 const START_WITHIN: Seconds = 1.5;
-/** The titles of one playlist that are opened at once. */
-const OPENED_TOGETHER = 16;
 
 export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   readonly ticker: Ticker;
@@ -213,19 +211,18 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     return within(this.ticker, START_TIMEOUT, unlessAborted(opening, signal));
   }
 
-  async #openItems(request: ValidRequest, play: PlayOptions, extract: boolean): Promise<Item[]> {
+  async #openItems(request: ValidRequest, play: PlayOptions, extract: boolean): Promise<ItemList> {
     const { key, schedule } = play.source ?? {};
-    const wanted: NonNullable<ValidRequest["items"]> = request.items ?? [{ title: request.title ?? "" }];
     const { program, bitrate, maxVariantBitrate } = request;
-    const items: Item[] = [];
-    for (let n = 0; n < wanted.length; n += OPENED_TOGETHER) {
-      const opened = wanted.slice(n, n + OPENED_TOGETHER).map(async (item) => {
-        const startsAtHead = item === wanted[0] && !item.from && !request.start && !checkpointIn(play);
-        const options = { program, extract, bitrate, maxVariantBitrate, schedule, startsAtHead };
-        return new Item(await this.#open(key ?? keyOfTitle(item.title), options), item);
-      });
-      items.push(...(await Promise.all(opened)));
-    }
+    const options = { program, extract, bitrate, maxVariantBitrate, schedule };
+    const keyOf = (name: string): string => (name !== request.fallback && key) || keyOfTitle(name);
+    const opener = new ItemOpener(
+      (name, startsAtHead) => this.#open(keyOf(name), { ...options, startsAtHead }),
+      this.ticker,
+    );
+    const checkpoint = checkpointIn(play);
+    const items = new ItemList({ request, saved: checkpoint?.list, passes: play.limit?.passes ?? 1, opener });
+    await items.open(!request.start && !checkpoint);
     return items;
   }
 
@@ -250,11 +247,18 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     const clock = this.#clock;
     const multiplex = this.#multiplexOf(request);
     const admission = admit(
-      { id, request, play, items, target, multiplex, programOptions },
+      { id, request, play, items: items.all, target, multiplex, programOptions },
       { cache, clock, pacers: this.#pacers, readAhead, mayGrow: this.#mayGrow },
     );
-    const bookedBitrate = Math.round(admission.rules.bookedRate);
+    let bookedBitrate = Math.round(admission.rules.bookedRate);
+    items.admit = (next) => {
+      admission.readmit(next);
+      this.#totals.bookedBitrate += Math.round(admission.rules.bookedRate) - bookedBitrate;
+      bookedBitrate = Math.round(admission.rules.bookedRate);
+    };
     const unbook = (): void => {
+      // An item may still be opening.
+      items.admit = () => {};
       admission.unbook();
       unclaim();
       this.#totals.bookedBitrate -= bookedBitrate;
@@ -262,7 +266,6 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
       if (!this.#opening.has(id)) this.#ended.set(id, { session, at: this.#clock() });
       this.#forgetOld();
     };
-    const passes = request.loop ? Number.POSITIVE_INFINITY : (play.limit?.passes ?? 1);
     const { ticker } = this;
     const { output, pidMap, memory, rules } = admission;
     const session = new Session({
@@ -275,7 +278,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
       request,
       destination: request.destination ?? multiplex?.options.destination ?? "",
       play,
-      items: new ItemList(items, passes),
+      items,
       cache,
       readAhead,
       ticker,

@@ -2,12 +2,12 @@ import type { Context } from "hono";
 import { z } from "zod";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { timelineSchema } from "../../playout/history/timeline.ts";
+import { listChangeSchema, positionSchema } from "../../playout/list/options.ts";
 import type { Playout } from "../../playout/playout.ts";
 import { languagesSchema } from "../../playout/program/options.ts";
 import {
   type PlayRequest,
   playRequestSchema,
-  positionSchema,
   type SessionInfo,
   STAGES,
   scaleSchema,
@@ -44,8 +44,12 @@ const changeSchema = z
     paused: z.boolean().optional(),
     scale: scaleSchema.optional().describe("1 plays, 0 pauses, and others wind"),
     audio: languagesSchema.optional().describe("The audio languages to keep from now on"),
+    ...listChangeSchema.shape,
   })
-  .refine((change) => Object.keys(change).length > 0, "Give at least one of position, item, paused, scale and audio.");
+  .refine(
+    (change) => Object.keys(change).length > 0,
+    "Give at least one of position, item, paused, scale, audio, items and loop.",
+  );
 
 async function select(
   sessions: { toJSON(): SessionInfo }[],
@@ -127,12 +131,14 @@ export function sessionOperations(
     operation({
       method: "patch",
       path: "/sessions/{id}",
-      summary: "Seek, pause, resume, wind or change the language. The answer has the true position.",
+      summary:
+        "Seek, pause, resume, wind, or change the language or the items to come. The answer has the true position.",
       access: "write",
       body: changeSchema,
       reply: { schema: sessionSchema },
-      async handle({ body: { position, item, paused, scale, audio }, context }) {
+      async handle({ body: { position, item, paused, scale, audio, items, loop }, context }) {
         const session = named(context);
+        if (items || loop !== undefined) await session.edit({ items, loop });
         // Pause first and resume last, so that nothing plays from a place that was not asked for.
         if (paused === true) await session.pause();
         if (audio) await session.setAudio(audio);

@@ -13,6 +13,7 @@ const entrySchema = z.object({
   type: z.enum([
     "started",
     "item",
+    "skipped",
     "seek",
     "pause",
     "resume",
@@ -83,10 +84,13 @@ export class SessionTimeline {
     return entry;
   }
 
-  noteEvent({ type, session: { position, title, trouble, error, endReason } }: SessionEvent): void {
+  noteEvent({ type, session: { position, title, trouble, error, endReason, skippedItems } }: SessionEvent): void {
     if (type === "started" || type === "item") this.add(type, position, { detail: title });
     else if (type === "ended") this.add(type, position, error ? failureOf(error) : { detail: endReason });
-    else if (type === "stalled") {
+    else if (type === "skipped") {
+      const last = skippedItems?.at(-1);
+      if (last) this.add(type, position, failureOf({ ...last.error, detail: `${last.title}: ${last.error.detail}` }));
+    } else if (type === "stalled") {
       this.#trouble = trouble;
       this.add(type, position, { stage: trouble?.at, detail: trouble?.detail });
     } else if (type !== "progress") {

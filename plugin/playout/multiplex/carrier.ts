@@ -38,8 +38,8 @@ export class Carrier {
     const shape = { bookedRate: bitrate, padTo: bitrate, padSlack: 0, silent: false };
     this.output = new Output(pacers.engine, clock, { ...shape, destination: target.destination, sink });
     try {
-      this.#undo.push(target.book(bitrate));
-      if (!sink) this.#undo.push(pacers.connect(this.output.stream, bitrate, target));
+      this.#undo.push(target.book(bitrate).release);
+      if (!sink) this.#undo.push(pacers.connect(this.output.stream, bitrate, target).release);
     } catch (error) {
       this.#free();
       throw error;

@@ -25,9 +25,14 @@ const TABLES_A_SECOND = 10.5;
 /** Each programme's PMT, and the PCRs that may be added to it. */
 const PROGRAM_OVERHEAD = (TABLES_A_SECOND + 33) * PACKET_BITS;
 
+const withOverhead = ({ mean, peak }: Rates): Rates => ({
+  mean: mean + PROGRAM_OVERHEAD,
+  peak: peak + PROGRAM_OVERHEAD,
+});
+
 interface Member {
   readonly session: string;
-  readonly rates: Rates;
+  rates: Rates;
   readonly output: MultiplexedOutput;
   program: Program;
 }
@@ -112,7 +117,7 @@ export class Multiplex {
   /** Books a programme, which the tables list from when its output starts. */
   join(session: string, program: Program, own: Rates, padSlack: number): MultiplexedOutput {
     this.#checkFree(program.number, pidsOf(program));
-    const rates = { mean: own.mean + PROGRAM_OVERHEAD, peak: own.peak + PROGRAM_OVERHEAD };
+    const rates = withOverhead(own);
     const all = [...this.#members, { program, rates }];
     const name = JSON.stringify(this.name);
     if (all.length > MOST_PROGRAMS) {
@@ -121,20 +126,19 @@ export class Multiplex {
         `The multiplex ${name} has ${MOST_PROGRAMS} programmes, which is the most.`,
       );
     }
-    const [booked, needed] = [this.#neededFor([...this.#members]), this.#neededFor(all)];
-    if (needed > this.#options.bitrate) {
-      throw new SlicecastError(
-        "no-capacity",
-        `The multiplex ${name} has ${formatBitrate(booked)} of its ${formatBitrate(this.#options.bitrate)} booked, ` +
-          `and this programme needs ${formatBitrate(needed - booked)} more.`,
-      );
-    }
+    this.#checkRoom(all);
     const output = new MultiplexedOutput(this.carrier.output, this.#parts, padSlack, {
       destination: this.target.destination,
       takenPids: () => this.takenPids(output),
       ownPids: () => pidsOf(member.program),
       update: (changed) => {
         member.program = changed;
+        this.#announce();
+      },
+      rebook: (changed) => {
+        const next = { ...member, rates: withOverhead(changed) };
+        this.#checkRoom(Array.from(this.#members, (one) => (one === member ? next : one)));
+        member.rates = next.rates;
         this.#announce();
       },
       onStart: () => this.#announce(),
@@ -185,6 +189,19 @@ export class Multiplex {
       "multiplex-conflict",
       `The multiplex ${JSON.stringify(this.name)} has ${what} already. Choose another, or leave "${field}" out.`,
     );
+  }
+
+  /** Throws unless `all` fit in place of the present programmes. */
+  #checkRoom(all: readonly Pick<Member, "program" | "rates">[]): void {
+    const name = JSON.stringify(this.name);
+    const [booked, needed] = [this.#neededFor([...this.#members]), this.#neededFor(all)];
+    if (needed > Math.max(booked, this.#options.bitrate)) {
+      throw new SlicecastError(
+        "no-capacity",
+        `The multiplex ${name} has ${formatBitrate(booked)} of its ${formatBitrate(this.#options.bitrate)} booked, ` +
+          `and this programme needs ${formatBitrate(needed - booked)} more.`,
+      );
+    }
   }
 
   #tablesOf(programs: readonly Program[], before: Uint8Array): Buffer {

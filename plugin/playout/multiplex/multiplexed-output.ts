@@ -2,12 +2,15 @@ import type { Destination } from "../../../adapters/destination.ts";
 import type { Ticks } from "../../../adapters/mpegts/clock.ts";
 import { Output } from "../output/output.ts";
 import type { ProgramSlot } from "../program/pid-map.ts";
+import type { Rates } from "./capacity.ts";
 import type { CarrierParts } from "./carrier.ts";
 
 /** What a programme's output needs of its multiplex. */
 export interface Membership extends ProgramSlot {
   readonly destination: Destination;
   ownPids(): number[];
+  /** Books other rates, or throws and changes nothing. */
+  rebook(rates: Rates): void;
   onStart(): void;
   /** `tables` are the programme's last, in base64. */
   leave(tables: string | undefined): void;

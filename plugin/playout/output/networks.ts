@@ -55,6 +55,13 @@ function capOf({ network, maxBitrate }: NetworkOptions): BitrateCap | undefined 
 const interfaceWith = (address: string): string =>
   Object.entries(networkInterfaces()).find(([, all]) => all?.some((own) => own.address === address))?.[0] ?? "";
 
+/** A rate that is booked for a stream. */
+export interface RateBooking {
+  /** Throws, and changes nothing, if a higher rate does not fit. */
+  resize(rate: number): void;
+  release(): void;
+}
+
 /** A destination, and the networks that hold it. */
 export class Target {
   readonly destination: Destination;
@@ -111,22 +118,31 @@ export class Target {
     };
   }
 
-  /** Books a rate on every network, or on none. Returns what gives it back. */
-  book(rate: number): () => void {
-    const wireRate = Math.ceil(wireRateOf(rate, this.destination));
+  /** Books a rate on every network, or on none. */
+  book(rate: number): RateBooking {
+    let booked = 0;
+    const resize = (next: number): void => {
+      const wireRate = Math.ceil(wireRateOf(next, this.destination));
+      if (wireRate > booked) this.#checkRoom(wireRate, booked);
+      this.#all.addBooked(this.destination.host, wireRate - booked);
+      booked = wireRate;
+    };
+    resize(rate);
+    return { resize, release: () => resize(0) };
+  }
+
+  #checkRoom(wireRate: number, own: number): void {
     const { host } = this.destination;
     // A reload may have replaced the networks since this was made.
-    const full = this.#all.holding(host).find(({ booked, cap }) => cap && booked + wireRate > cap.bitrate);
+    const full = this.#all.holding(host).find(({ booked, cap }) => cap && booked - own + wireRate > cap.bitrate);
     if (full) {
       throw new SlicecastError(
         "no-capacity",
-        `The network ${full.network} has ${formatBitrate(full.booked)} of its maxBitrate of ` +
+        `The network ${full.network} has ${formatBitrate(full.booked - own)} of its maxBitrate of ` +
           `${formatBitrate(full.maxBitrate ?? 0)} booked, and this stream needs ${formatBitrate(wireRate)} on the wire. ` +
           `A maxBitrate counts the Ethernet, IP and UDP headers too, and streams can book ${formatBitrate(full.cap?.bitrate ?? 0)} in all.`,
       );
     }
-    this.#all.addBooked(host, wireRate);
-    return () => this.#all.addBooked(host, -wireRate);
   }
 }
 

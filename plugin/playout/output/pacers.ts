@@ -9,7 +9,7 @@ import { type Arena, Engine, type PacerCounters, type Route, type Stream } from 
 import { cgroupCores } from "../../cgroup.ts";
 import { type Loads, nextMove, pacerFor } from "./balance.ts";
 import { type BurstChoice, burstSteps, LENGTHEN_LOAD, nextBurst } from "./bursts.ts";
-import type { Target } from "./networks.ts";
+import type { RateBooking, Target } from "./networks.ts";
 
 export interface PacerOptions {
   readonly burstMs: number;
@@ -111,28 +111,27 @@ export class Pacers {
     this.#counters = this.engine.counters();
   }
 
-  /** Books a stream's work on a pacer, and gives it a socket there. Returns what gives the work back. */
-  connect(stream: Stream, rate: number, target: Target, localPort?: number): () => void {
+  /** Books a stream's work on a pacer, and gives it a socket there. */
+  connect(stream: Stream, rate: number, target: Target, localPort?: number): RateBooking {
     this.#sample();
-    const { packetsPerDatagram = 7, fec } = target.destination;
-    const sentDatagrams = rate / (packetsPerDatagram * PACKET_BITS);
-    const works = this.#bursts.map((burstMs) => {
-      const perMessage = this.#gso ? Math.min(49, 1 + Math.floor((sentDatagrams * burstMs) / 1000)) : 1;
-      const parity = sentDatagrams * parityShareOf(fec);
-      const parityPerMessage = this.#gso && burstMs > 0 && !target.isCapped ? GROUPED_PARITY : 1;
-      const sentMessages = sentDatagrams / perMessage + parity / parityPerMessage;
-      // Whole, so that giving it back leaves an idle pacer with exactly none.
-      return Math.ceil(workOf({ sentMessages, sentDatagrams: sentDatagrams + parity }));
-    });
-    const work = atLongest(works);
-    const loads = this.#loads;
-    const pacer = pacerFor(work, loads);
-    if ((loads.work[pacer] ?? 0) + work > HIGHEST_LOAD * loads.full) {
-      const detail = `The ${this.#pacers.length} pacer threads would be over ${HIGHEST_LOAD * 100}% busy.`;
-      throw new SlicecastError("no-capacity", `${detail} Add cores and "threads", or raise "burstMs".`);
-    }
-
-    return this.#join(this.#giveSocket(stream, pacer, rate, target, localPort), pacer, works);
+    let works = this.#worksOf(rate, target);
+    const pacer = pacerFor(atLongest(works), this.#loads);
+    this.#checkRoom(pacer, atLongest(works));
+    const socket = this.#socketNumbered(this.#giveSocket(stream, pacer, rate, target, localPort), pacer);
+    this.#count(socket, works, 1);
+    return {
+      resize: (next) => {
+        const wanted = this.#worksOf(next, target);
+        if (atLongest(wanted) > atLongest(works)) this.#checkRoom(socket.pacer, atLongest(wanted) - atLongest(works));
+        this.#count(socket, works, -1);
+        works = wanted;
+        this.#count(socket, works, 1);
+      },
+      release: () => {
+        this.#count(socket, works, -1);
+        if (socket.streams === 0) this.#sockets.delete(socket.id);
+      },
+    };
   }
 
   stats() {
@@ -210,21 +209,39 @@ export class Pacers {
     }
   }
 
-  /** Adds a stream to a socket's work. Returns what takes it off again. */
-  #join(id: number, pacer: number, works: readonly number[]): () => void {
+  /** A stream's work a second, at each length of burst. */
+  #worksOf(rate: number, target: Target): number[] {
+    const { packetsPerDatagram = 7, fec } = target.destination;
+    const sentDatagrams = rate / (packetsPerDatagram * PACKET_BITS);
+    return this.#bursts.map((burstMs) => {
+      const perMessage = this.#gso ? Math.min(49, 1 + Math.floor((sentDatagrams * burstMs) / 1000)) : 1;
+      const parity = sentDatagrams * parityShareOf(fec);
+      const parityPerMessage = this.#gso && burstMs > 0 && !target.isCapped ? GROUPED_PARITY : 1;
+      const sentMessages = sentDatagrams / perMessage + parity / parityPerMessage;
+      // Whole, so that giving it back leaves an idle pacer with exactly none.
+      return Math.ceil(workOf({ sentMessages, sentDatagrams: sentDatagrams + parity }));
+    });
+  }
+
+  #checkRoom(pacer: number, work: number): void {
+    const loads = this.#loads;
+    if ((loads.work[pacer] ?? 0) + work <= HIGHEST_LOAD * loads.full) return;
+    const detail = `The ${this.#pacers.length} pacer threads would be over ${HIGHEST_LOAD * 100}% busy.`;
+    throw new SlicecastError("no-capacity", `${detail} Add cores and "threads", or raise "burstMs".`);
+  }
+
+  #socketNumbered(id: number, pacer: number): Socket {
     const socket = this.#sockets.get(id) ?? { id, pacer, booked: [], streams: 0 };
-    const count = (sign: 1 | -1): void => {
-      addTo(socket.booked, works, sign);
-      socket.streams += sign;
-      this.#book(socket.pacer, { booked: works, streams: 1 }, sign);
-    };
     this.#sockets.set(id, socket);
     this.#balancer ??= setInterval(() => this.#balance(), BALANCE_EVERY * 1000).unref();
-    count(1);
-    return () => {
-      count(-1);
-      if (socket.streams === 0) this.#sockets.delete(id);
-    };
+    return socket;
+  }
+
+  /** Adds a stream's work to its socket and its pacer, or takes it off. */
+  #count(socket: Socket, works: readonly number[], sign: 1 | -1): void {
+    addTo(socket.booked, works, sign);
+    socket.streams += sign;
+    this.#book(socket.pacer, { booked: works, streams: 1 }, sign);
   }
 
   #book(index: number, { booked, streams }: { booked: readonly number[]; streams: number }, sign: 1 | -1): void {

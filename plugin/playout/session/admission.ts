@@ -1,21 +1,23 @@
 // Books what a stream needs, all of it or none, and refuses the stream that would not fit.
+
 import { formatBitrate } from "../../../adapters/bitrate.ts";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { MILLISECOND, roundUpTo, SECOND, STAMP } from "../../../adapters/mpegts/clock.ts";
 import { PACKET_BITS } from "../../../adapters/mpegts/packet.ts";
 import type { Clock } from "../../../adapters/time.ts";
 import type { Title } from "../../titles/title.ts";
+import type { Item } from "../list/item.ts";
+import type { Rates } from "../multiplex/capacity.ts";
 import type { Multiplex } from "../multiplex/multiplex.ts";
-import type { Target } from "../output/networks.ts";
+import type { RateBooking, Target } from "../output/networks.ts";
 import { Output } from "../output/output.ts";
 import type { Pacers } from "../output/pacers.ts";
 import type { ProgramOptions } from "../program/options.ts";
 import { PidMap } from "../program/pid-map.ts";
 import type { Program } from "../program/program.ts";
 import type { SpliceRules } from "../splice/strategy.ts";
-import type { Item } from "./item.ts";
 import { checkpointIn, type PlayOptions } from "./options.ts";
-import { programOf, sentShareOf } from "./program-request.ts";
+import { checkPmts, programOf, sentShareOf } from "./program-request.ts";
 import type { ValidRequest } from "./request.ts";
 import { type MemoryOptions, StreamMemory } from "./stream-memory.ts";
 
@@ -35,6 +37,8 @@ export interface Admission {
   readonly pidMap: PidMap;
   readonly memory: StreamMemory;
   readonly rules: SpliceRules;
+  /** Books for other items in place of the earlier ones, or throws and changes nothing. */
+  readonly readmit: (items: readonly Item[]) => void;
   /** Gives back all but the output, which its session frees. */
   readonly unbook: () => void;
 }
@@ -67,7 +71,23 @@ function peakOf(items: readonly Item[], play: PlayOptions, shareOf = whole): num
     : Math.max(...items.map(({ title }) => title.peakBitrate * shareOf(title)));
 }
 
-type Rules = SpliceRules & { readonly padTo: number | undefined };
+type Rules = SpliceRules & { readonly padTo: number | undefined; bookedRate: number };
+
+function checkJoins({ joins }: ValidRequest, items: readonly Item[]): void {
+  const opaque = joins === "restamp" && items.find(({ title }) => title.start.format.isScrambled);
+  if (!opaque) return;
+  const detail = `${JSON.stringify(opaque.name)} is scrambled, so its joins cannot be "restamp".`;
+  throw new SlicecastError("invalid-request", detail);
+}
+
+/** Memory grows for a peak when that comes. A stated rate that is too low must not leave the stream short of it. */
+const usualRateOf = (items: readonly Item[], { padTo }: Rules, { delivery }: PlayOptions): number =>
+  Math.max(padTo ?? delivery?.bandwidth ?? 0, meanOf(items));
+
+const multiplexedRatesOf = (items: readonly Item[], peak: number): Rates => ({
+  mean: Math.min(meanOf(items, sentShareOf), peak),
+  peak,
+});
 
 function rulesOf({ request, play, items, target, multiplex, programOptions }: AdmissionRequest): Rules {
   const padTo = play.splicing === "exact" || multiplex ? undefined : (request.padTo ?? target.padTo);
@@ -75,13 +95,7 @@ function rulesOf({ request, play, items, target, multiplex, programOptions }: Ad
   if (padTo) checkPadding(padTo, items, shareOf);
   const bookedRate = padTo ?? play.delivery?.bandwidth ?? peakOf(items, play, shareOf);
   const isSlotted = padTo !== undefined || multiplex !== undefined;
-  const opaque = request.joins === "restamp" && items.find(({ title }) => title.start.format.isScrambled);
-  if (opaque) {
-    throw new SlicecastError(
-      "invalid-request",
-      `${JSON.stringify(opaque.name)} is scrambled, so its joins cannot be "restamp".`,
-    );
-  }
+  checkJoins(request, items);
   return {
     strategy: play.splicing === "exact" ? "exact" : request.joins,
     // A playlist's breaks lie between its segments, and no recording ever had them.
@@ -104,7 +118,10 @@ interface OutputParts {
   readonly undo: (() => void)[];
 }
 
-type Delivery = Pick<Admission, "output" | "pidMap">;
+interface Delivery extends Pick<Admission, "output" | "pidMap"> {
+  /** Books another rate, or throws and changes nothing. */
+  rebook(rate: number, items: readonly Item[]): void;
+}
 
 /** A socket of its own, booked on its network and on a pacer; or a sink. */
 function ownOutput(asked: AdmissionRequest, rules: Rules, { clock, pacers, undo }: OutputParts): Delivery {
@@ -116,7 +133,8 @@ function ownOutput(asked: AdmissionRequest, rules: Rules, { clock, pacers, undo 
     checkpointIn(play)?.program ?? { program: isExact ? undefined : programOf(programOptions, items) },
     { isConstant: items.every(({ title }) => title.peakBitrate <= title.bitrate * SURE_EXCESS) },
   );
-  undo.push(target.book(bookedRate));
+  const network = target.book(bookedRate);
+  undo.push(network.release);
   const { destination } = target;
   const output = new Output(pacers.engine, clock, {
     destination,
@@ -126,13 +144,24 @@ function ownOutput(asked: AdmissionRequest, rules: Rules, { clock, pacers, undo 
     silent: silent || isExact,
     sink,
   });
+  let pacer: RateBooking | undefined;
   try {
-    if (!sink) undo.push(pacers.connect(output.stream, bookedRate, target, localPort));
+    pacer = sink ? undefined : pacers.connect(output.stream, bookedRate, target, localPort);
+    if (pacer) undo.push(pacer.release);
   } catch (error) {
     output.stream.free();
     throw error;
   }
-  return { output, pidMap };
+  const rebook = (rate: number): void => {
+    network.resize(rate);
+    try {
+      pacer?.resize(rate);
+    } catch (error) {
+      network.resize(rules.bookedRate);
+      throw error;
+    }
+  };
+  return { output, pidMap, rebook };
 }
 
 function multiplexedOutput(
@@ -145,14 +174,44 @@ function multiplexedOutput(
   const saved = checkpointIn(play)?.program;
   const program =
     saved?.program ?? (programOf(multiplex.numbered(programOptions), items, multiplex.takenPids()) as Program);
-  const rates = { mean: Math.min(meanOf(items, sentShareOf), rules.bookedRate), peak: rules.bookedRate };
-  const output = multiplex.join(id, program, rates, rules.padSlack);
+  const output = multiplex.join(id, program, multiplexedRatesOf(items, rules.bookedRate), rules.padSlack);
   const pidMap = new PidMap(
     { program, tables: saved?.tables ?? multiplex.lastPmtOn(program.pmtPid) },
     { slot: output.membership },
   );
   undo.push(() => output.membership.leave(pidMap.stateWith()?.tables));
-  return { output, pidMap };
+  return { output, pidMap, rebook: (rate, next) => output.membership.rebook(multiplexedRatesOf(next, rate)) };
+}
+
+function readmission(
+  asked: AdmissionRequest,
+  rules: Rules,
+  delivery: Delivery,
+  memory: StreamMemory,
+): Admission["readmit"] {
+  const { request, play, programOptions } = asked;
+  const shareOf = programOptions ? sentShareOf : whole;
+  const admitted = new WeakSet(asked.items);
+  // A peak that has come to light in an item that already plays is no reason to refuse another.
+  const rateOf = (item: Item): number =>
+    Math.min(
+      item.title.peakBitrate * shareOf(item.title),
+      admitted.has(item) ? rules.bookedRate : Number.POSITIVE_INFINITY,
+    );
+  return (items) => {
+    const added = items.filter((item) => !admitted.has(item));
+    if (rules.padTo) checkPadding(rules.padTo, added, shareOf);
+    if (programOptions) checkPmts(added);
+    checkJoins(request, added);
+    const rate = rules.padTo ?? play.delivery?.bandwidth ?? Math.max(...items.map(rateOf));
+    memory.rebook(
+      items.map(({ title }) => title),
+      usualRateOf(items, rules, play),
+      () => delivery.rebook(rate, items),
+    );
+    rules.bookedRate = rate;
+    for (const item of added) admitted.add(item);
+  };
 }
 
 export function admit(
@@ -166,17 +225,16 @@ export function admit(
     for (const step of undo.splice(0)) step();
   };
   try {
-    // Memory grows for a peak when that comes. A stated rate that is too low must not leave the stream short of it.
-    const usualRate = Math.max(rules.padTo ?? asked.play.delivery?.bandwidth ?? 0, meanOf(items));
     const memory = new StreamMemory(
       items.map(({ title }) => title),
-      usualRate,
+      usualRateOf(items, rules, asked.play),
       memoryOptions,
     );
     undo.push(() => memory.booking.release());
     const parts = { clock, pacers, undo };
     const delivery = multiplex ? multiplexedOutput(asked, multiplex, rules, parts) : ownOutput(asked, rules, parts);
-    return { ...delivery, memory, rules, unbook };
+    const readmit = readmission(asked, rules, delivery, memory);
+    return { output: delivery.output, pidMap: delivery.pidMap, memory, rules, readmit, unbook };
   } catch (error) {
     unbook();
     throw error;

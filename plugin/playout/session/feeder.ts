@@ -1,5 +1,7 @@
 // Keeps a stream's queue full: it reads through the items, and takes the viewer wherever they ask to go.
+
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { SlicecastError } from "../../../adapters/errors.ts";
 import { SECOND, type Ticks } from "../../../adapters/mpegts/clock.ts";
 import { unlessAborted } from "../../../adapters/origins/abort.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
@@ -7,14 +9,16 @@ import type { Cache, Reserve } from "../../cache/cache.ts";
 import { CALLED_OFF, patiently } from "../../titles/patience.ts";
 import type { Reading } from "../../titles/reading.ts";
 import type { Wait } from "../../titles/source.ts";
+import type { Entry } from "../list/item.ts";
+import { type ItemList, numberAfter, type Place } from "../list/item-list.ts";
+import { ITEM_TIMEOUT } from "../list/item-opener.ts";
+import { within } from "../scheduling/deadlines.ts";
 import { Feed, SPLICE_SIGHT } from "../splice/feed.ts";
 import type { Leg } from "../splice/run.ts";
 import { SourceFaultLog, type SourceFaults } from "../splice/source-faults.ts";
 import type { Splicer } from "../splice/splicer.ts";
-import type { SpliceKind } from "../splice/strategy.ts";
+import type { SpliceKind, SpliceRules } from "../splice/strategy.ts";
 import { TRICK_FRAME_TIME, type TrickFrame, TrickPlay } from "../splice/trick-play.ts";
-import type { Entry } from "./item.ts";
-import type { ItemList } from "./item-list.ts";
 import type { StreamMemory } from "./stream-memory.ts";
 import type { TimeSlicer } from "./time-slicer.ts";
 
@@ -26,7 +30,7 @@ export interface FeederOptions {
   readonly splicer: Splicer;
   readonly memory: StreamMemory;
   readonly readAhead: Seconds;
-  readonly bookedRate: number;
+  readonly rules: Pick<SpliceRules, "bookedRate">;
   readonly isExact: boolean;
   /** The stream's time. */
   readonly now: () => Ticks;
@@ -36,6 +40,9 @@ export interface FeederOptions {
 
 /** Keyframes are queued this far ahead, so that a blocked event loop does not stop them either. */
 const TRICK_PLAY_AHEAD: Seconds = 2.5;
+
+/** A gap is stuffed in pieces this long, since an edit cannot take back the one that is being sent. */
+const STUFFING_STEP: Ticks = SECOND / 4;
 
 interface SwitchHooks {
   before(): void;
@@ -47,6 +54,10 @@ export class Feeder {
   failure: unknown;
   readonly #options: FeederOptions;
   #feed: Feed | undefined;
+  /** The turn that is being queued; unset between two. */
+  #turn: Leg["turn"] | undefined;
+  /** The number at which the list waits, while it has nothing to play. */
+  #gapAt: number | undefined;
   /** Readings that are over, while the addon still sends their blocks. */
   #spent: Reading[] = [];
   #skippedEarlier = 0;
@@ -77,29 +88,34 @@ export class Feeder {
     return this.#feed?.reading.isIdle === false ? this.#options.clock() - this.#caughtUpAt : 0;
   }
 
-  /** Memory is all that keeps more from being queued. */
+  get isInGap(): boolean {
+    return this.#gapAt !== undefined;
+  }
+
+  /** Memory, or a gap in the list, is all that keeps more from being queued. */
   get isFull(): boolean {
+    if (this.isInGap) return true;
     const reading = this.#feed?.reading;
     return !this.#options.splicer.hasRoom || (reading?.isIdle === true && !this.#options.memory.booking.hasRoom);
   }
 
   /** Starts with an item's own first packet, and leaves everything as it is. */
-  startPlainly(item: number): void {
-    const { start } = this.#options.items.at(item).title;
-    this.#take(this.#feedAt({ item, scale: 1 }, { cursor: start, position: start.extent.start }, "start"));
+  startPlainly(leg: Leg): void {
+    const { start } = this.#options.items.of(leg).title;
+    this.#take(this.#feedAt(leg, { cursor: start, position: start.extent.start }, "start"));
   }
 
   /**
-   * Goes to a position, and on from it at the leg's scale. What is playing goes on until that is ready. Then, in one
+   * Goes to a position, or else to the item's start, and on from it at the leg's scale. What is playing goes on until that is ready. Then, in one
    * turn, `before` clears the way, the new runs are added, and `after` is called. A later call takes over from one that
    * is not ready.
    */
-  async goTo(leg: Leg, position: Seconds, hooks: SwitchHooks): Promise<void> {
+  async goTo(leg: Leg, position: Seconds | undefined, hooks: SwitchHooks): Promise<void> {
     this.abandonGoTo();
     this.#request = new AbortController();
     const { signal } = this.#request;
     const wait = this.#waitFor(signal, 0);
-    const work = leg.scale === 1 ? this.#seek(leg, position, wait, hooks) : this.#wind(leg, position, wait, hooks);
+    const work = leg.scale === 1 ? this.#seek(leg, position, wait, hooks) : this.#wind(leg, position ?? 0, wait, hooks);
     try {
       // A search may be waiting for what other sessions want too, which no signal ends.
       await unlessAborted(work, signal);
@@ -112,6 +128,38 @@ export class Feeder {
     this.#request?.abort(CALLED_OFF);
   }
 
+  /**
+   * Takes back what is queued after the turn that is playing, which `leg` is believed to be on, and queues what follows
+   * it once `change` has been made.
+   */
+  requeue(leg: Leg, change: (current: Leg) => void): void {
+    const current = this.#turn === leg.turn ? leg : this.#options.splicer.discardAfter(leg);
+    if (!current) throw new SlicecastError("session-over", "The session has just ended.");
+    try {
+      change(current);
+    } finally {
+      if (this.#turn !== current.turn) {
+        this.#faults.dropQueued(current.turn);
+        this.failure = undefined;
+        this.goOnFrom(numberAfter(current));
+      }
+    }
+  }
+
+  /** Queues whatever the list has from an item's number on. */
+  goOnFrom(number: number): void {
+    const { items, splicer, isExact, now, onProgress } = this.#options;
+    this.#endTask();
+    const next = items.nextFrom(number, splicer.secondsAhead(now()));
+    if (next === "end") splicer.finish();
+    else if (next === "gap") this.#gapAt = number;
+    else if (isExact && items.at(next).from === 0) {
+      this.startPlainly(items.legOn(next));
+      queueMicrotask(onProgress);
+    } else if (items.skipsFailures) this.#playOrSkip(next);
+    else this.#playOn(items.legOn(next, "item"));
+  }
+
   /** Unpins what has been sent, reads on, and queues what has come. */
   feed(): void {
     const { splicer, now } = this.#options;
@@ -120,6 +168,7 @@ export class Feeder {
     if (this.#spent[0]?.holdsBlocks === false) this.#spent = this.#spent.filter(({ holdsBlocks }) => holdsBlocks);
     this.#countPlayedFaults();
     this.#onFeed?.();
+    if (this.#gapAt !== undefined) this.#fillGap(this.#gapAt);
     const feed = this.#feed;
     if (!feed || splicer.isEnded) return;
     const { reading } = feed;
@@ -142,6 +191,15 @@ export class Feeder {
     for (const reading of this.#spent.splice(0)) reading.close();
   }
 
+  #fillGap(number: number): void {
+    const { items, splicer, now, readAhead } = this.#options;
+    if (items.nextFrom(number, splicer.secondsAhead(now())) !== "gap") this.goOnFrom(number);
+    else if (splicer.phase === "sending") {
+      while (splicer.hasRoom && !splicer.isEnded && splicer.secondsAhead(now()) < readAhead)
+        splicer.stuffUntil(splicer.end + STUFFING_STEP);
+    }
+  }
+
   #readOn(feed: Feed): void {
     const { splicer, now, readAhead, cache } = this.#options;
     const target = Math.max(readAhead, cache.advisedReadAhead);
@@ -161,7 +219,7 @@ export class Feeder {
     if (memory.booking.hasRoom) memory.shrink();
     // Just after a seek, the old position's blocks are about to be given back.
     else if (reading.isIdle && !reading.isComplete && this.#spent.length === 0)
-      return memory.growIfLow(splicer.secondsAhead(now()) + reading.seconds, items.at(leg.item).title);
+      return memory.growIfLow(splicer.secondsAhead(now()) + reading.seconds, items.of(leg).title);
     return false;
   }
 
@@ -177,7 +235,7 @@ export class Feeder {
 
   #feedAt(leg: Leg, { cursor, position, inPoint }: Entry, kind: SpliceKind, lease?: Reserve): Feed {
     const { splicer, memory, isExact, items } = this.#options;
-    const { title, to } = items.at(leg.item);
+    const { title, to } = items.of(leg);
     const reading = title.read(cursor, {
       reserve: lease ?? memory.booking,
       isExact,
@@ -197,9 +255,9 @@ export class Feeder {
     signal.throwIfAborted();
   }
 
-  async #seek(leg: Leg, position: Seconds, wait: Wait, hooks: SwitchHooks): Promise<void> {
+  async #seek(leg: Leg, position: Seconds | undefined, wait: Wait, hooks: SwitchHooks): Promise<void> {
     await this.#nextSlice(wait);
-    const entry = await this.#options.items.at(leg.item).entryAt(position, wait);
+    const entry = await this.#options.items.of(leg).entryAt(position, wait);
     await this.#nextSlice(wait);
     const { memory, readAhead } = this.#options;
     // What is playing fills the booking until the switch, so the new place is read in memory of its own.
@@ -226,10 +284,11 @@ export class Feeder {
 
   async #wind(leg: Leg, position: Seconds, wait: Wait, hooks: SwitchHooks): Promise<void> {
     await this.#nextSlice(wait);
-    const { title, from, to } = this.#options.items.at(leg.item);
-    const trickPlay = new TrickPlay(title, leg.scale, position, { from, to }, this.#options.bookedRate);
+    const { title, from, to } = this.#options.items.of(leg);
+    const trickPlay = new TrickPlay(title, leg.scale, position, { from, to }, this.#options.rules.bookedRate);
     const first = await trickPlay.next(0, wait);
     this.#switchOver(wait, hooks);
+    this.#turn = leg.turn;
     this.#startTask((signal) => this.#playTrickFrames(trickPlay, leg, first, signal));
     hooks.after();
   }
@@ -245,6 +304,7 @@ export class Feeder {
 
   #take(feed: Feed): void {
     this.#feed = feed;
+    this.#turn = feed.leg.turn;
     this.#caughtUpAt = this.#options.clock();
     feed.reading.onProgress = this.#options.onProgress;
   }
@@ -258,7 +318,7 @@ export class Feeder {
       this.#skippedEarlier += this.#feed.reading.skippedBytes;
       this.#spent.push(this.#feed.reading);
     }
-    this.#feed = undefined;
+    this.#feed = this.#turn = this.#gapAt = undefined;
     const { last } = this.#options.splicer.blocks;
     for (const reading of this.#spent) reading.closeAfter(last);
   }
@@ -273,38 +333,59 @@ export class Feeder {
   /** What is queued is sound, so it is still sent. */
   #fail(error: unknown): void {
     this.failure = error;
+    this.#turn = undefined;
     this.#options.splicer.finish();
   }
 
   /** Returns whether it queued anything, and may go on. */
   #queueFrom(feed: Feed, target: Seconds): boolean {
-    const { spans, error } = feed.reading;
-    const queued = feed.queue(target, this.#options.now());
-    if (queued === "all") this.#nextItem(feed.leg);
-    else if (spans.length === 0 && error !== undefined) this.#fail(error);
-    else return queued === "some";
+    const { items, splicer, now } = this.#options;
+    const { leg, reading } = feed;
+    const { spans, error } = reading;
+    const queued = feed.queue(target, now());
+    if (queued === "all" && !feed.hasBegun && items.skipsFailures)
+      this.#skip(leg, new SlicecastError("invalid-media", "The item has no packets to play."));
+    else if (queued === "all") {
+      items.notePlayed(leg);
+      this.goOnFrom(numberAfter(leg));
+    } else if (spans.length > 0 || error === undefined) return queued === "some";
+    else if (items.skipsFailures) {
+      splicer.backToOutPoint(leg);
+      this.#skip(leg, error);
+    } else this.#fail(error);
     return false;
   }
 
-  #nextItem(leg: Leg): void {
-    const { items, splicer, isExact } = this.#options;
-    this.#endTask();
-    const item = items.advanceFrom(leg.item);
-    if (item === undefined) splicer.finish();
-    else if (isExact && items.at(item).from === 0) {
-      this.startPlainly(item);
-      queueMicrotask(this.#options.onProgress);
-    } else this.#playOn({ item, scale: 1, event: "item" });
+  #skip(place: Place, error: unknown): void {
+    this.#options.items.skip(place, error);
+    this.goOnFrom(numberAfter(place));
+    queueMicrotask(this.#options.onProgress);
+  }
+
+  /** A channel has other items to play, so it does not wait through an outage for this one. */
+  #playOrSkip(place: Place): void {
+    this.#startTask(async (signal) => {
+      const { splicer, now, items } = this.#options;
+      try {
+        await items.refresh(place);
+        signal.throwIfAborted();
+        const leg = items.legOn(place, "item");
+        const wait = { ...this.#waitFor(signal, splicer.secondsAhead(now())), patient: true };
+        const entry = await within(items.opener.ticker, ITEM_TIMEOUT, items.of(leg).entryAt(undefined, wait));
+        if (!signal.aborted) this.#take(this.#feedAt(leg, entry, "in-point"));
+      } catch (error) {
+        if (!signal.aborted) this.#skip(place, error);
+      }
+    });
   }
 
   /** Goes on from a position, or from the item's start, once all that is queued has been sent. */
   #playOn(leg: Leg, position?: Seconds): void {
     this.#startTask(async (signal) => {
       const { splicer, now, items, clock } = this.#options;
-      const item = items.at(leg.item);
+      const item = items.of(leg);
       const wait = { ...this.#waitFor(signal, splicer.secondsAhead(now())), patient: true };
-      const find = () => (position === undefined ? item.entryAtStart(wait) : item.entryAt(position, wait));
-      const entry = await patiently(clock, signal, find);
+      const entry = await patiently(clock, signal, () => item.entryAt(position, wait));
       if (!signal.aborted) this.#take(this.#feedAt(leg, entry, "in-point"));
     });
   }
@@ -316,7 +397,7 @@ export class Feeder {
     signal: AbortSignal,
   ): Promise<void> {
     const { splicer, now, onProgress } = this.#options;
-    const { title, from } = this.#options.items.at(leg.item);
+    const { title, from } = this.#options.items.of(leg);
     let position = from;
     for (let shown = first; shown; ) {
       position = shown.frame.position;
@@ -339,10 +420,10 @@ export class Feeder {
       });
       signal.throwIfAborted();
     }
-    if (leg.scale < 0) this.#playOn({ item: leg.item, scale: 1, event: "rewound" });
-    else if (title.isLive) this.#playOn({ item: leg.item, scale: 1 }, position);
+    if (leg.scale < 0) this.#playOn({ ...leg, scale: 1, event: "rewound" });
+    else if (title.isLive) this.#playOn({ ...leg, scale: 1, event: undefined }, position);
     else {
-      this.#nextItem(leg);
+      this.goOnFrom(numberAfter(leg));
       onProgress();
     }
   }

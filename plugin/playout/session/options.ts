@@ -1,6 +1,8 @@
 // What RTSP, replay and a restart may ask of a session besides its request. The control API can set none of it.
+
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Schedule } from "../../titles/source.ts";
+import type { ListState } from "../list/options.ts";
 import type { Sink } from "../output/output.ts";
 import type { ProgramState } from "../program/pid-map.ts";
 import type { SessionInfo } from "./request.ts";
@@ -27,9 +29,10 @@ export interface DeliveryOptions {
 /** What another process needs, besides the request, to go on with a session. */
 export type Checkpoint = Pick<
   SessionInfo,
-  "item" | "position" | "bitrate" | "state" | "startedAt" | "playedSeconds" | "sentBytes"
+  "item" | "isFallback" | "position" | "bitrate" | "state" | "startedAt" | "playedSeconds" | "sentBytes"
 > & {
   readonly program?: ProgramState | undefined;
+  readonly list?: ListState | undefined;
 };
 
 export interface PlayOptions {

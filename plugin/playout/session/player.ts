@@ -1,10 +1,16 @@
 // The state of one stream: starting, playing, paused or stalled, and the viewer's buttons.
+
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { SECOND } from "../../../adapters/mpegts/clock.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { StreamStatus } from "../../../addon/addon.ts";
+import type { Place } from "../list/item-list.ts";
+import { ITEM_TIMEOUT } from "../list/item-opener.ts";
+import type { ListEntry } from "../list/list-entry.ts";
+import { Timetable } from "../list/timetable.ts";
 import type { Output } from "../output/output.ts";
 import type { PidMap } from "../program/pid-map.ts";
+import { within } from "../scheduling/deadlines.ts";
 import { TICK } from "../scheduling/ticker.ts";
 import { isStuffing, type Leg, type Run } from "../splice/run.ts";
 import { type Playhead, type Release, Splicer } from "../splice/splicer.ts";
@@ -39,8 +45,10 @@ export class Player {
   #released: Release | undefined;
   readonly #played = new PlayedTime();
   readonly #feeder: Feeder;
+  readonly #timetable: Timetable;
   readonly #options: PlayerOptions;
   readonly #onEvent: (type: SessionEvent["type"]) => void;
+  readonly #onProgress: () => void;
   readonly #splicer: Splicer;
   /** Between two steps. The booking's two extra blocks hold what is sent meanwhile. */
   readonly #rest: Seconds;
@@ -49,16 +57,23 @@ export class Player {
   /** After a button, where the viewer is said to be until the stream's time gets there. */
   #promised: Splicer["next"];
   /** Where the last button leads, until that is ready. The next goes on from there. */
-  #asked: { readonly item: number; readonly position: Seconds; readonly scale: number } | undefined;
+  #asked: { readonly leg: Leg; readonly position: Seconds } | undefined;
 
-  constructor(options: PlayerOptions, onProgress: () => void, onEvent: (type: SessionEvent["type"]) => void) {
+  constructor(
+    options: PlayerOptions,
+    first: Place,
+    onProgress: () => void,
+    onEvent: (type: SessionEvent["type"]) => void,
+  ) {
     const { output, pidMap, rules, cache, clock, slicer, readAhead, items, memory } = options;
     this.#onEvent = onEvent;
+    this.#onProgress = onProgress;
     const twoBlocks = (2 * cache.blockBytes * 8) / rules.bookedRate;
     this.#rest = Math.min(LONGEST_REST, readAhead / 4, Math.max(twoBlocks, readAhead / 16));
     this.#options = options;
     this.#splicer = new Splicer(output.stream, pidMap, rules);
-    this.#reached = { item: 0, scale: 1 };
+    this.#reached = items.legOn(first);
+    this.#timetable = new Timetable(items, (place) => this.#cutTo(place), onProgress);
     this.#feeder = new Feeder({
       items,
       clock,
@@ -68,7 +83,7 @@ export class Player {
       onProgress,
       readAhead: readAhead + this.#rest / 2,
       splicer: this.#splicer,
-      bookedRate: rules.bookedRate,
+      rules,
       isExact: rules.strategy === "exact",
       now: () => output.now(),
     });
@@ -113,34 +128,69 @@ export class Player {
     const now = this.#options.output.now();
     if (this.#promised && now < this.#promised.after) return this.#promised;
     const leg = this.#reached;
-    return (
-      this.#splicer.playheadAt(now) ?? { leg, position: this.#options.items.at(leg.item).title.start.extent.start }
-    );
+    return this.#splicer.playheadAt(now) ?? { leg, position: this.#options.items.of(leg).title.start.extent.start };
   }
 
   /** Starts with the first item's own first packet. */
   startPlainly(): void {
-    this.#feeder.startPlainly(0);
+    this.#feeder.startPlainly(this.#reached);
   }
 
   /** Goes to a position; without one, on from where the viewer is at another scale. */
   async goTo(to: { item?: number; position?: Seconds; scale?: number }): Promise<void> {
+    const { items } = this.#options;
     const { leg, position } = this.playhead;
-    const from = this.#asked ?? { item: leg.item, position, scale: leg.scale };
-    const asked = { item: to.item ?? from.item, position: to.position ?? from.position, scale: to.scale ?? from.scale };
-    const { item, scale } = asked;
-    if (to.position === undefined && scale === from.scale) return;
-    const target = this.#options.items.at(item);
+    const from = this.#asked ?? { leg, position };
+    const { item = from.leg.item, scale = from.leg.scale } = to;
+    if (to.position === undefined && scale === from.leg.scale) return;
+    const isOther = to.item !== undefined && (item !== from.leg.item || from.leg.isFallback);
+    const turn = isOther ? items.legOn({ item }) : from.leg;
+    const target = items.of(turn);
     target.check(to.position ?? 0);
     if (scale !== 1) checkTrickPlay(target.title);
+    const next: Leg = { ...turn, scale, event: turn.turn === leg.turn ? undefined : "item" };
+    await this.#goTo(next, target.bounded(to.position ?? from.position), () => isOther && items.cutIn(next));
+  }
+
+  /** Starts at a position in the first item, or else at its start. */
+  startAt(position: Seconds | undefined): Promise<void> {
+    return position === undefined ? this.#goTo(this.#reached, undefined) : this.goTo({ position });
+  }
+
+  /** Puts other items in place of those to come, and has the list loop or not. */
+  edit(entries: readonly ListEntry[] | undefined, loop: boolean | undefined): void {
+    const { items } = this.#options;
+    this.poll();
+    this.#feeder.requeue(this.playhead.leg, (current) => {
+      if (entries) items.replace(current, entries);
+      if (loop !== undefined) items.setLoop(loop);
+      if (!entries) return;
+      this.#timetable.reset();
+      if (this.#asked?.leg.turn !== current.turn) this.abandonGoTo();
+      const next = current.isFallback && items.nextFrom(current.item, 0);
+      // If that fails, the item has its turn when the fallback ends.
+      if (typeof next === "object" && !next.isFallback) this.#cutTo(next).catch(() => {});
+    });
+  }
+
+  async #cutTo(place: Place): Promise<void> {
+    const { items } = this.#options;
+    const cutting = this.#goTo(items.legOn(place, "item"), undefined, () => items.cutIn(place));
+    await within(items.opener.ticker, ITEM_TIMEOUT, cutting, () => this.abandonGoTo());
+    this.#onProgress();
+  }
+
+  async #goTo(leg: Leg, position: Seconds | undefined, onSwitch?: () => void): Promise<void> {
     const splicer = this.#splicer;
+    const { scale } = leg;
+    const asked = { leg, position: position ?? this.#options.items.of(leg).from };
     this.#asked = asked;
     try {
-      const next: Leg = { item, scale, event: item === leg.item ? undefined : "item" };
-      await this.#feeder.goTo(next, target.bounded(asked.position), {
+      await this.#feeder.goTo(leg, position, {
         before: () => {
           this.poll();
           if (!splicer.discardRest()) throw new SlicecastError("session-over", "The session has just ended.");
+          onSwitch?.();
         },
         after: () => {
           this.#promised = this.#splicer.next;
@@ -159,7 +209,7 @@ export class Player {
   selectAudio(audio: readonly string[]): void {
     const { pidMap, items } = this.#options;
     const formats = items.all.map(({ title }) => title.start.format);
-    if (!pidMap.selectAudio(audio, formats)) throw lacksPmt(items.at(this.#reached.item).name);
+    if (!pidMap.selectAudio(audio, formats)) throw lacksPmt(items.of(this.#reached).name);
     this.poll();
     if (!this.#splicer.hold()) return;
     this.#splicer.remap();
@@ -192,6 +242,13 @@ export class Player {
     this.#options.output.start();
   }
 
+  /** Starts with stuffing, while the list waits at an item's number. */
+  beginInGap(number: number): void {
+    this.beginPaused();
+    this.#splicer.discardRest();
+    this.#feeder.goOnFrom(number);
+  }
+
   resume(): void {
     if (this.#state !== "paused") return;
     this.#state = "starting";
@@ -210,7 +267,9 @@ export class Player {
         'The edge is short of memory for this part of the title, so it reads less far ahead. Raise "memory".';
       return { at: "edge", detail };
     }
-    const { trouble: ofSource } = this.#options.items.at(this.#reached.item).title;
+    const { trouble: ofSource } = this.#options.items.of(this.#reached).title;
+    if (this.#feeder.isInGap && this.#options.items.isExhausted)
+      return { at: "origin", detail: 'No item of the list can play. See "skippedItems".' };
     if (ofSource) return { at: "source", detail: ofSource };
     if (this.#state === "stalled") return { at: "origin", detail: "The stream has run dry, and waits for the origin." };
     const isBehind = this.#state === "playing" && !this.#splicer.isEnded && this.#feeder.behindFor > ORIGIN_LATE;
@@ -256,10 +315,12 @@ export class Player {
     if (this.#state === "starting" || this.#state === "stalled") this.#releaseIfReady();
     if (splicer.isEmpty && this.#state !== "paused") return "finished";
 
+    this.#options.items.retry();
+    const rest = Math.min(this.#rest, this.#timetable.step(this.#asked !== undefined));
     if (output.isPulled) return TICK;
-    if (this.#state !== "playing") return this.#rest;
+    if (this.#state !== "playing") return rest;
     const untilNextLeg = (splicer.startOfLegAfter(leg, output.now()) - output.now()) / SECOND;
-    return Math.min(this.#rest, this.bufferedSeconds / 2, untilNextLeg);
+    return Math.min(rest, this.bufferedSeconds / 2, untilNextLeg);
   }
 
   /** Stops all work. Its blocks stay pinned until `unpin`. */

@@ -2,9 +2,9 @@
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { listsSeveral } from "../../../adapters/mpegts/psi.ts";
 import type { Title } from "../../titles/title.ts";
+import type { Item } from "../list/item.ts";
 import { type ProgramOptions, withDefaults } from "../program/options.ts";
 import { type Program, planProgram } from "../program/program.ts";
-import type { Item } from "./item.ts";
 import type { ValidRequest } from "./request.ts";
 
 /** Nothing unless the request or its destination's network asks for one programme alone. */
@@ -32,6 +32,11 @@ export const lacksPmt = (name: string): SlicecastError =>
     `${JSON.stringify(name)} has no PMT, so its tracks cannot be told apart. It can only be sent as it is.`,
   );
 
+export function checkPmts(items: readonly Item[]): void {
+  const unknown = items.find(({ title }) => title.start.format.programs.length === 0);
+  if (unknown) throw lacksPmt(unknown.name);
+}
+
 /** Nothing where the title is sent as it is: one title that nothing is asked of, or a list that opens with a multiplex. */
 export function programOf(
   options: ProgramOptions | undefined,
@@ -41,7 +46,6 @@ export function programOf(
   const formats = items.map(({ title }) => title.start.format);
   const isList = items.some(({ title }) => title.key !== items[0]?.title.key);
   if (!options) return isList && !formats[0]?.isMultiplex ? planProgram({}, formats) : undefined;
-  const unknown = items.find(({ title }) => title.start.format.programs.length === 0);
-  if (unknown) throw lacksPmt(unknown.name);
+  checkPmts(items);
   return planProgram(options, formats, taken);
 }

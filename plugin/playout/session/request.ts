@@ -1,17 +1,16 @@
 // What a caller asks of a session, and what it is told of one.
+
 import { z } from "zod";
 import { bitrateSchema } from "../../units.ts";
+import { itemsSchema, positionSchema, skippedItemSchema, titleSchema } from "../list/options.ts";
 import { multiplexNameSchema } from "../multiplex/options.ts";
 import { programOptionsSchema } from "../program/options.ts";
 import { programInfoSchema } from "../program/program.ts";
 import { sourceFaultsSchema } from "../splice/source-faults.ts";
 
-export const MOST_ITEMS = 1000;
 const MOST_METADATA_BYTES = 4096;
 export const FASTEST_SCALE = 64;
 
-const title = z.string().min(1).max(2048);
-export const positionSchema = z.number().min(0);
 export const scaleSchema = z.number().min(-FASTEST_SCALE).max(FASTEST_SCALE);
 const rateFrom = (least: number) => bitrateSchema.pipe(z.number().min(least).max(1e9));
 /** Below this, PCRs and tables would leave the title no room. */
@@ -28,14 +27,11 @@ function isSmallJson(value: unknown): boolean {
 export const userSchema = z.string().min(1).max(256);
 export const metadataSchema = z.unknown().refine(isSmallJson, `must be JSON of at most ${MOST_METADATA_BYTES} bytes`);
 
-const itemSchema = z
-  .strictObject({ title, from: positionSchema.optional(), to: positionSchema.optional() })
-  .refine(({ from = 0, to }) => to === undefined || to > from, '"to" must be after "from"');
-
 export const playRequestSchema = z
   .strictObject({
-    title: title.optional(),
-    items: z.array(itemSchema).min(1).max(MOST_ITEMS).optional(),
+    title: titleSchema.optional(),
+    items: itemsSchema.min(1).optional(),
+    fallback: titleSchema.optional().describe("Plays while a looping or timed list has nothing else to play"),
     destination: z.string().max(2048).optional(),
     multiplex: multiplexNameSchema.optional().describe("In place of `destination`: the multiplex to join"),
     start: positionSchema.optional(),
@@ -79,6 +75,8 @@ export const sessionSchema = z.object({
   user: z.string().optional().describe("Who is watching, if the request or `authorize` said"),
   title: z.string().describe("The title of the current item"),
   item: z.int().describe("The current item, from 0"),
+  isFallback: z.boolean().optional().describe("`title` is the fallback, and the list waits at `item`"),
+  skippedItems: z.array(skippedItemSchema).optional().describe("The last 20 items that could not play"),
   destination: z.string(),
   multiplex: z.string().optional(),
   state: z.enum(SESSION_STATES),
@@ -114,7 +112,7 @@ export const searchTextOf = ({ id, user, title, destination, multiplex }: Sessio
 export interface SessionEvent {
   /** Unique to this event, so that a receiver can tell a repeat. */
   readonly id: string;
-  readonly type: "started" | "progress" | "item" | "stalled" | "resumed" | "rewound" | "ended";
+  readonly type: "started" | "progress" | "item" | "skipped" | "stalled" | "resumed" | "rewound" | "ended";
   readonly at: string;
   readonly session: SessionInfo;
 }

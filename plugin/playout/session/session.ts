@@ -1,11 +1,16 @@
 // session/ is one viewing. This file is what its caller sees: figures, events, buttons and the end. Below it, the player
 // knows whether the stream runs, and the feeder reads the items into the splicer.
+
 import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
-import { SlicecastError } from "../../../adapters/errors.ts";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { errorInfoOf, SlicecastError } from "../../../adapters/errors.ts";
+import { unlessAborted } from "../../../adapters/origins/abort.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import { validate } from "../../validation.ts";
 import { failureOf, SessionTimeline } from "../history/timeline.ts";
+import type { ItemList } from "../list/item-list.ts";
+import { type ListChange, type ListState, listChangeSchema, positionSchema } from "../list/options.ts";
 import { languagesSchema } from "../program/options.ts";
 import type { ProgramState } from "../program/pid-map.ts";
 import { describeProgram } from "../program/program.ts";
@@ -17,7 +22,6 @@ import { type Checkpoint, checkpointIn, type PlayOptions } from "./options.ts";
 import { Player, type PlayerOptions } from "./player.ts";
 import {
   type EndReason,
-  positionSchema,
   type SessionEvent,
   type SessionInfo,
   type SessionState,
@@ -45,13 +49,8 @@ const PROGRESS_EVERY: Seconds = 60;
 
 const toMilliseconds = (seconds: Seconds): Seconds => Math.round(seconds * 1000) / 1000;
 
-function errorOf(error: unknown): NonNullable<SessionInfo["error"]> {
-  if (error instanceof SlicecastError) return { code: error.code, detail: error.detail };
-  return { code: "internal", detail: error instanceof Error ? error.message : String(error) };
-}
-
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the fields are defined below, from the schema
-export class Session extends EventEmitter<{ event: [SessionEvent] }> {
+export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
   readonly id: string;
   readonly request: ValidRequest;
   /** Its last state, once it has given everything back. It never rejects. */
@@ -69,6 +68,10 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   #waiting: (() => boolean)[] = [];
   /** Where an earlier process left it. */
   readonly #checkpoint: Checkpoint | undefined;
+  readonly #first: ReturnType<ItemList["startFrom"]>;
+  /** The last edit. Each waits for the one before. */
+  #editing: Promise<unknown> = Promise.resolve();
+  #preparing: AbortController | undefined;
   #steppedAt: Seconds;
   #pausedAt: Seconds;
   #progressAt: Seconds;
@@ -91,7 +94,10 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       this.#resolve = resolve;
     });
     const onProgress = (): void => this.#step();
-    const player = new Player(options, onProgress, (type) => this.#tell(type));
+    const { item = 0, isFallback } = this.#checkpoint ?? {};
+    this.#first = options.items.startFrom({ item, isFallback });
+    options.items.onSkip = () => this.#last || this.#tell("skipped");
+    const player = new Player(options, this.#first, onProgress, (type) => this.#tell(type));
     this.#live = { options, player, alarm: ticker.alarm(onProgress) };
   }
 
@@ -101,10 +107,19 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     const checkpoint = this.#checkpoint;
     const { start } = this.request;
     try {
-      const item = options.items.at(checkpoint?.item ?? 0);
+      const first = this.#first;
+      const item = options.items.at(first);
+      const isAsAsked =
+        first.item === (checkpoint?.item ?? 0) &&
+        !first.isFallback === !checkpoint?.isFallback &&
+        first.gapAt === undefined;
       const position = checkpoint ? item.bounded(checkpoint.position) : (start ?? item.from);
-      if (!checkpoint && position === 0 && (start === undefined || !item.title.isLive)) player.startPlainly();
-      else await this.#goTo({ item: checkpoint?.item, position }, START_TIMEOUT);
+      if (isAsAsked && !checkpoint && position === 0 && (start === undefined || !item.title.isLive))
+        player.startPlainly();
+      else
+        await within(options.ticker, START_TIMEOUT, player.startAt(isAsAsked ? position : undefined), () =>
+          player.abandonGoTo(),
+        );
       this.#running();
     } catch (error) {
       this.#end("failed", error);
@@ -117,11 +132,13 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   begin(): void {
     const { options, player } = this.#running();
     this.#isAnnounced = true;
+    if (this.#first.gapAt !== undefined) player.beginInGap(this.#first.gapAt);
     if (this.#checkpoint?.state === "paused") {
       // One that was still held when it was saved has no session at the QAM to keep alive.
-      if (this.#checkpoint.sentBytes > 0) player.beginPaused();
+      if (this.#checkpoint.sentBytes > 0 && !options.output.hasStarted) player.beginPaused();
     } else if (options.play.begin !== "held") player.resume();
     this.#tell("started");
+    if (options.items.skipped) this.#tell("skipped");
     this.#step();
   }
 
@@ -153,6 +170,11 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     return live?.options.pidMap.program && live.options.pidMap.stateWith(live.player.playhead.run?.patch.tables);
   }
 
+  /** For a checkpoint. Unset while the list is as the request says. */
+  get listState(): ListState | undefined {
+    return this.#live?.options.items.state;
+  }
+
   /** The first RTP packet after the latest `resume()` of a held or silent session. */
   get rtp(): { ssrc: number; seq: number; timestamp: number } {
     const { options, player } = this.#running();
@@ -176,12 +198,14 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     const { options, player } = this.#running();
     const { output, items, rules, pidMap } = options;
     const { leg, position } = player.playhead;
-    const { name, title } = items.at(leg.item);
+    const { name, title } = items.of(leg);
     player.poll();
     return {
       id: this.id,
       title: name,
       item: leg.item,
+      isFallback: leg.isFallback || undefined,
+      skippedItems: items.skipped,
       destination: options.destination,
       multiplex: this.request.multiplex,
       state: player.state,
@@ -196,7 +220,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
       bufferedSeconds: toMilliseconds(player.bufferedSeconds),
       skippedBytes: player.skippedBytes,
       sourceFaults: player.sourceFaults,
-      lostSegments: items.all.reduce((sum, item) => sum + item.title.lostSegments, 0),
+      lostSegments: items.lostSegments,
       notes: title.notes.length > 0 ? [...title.notes] : undefined,
       service: pidMap.program && describeProgram(pidMap.program),
       user: this.request.user,
@@ -212,7 +236,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     try {
       await this.#goTo(to);
     } catch (error) {
-      if (!this.#last) this.timeline.add("seek", from, { to: position, ...failureOf(errorOf(error)) });
+      if (!this.#last) this.timeline.add("seek", from, { to: position, ...failureOf(errorInfoOf(error)) });
       throw error;
     }
     if (!this.#last) this.timeline.add("seek", from, { to: this.#position() });
@@ -238,6 +262,27 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
     this.#running().player.selectAudio(validate(languagesSchema, audio, "invalid-request"));
     this.timeline.add("audio", this.#position(), { detail: audio.join(", ") });
     this.#step();
+  }
+
+  /** Puts `items` in place of all that follow the current one, with no break. If it fails, the list is as it was. */
+  async edit(change: ListChange): Promise<void> {
+    const { items, loop } = validate(listChangeSchema, change, "invalid-request");
+    const { options, player } = this.#running();
+    if (options.play.source)
+      throw new SlicecastError("invalid-request", "Only its RTSP client chooses this session's items.");
+    const edited = this.#editing.then(async () => {
+      this.#running();
+      this.#preparing = new AbortController();
+      const entries = items && (await unlessAborted(options.items.prepare(items, loop), this.#preparing.signal));
+      this.#running();
+      player.edit(entries, loop);
+      this.emit("edit");
+      // By then the next item is queued.
+      await nextTurn();
+      this.#step();
+    });
+    this.#editing = edited.catch(() => {});
+    await edited;
   }
 
   async pause(): Promise<void> {
@@ -278,9 +323,9 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
 
   readonly #position = (): Seconds => toMilliseconds(this.#live?.player.playhead.position ?? 0);
 
-  #goTo(to: Parameters<Player["goTo"]>[0], timeout = BUTTON_TIMEOUT): Promise<void> {
+  #goTo(to: Parameters<Player["goTo"]>[0]): Promise<void> {
     const { options, player } = this.#running();
-    return within(options.ticker, timeout, player.goTo(to), () => player.abandonGoTo());
+    return within(options.ticker, BUTTON_TIMEOUT, player.goTo(to), () => player.abandonGoTo());
   }
 
   #until(isReached: () => boolean): Promise<void> {
@@ -324,19 +369,22 @@ export class Session extends EventEmitter<{ event: [SessionEvent] }> {
   }
 
   #reportViewer(playhead: Playhead, now: Seconds): void {
-    const { item, scale } = playhead.leg;
+    const { leg } = playhead;
     const isStill = this.state === "paused" || this.state === "stalled";
-    this.#viewer.move(this.#running().options.items.at(item).title, playhead, isStill ? 0 : scale, now);
+    this.#viewer.move(this.#running().options.items.of(leg).title, playhead, isStill ? 0 : leg.scale, now);
   }
 
   #end(endReason: EndReason, error?: unknown): void {
     if (!this.#live || this.#last) return;
     const { trouble, ...info } = this.toJSON();
     const outcome =
-      endReason === "failed" ? ({ state: "failed", error: errorOf(error) } as const) : ({ state: "ended" } as const);
+      endReason === "failed"
+        ? ({ state: "failed", error: errorInfoOf(error) } as const)
+        : ({ state: "ended" } as const);
     this.#last = { ...info, ...outcome, bufferedSeconds: 0, endedAt: new Date().toISOString(), endReason };
     this.timeline.noteFaults(info.sourceFaults, this.#live.options.faultTotals, this.#steppedAt);
     this.#live.player.stop();
+    this.#preparing?.abort(new SlicecastError("session-over", "The session has ended."));
     this.#viewer.leave();
     for (const isDone of this.#waiting.splice(0)) isDone();
     this.#giveBack();

@@ -22,28 +22,46 @@ export interface MemoryOptions {
   readonly mayGrow: () => boolean;
 }
 
+const sharingOf = (titles: readonly Title[]): Title["sharing"] =>
+  titles.every(({ sharing }) => sharing?.id === titles[0]?.sharing?.id) ? titles[0]?.sharing : undefined;
+
+function shortOf(blocks: number, { blockBytes }: Cache): SlicecastError {
+  const needed = `${((blocks * blockBytes) / 2 ** 20).toFixed(1)} MiB`;
+  const detail = `The stream needs ${needed} of memory for its read-ahead, and that is not free. Raise "memory".`;
+  return new SlicecastError("no-capacity", detail);
+}
+
 export class StreamMemory {
   readonly booking: Booking;
   readonly #options: MemoryOptions;
-  readonly #leastBlocks: number;
+  #leastBlocks: number;
+  #sharing: Title["sharing"];
   #isShort = false;
 
   /** Throws if the read-ahead at `rate`, in bits a second, does not fit. */
   constructor(titles: readonly Title[], rate: number, options: MemoryOptions) {
     const { cache, readAhead } = options;
     const blocks = blocksFor(readAhead, rate, cache.blockBytes);
-    const sharing = titles[0]?.sharing;
-    const booking = cache.reserve(
-      blocks,
-      titles.every((title) => title.sharing?.id === sharing?.id) ? sharing : undefined,
-    );
-    if (!booking) {
-      const needed = `${((blocks * cache.blockBytes) / 2 ** 20).toFixed(1)} MiB`;
-      const detail = `The stream needs ${needed} of memory for its read-ahead, and that is not free. Raise "memory".`;
-      throw new SlicecastError("no-capacity", detail);
-    }
+    this.#sharing = sharingOf(titles);
+    const booking = cache.reserve(blocks, this.#sharing);
+    if (!booking) throw shortOf(blocks, cache);
     this.booking = booking;
     this.#options = options;
+    this.#leastBlocks = blocks;
+  }
+
+  /**
+   * Books for other titles, and calls `bookRest`. If either throws, it needs what it did before. What it does not need goes
+   * back as the stream plays.
+   */
+  rebook(titles: readonly Title[], rate: number, bookRest: () => void): void {
+    const { cache, readAhead } = this.#options;
+    const blocks = blocksFor(readAhead, rate, cache.blockBytes);
+    // It never starts to share here, since the old titles may yet have to play.
+    const sharing = sharingOf(titles)?.id === this.#sharing?.id ? this.#sharing : undefined;
+    if (!this.booking.resize(Math.max(blocks, this.booking.blocks), sharing ?? null)) throw shortOf(blocks, cache);
+    this.#sharing = sharing;
+    bookRest();
     this.#leastBlocks = blocks;
   }
 

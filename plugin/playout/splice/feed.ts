@@ -14,6 +14,8 @@ export const SPLICE_SIGHT: Seconds = 1.2;
 export class Feed {
   readonly reading: Reading;
   readonly leg: Leg;
+  /** It has queued something. */
+  hasBegun = false;
   readonly #splicer: Splicer;
   readonly #faults: SourceFaultLog;
   readonly #to: Seconds;
@@ -59,6 +61,7 @@ export class Feed {
       if (splice) {
         const first = takeSpans(spans, Math.min(SPLICE_SIGHT, untilCue));
         splicer.splice(splice, first);
+        this.hasBegun = true;
         this.#faults.begin(leg);
         for (const one of first) this.#noteDamage(one);
         this.#splice = undefined;

@@ -7,6 +7,10 @@ import type { Span } from "../../titles/span.ts";
 /** One way through one item, from a splice to the next. */
 export interface Leg {
   readonly item: number;
+  /** The fallback plays, while the list waits at `item`. */
+  readonly isFallback?: boolean | undefined;
+  /** The same object for all legs of one playing of the item. */
+  readonly turn: object;
   readonly scale: number;
   /** What the viewer is told when the leg is reached. */
   readonly event?: "item" | "rewound";

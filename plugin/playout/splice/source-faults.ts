@@ -77,8 +77,8 @@ export class SourceFaultLog {
     }
   }
 
-  /** The viewer has gone elsewhere. */
-  dropQueued(): void {
-    this.#queued = [];
+  /** What was queued will not be played, except for the turn `kept`. */
+  dropQueued(kept?: Leg["turn"]): void {
+    this.#queued = this.#queued.filter(({ leg }) => leg.turn === kept);
   }
 }

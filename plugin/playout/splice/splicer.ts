@@ -45,6 +45,8 @@ export interface Playhead {
 const RESUME_MARGIN: Ticks = 20 * MILLISECOND;
 /** Well under the addon's own limit, which leaves room for what a splice adds at once. */
 const MOST_RUNS = 4096;
+/** Enough for the next I or P picture, and for each PID to finish its PES after that. */
+const BACK_TO_OUT_POINT: Ticks = SECOND;
 const NO_RUNS: readonly Run[] = [];
 
 export class Splicer {
@@ -163,7 +165,63 @@ export class Splicer {
 
   /** Appends spans up to their first out point. */
   appendToOutPoint(spans: readonly Span[]): void {
-    const runs = spans.flatMap((span) => this.#current.runsOf(span));
+    this.#addToOutPoint(spans.flatMap((span) => this.#current.runsOf(span)));
+  }
+
+  /** For a turn whose packets have broken off: ends it at an out point shortly before. A splice must follow. */
+  backToOutPoint({ turn }: Leg): void {
+    const from = this.#end - BACK_TO_OUT_POINT;
+    const taken = this.#takeBack(
+      (runs) => runs.findLastIndex((run) => run.leg.turn !== turn || !run.span || run.end < from) + 1,
+    );
+    this.#addToOutPoint(taken ?? []);
+  }
+
+  /**
+   * Forgets what follows a leg's turn, and the stream's end. A splice must follow. Returns the leg that was kept, which is
+   * a later one if the addon has just got there; nothing if the stream is over.
+   */
+  discardAfter(leg: Leg): Leg | undefined {
+    let kept = leg;
+    const taken = this.#takeBack((runs) => {
+      if (this.phase === "sending" && !runs.some((run) => run.leg.turn === leg.turn)) kept = runs[0]?.leg ?? leg;
+      return runs.findLastIndex((run) => run.leg.turn === kept.turn && run.span) + 1;
+    });
+    if (taken) this.#isEnded = false;
+    return taken && kept;
+  }
+
+  /** Takes back all runs but the first so many, and never the one that is being sent. Nothing if the stream is over. */
+  #takeBack(countKept: (runs: readonly Run[]) => number): Run[] | undefined {
+    const state = this.#state;
+    const split = (runs: readonly Run[], least: number): Run[] => {
+      const kept = runs.slice(0, Math.max(least, countKept(runs)));
+      const last = kept.at(-1);
+      if (kept.length === runs.length) return [];
+      if (state.phase !== "sending") return this.#endWith(kept, state.held.splice(kept.length));
+      this.#queue.cut(last as Run, last?.span?.count ?? 0, (last as Run).end);
+      return this.#endWith(kept, runs.slice(kept.length));
+    };
+    if (state.phase !== "sending") return split(state.held, 0);
+    return this.#stream.whileHeld((standing) => {
+      const runs = this.#queue.runsAt(standing);
+      const isOver =
+        standing.state === "finished" || standing.state === "overrun" || (runs[0] as Run).flags & RunFlag.last;
+      return isOver ? undefined : split(runs, 1);
+    });
+  }
+
+  /** Goes on from the end of `kept`, and returns `taken`. */
+  #endWith(kept: readonly Run[], taken: Run[]): Run[] {
+    const last = kept.at(-1);
+    const passage = this.#current;
+    this.#end = last?.end ?? (this.#state.phase === "holding" ? this.#state.outPoint.end : 0);
+    if (last) [this.#endPosition, passage.patch] = [positionIn(last, last.end), last.patch];
+    passage.format = kept.findLast(({ span }) => span)?.span?.stretch.format ?? passage.format;
+    return taken;
+  }
+
+  #addToOutPoint(runs: readonly Run[]): void {
     if (runs.length === 0) return;
     const stamps = this.#lastStamps();
     const point = findOutPoint(runs, { run: 0, index: 0 }, stamps);
@@ -176,8 +234,9 @@ export class Splicer {
 
   stuffUntil(end: Ticks): void {
     const { patch, splice } = this.#current;
+    const { leg } = this.#held.at(-1) ?? this.#queue.last ?? splice;
     const until = Math.max(end, this.#end);
-    this.#add(new Run(undefined, this.#end, until, RunFlag.filler, patch, splice.leg, splice.position));
+    this.#add(new Run(undefined, this.#end, until, RunFlag.filler, patch, leg, this.#endPosition));
   }
 
   /** Ends the stream after what it has. */

@@ -47,14 +47,15 @@ export class Item {
     return Math.max(this.from, Math.min(position, this.to ?? this.title.duration, this.title.duration));
   }
 
-  /** At the keyframe for a position. */
-  async entryAt(position: Seconds, wait: Wait): Promise<Entry> {
+  /** At the keyframe for a position; without one, at the item's start. */
+  async entryAt(position: Seconds | undefined, wait: Wait): Promise<Entry> {
+    if (position === undefined) return this.#entryAtStart(wait);
     const frame = await this.title.keyframeAt(position, wait);
     return position === 0 && frame.isFirst && !this.title.isLive ? this.#whole(frame) : enterAt(frame);
   }
 
   /** A title that starts in the middle of a GOP is played whole all the same, as it is when it comes first. */
-  async entryAtStart(wait: Wait): Promise<Entry> {
+  async #entryAtStart(wait: Wait): Promise<Entry> {
     const { title, from } = this;
     if (title.isLive) return this.entryAt(from, wait);
     if (this.#first === undefined) {
