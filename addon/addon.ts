@@ -9,6 +9,7 @@ import { loadBinary } from "./load.ts";
 export * from "./binding/arena.ts";
 export * from "./binding/engine.ts";
 export * from "./binding/receiver.ts";
+export type * from "./binding/snapshot.ts";
 export * from "./binding/statistics.ts";
 
 export type Native = ArenaExports & EngineExports & FileLockExports & PacketizerExports & ReceiverExports;

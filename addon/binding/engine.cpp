@@ -1,5 +1,6 @@
 #include "sending/engine.h"
 #include "binding/module.h"
+#include "binding/snapshot.h"
 #include "binding/statistics.h"
 #include "sending/ceiling.h"
 
@@ -53,15 +54,17 @@ public:
   static Napi::Function define(Napi::Env env) {
     using Self = EngineBinding;
     return DefineClass(env, "Engine",
-                       {InstanceMethod<&Self::open>("open"), InstanceMethod<&Self::connect>("connect"),
-                        InstanceMethod<&Self::start>("start"), InstanceMethod<&Self::free>("free"),
-                        InstanceMethod<&Self::patch>("patch"), InstanceMethod<&Self::push>("push"),
-                        InstanceMethod<&Self::written>("written"), InstanceMethod<&Self::hold>("hold"),
-                        InstanceMethod<&Self::cut>("cut"), InstanceMethod<&Self::letGo>("letGo"),
-                        InstanceMethod<&Self::status>("status"), InstanceMethod<&Self::pull>("pull"),
-                        InstanceMethod<&Self::move>("move"), InstanceMethod<&Self::stats>("stats"),
-                        InstanceMethod<&Self::startIn>("startIn"), InstanceMethod<&Self::guarantee>("guarantee"),
-                        InstanceMethod<&Self::setBurst>("setBurst"), InstanceMethod<&Self::close>("close")});
+                       {InstanceMethod<&Self::open>("open"),         InstanceMethod<&Self::connect>("connect"),
+                        InstanceMethod<&Self::start>("start"),       InstanceMethod<&Self::free>("free"),
+                        InstanceMethod<&Self::patch>("patch"),       InstanceMethod<&Self::push>("push"),
+                        InstanceMethod<&Self::written>("written"),   InstanceMethod<&Self::hold>("hold"),
+                        InstanceMethod<&Self::cut>("cut"),           InstanceMethod<&Self::letGo>("letGo"),
+                        InstanceMethod<&Self::status>("status"),     InstanceMethod<&Self::pull>("pull"),
+                        InstanceMethod<&Self::move>("move"),         InstanceMethod<&Self::stats>("stats"),
+                        InstanceMethod<&Self::startIn>("startIn"),   InstanceMethod<&Self::guarantee>("guarantee"),
+                        InstanceMethod<&Self::forecast>("forecast"), InstanceMethod<&Self::stopAt>("stopAt"),
+                        InstanceMethod<&Self::restore>("restore"),   InstanceMethod<&Self::setBurst>("setBurst"),
+                        InstanceMethod<&Self::close>("close")});
   }
 
 private:
@@ -139,7 +142,44 @@ private:
     engine().move(arrayOf<Engine::Id>(info[0], napi_uint32_array), sizeOf(info[1]), sizeOf(info[2]));
   }
 
-  void start(Info info) { engine().start(idOf(info[0])); }
+  /// (stream), or (stream, its time now, not before).
+  void start(Info info) {
+    std::optional<Engine::Timing> timing;
+    if (!info[1].IsUndefined()) {
+      timing = {.now = ticksOf(info[1]), .notBefore = ticksOf(info[2])};
+    }
+    engine().start(idOf(info[0]), timing);
+  }
+
+  /// (stream, until, the programmes of its multiplex)
+  Napi::Value forecast(Info info) {
+    std::vector<Engine::Entry*> members;
+    for (const Engine::Id id : arrayOf<Engine::Id>(info[2], napi_uint32_array)) {
+      members.push_back(&engine().entry(id));
+    }
+    Engine::Entry& entry = engine().entry(idOf(info[0]));
+    const std::scoped_lock held(entry.hold);
+    return forecastOf(info.Env(), entry, members, ticksOf(info[1]));
+  }
+
+  /// (stream, time): false, and nothing changes, if the stream has come that far already.
+  Napi::Value stopAt(Info info) {
+    Engine::Entry& entry = engine().entry(idOf(info[0]));
+    const Ticks time = endOf(info[1]);
+    const std::scoped_lock held(entry.hold);
+    const bool isAhead = entry.program.shaper.time() < time;
+    if (isAhead) {
+      entry.output.stopAt(time);
+    }
+    return Napi::Boolean::New(info.Env(), isAhead);
+  }
+
+  void restore(Info info) {
+    const Shaper::Snapshot snapshot = snapshotIn(info[1]);
+    Engine::Entry& entry = engine().entry(idOf(info[0]));
+    const std::scoped_lock held(entry.hold);
+    entry.program.shaper.restore(snapshot);
+  }
 
   /// (stream, carrier, not before, its PIDs)
   Napi::Value startIn(Info info) {

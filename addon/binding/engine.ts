@@ -4,6 +4,7 @@ import type { Ticks } from "../../adapters/mpegts/clock.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import { loadBinary } from "../load.ts";
 import type { Arena, NativeArena } from "./arena.ts";
+import type { Forecast, ShaperSnapshot } from "./snapshot.ts";
 import {
   type EngineCounters,
   type NativeStanding,
@@ -95,7 +96,10 @@ interface NativeEngine {
   open(shape: Shape): number;
   connect(stream: number, pacer: number, group: string, route: Route, share: NetworkShare): number;
   move(sockets: Uint32Array, from: number, to: number): void;
-  start(stream: number): void;
+  start(stream: number, now?: Ticks, notBefore?: Ticks): void;
+  forecast(stream: number, until: Ticks, members: Uint32Array): Forecast;
+  stopAt(stream: number, time: Ticks): boolean;
+  restore(stream: number, snapshot: ShaperSnapshot): void;
   startIn(stream: number, carrier: number, notBefore: Ticks, pids: Uint16Array): Ticks;
   guarantee(stream: number, bitrate: number): void;
   free(stream: number): boolean;
@@ -141,9 +145,28 @@ export class Stream {
     return this.#engine.connect(this.#id, pacer, group, route, share);
   }
 
-  /** Makes now the stream's time zero. */
-  start(): void {
-    this.#engine.start(this.#id);
+  /** Makes now the stream's time zero; or its time `now`, and then nothing leaves before its time `notBefore`. */
+  start(timing?: { readonly now: Ticks; readonly notBefore: Ticks }): void {
+    this.#engine.start(this.#id, timing?.now, timing?.notBefore);
+  }
+
+  /** How it will stand before its first datagram that is due at `until` or later, if its queue is not cut meanwhile. */
+  forecast(until: Ticks, members: readonly Stream[] = []): Forecast {
+    return this.#engine.forecast(
+      this.#id,
+      until,
+      Uint32Array.from(members, (member) => member.#id),
+    );
+  }
+
+  /** No datagram leaves that is due at `time` or later; `NEVER` takes that back. False if it is too late for that. */
+  stopAt(time: Ticks): boolean {
+    return this.#engine.stopAt(this.#id, time);
+  }
+
+  /** Before it starts, and once it has a run: goes on from another stream's snapshot. */
+  restore(snapshot: ShaperSnapshot): void {
+    this.#engine.restore(this.#id, snapshot);
   }
 
   /**

@@ -82,10 +82,15 @@ void Engine::move(std::span<const Id> sockets, std::size_t from, std::size_t to)
   giver.handOver({senders, &heir});
 }
 
-void Engine::start(Id id) {
+void Engine::start(Id id, std::optional<Timing> timing) {
   Entry& started = entry(id);
   if (!started.socket || std::exchange(started.isStarted, true)) {
     throw std::logic_error("the stream is not connected, or has started");
+  }
+  if (timing) {
+    const Ticks epoch = monotonicNow() - timing->now;
+    started.output.schedule.agreedEpoch = epoch;
+    started.output.schedule.notBefore = epoch + timing->notBefore;
   }
   started.socket->pacer->add(started.output);
 }

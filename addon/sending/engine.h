@@ -67,7 +67,13 @@ public:
   std::shared_ptr<BitrateCap> cap(const std::string& name, double bitrate, double depthBytes);
   /// Gives sockets, with all their streams, from one pacer to another. A stream keeps its schedule and its source port.
   void move(std::span<const Id> sockets, std::size_t from, std::size_t to);
-  void start(Id id);
+  /// The stream's time is `now` at this moment, and nothing leaves before its time `notBefore`.
+  struct Timing {
+    Ticks now{};
+    Ticks notBefore{};
+  };
+  /// Without a timing, its time zero is when its pacer takes it.
+  void start(Id id, std::optional<Timing> timing = {});
   /// Starts a stream as a programme of a padded one, no earlier than that one's time `notBefore`. Returns that time.
   Ticks startIn(Id id, Id carrierId, Ticks notBefore, std::span<const Pid> pids);
   void guarantee(Id id, double bitrate);

@@ -41,7 +41,7 @@ Output::Burst Output::addBurst(Batch& batch, Ticks due, Ticks horizon, Ticks now
       message = &batch.open(this, address_, headerTemplate_, datagramBytes_);
     }
     addDatagram(batch.list(), *message, burst.next, groupsParity);
-    burst.next = program_->shaper.due();
+    burst.next = this->due();
   }
   burst.meanBytes = static_cast<std::int64_t>(count) * datagramBytes();
   burst.bytes += burst.meanBytes;

@@ -29,7 +29,12 @@ public:
   /// What `due`, `addBurst` and `mark` need. It is not had while JavaScript cuts the programme's queue.
   [[nodiscard]] std::unique_lock<std::mutex> tryHold() { return {program_->hold, std::try_to_lock}; }
   /// When the next datagram is due, in the output's own time; `kNever` while there is none.
-  Ticks due() { return program_->shaper.due(); }
+  Ticks due() {
+    const Ticks next = program_->shaper.due();
+    return next < until_ ? next : kNever;
+  }
+  /// No datagram leaves that is due at `time` or later, since another process sends those. Needs the hold.
+  void stopAt(Ticks time) { until_ = time; }
 
   struct Burst {
     std::int64_t bytes = 0;
@@ -88,6 +93,8 @@ public:
     Output* next = nullptr;
     /// The monotonic time of the output's time zero, once a pacer has taken it.
     Ticks epoch{};
+    /// In place of the time at which that is: it goes on with another process's schedule.
+    std::optional<Ticks> agreedEpoch;
     Ticks notBefore{};
     /// How much leaves together, and when that is next brought in line with the pacer's.
     Ticks burst{};
@@ -137,6 +144,7 @@ private:
   std::unique_ptr<FecEncoder> fec_;
   std::size_t lastDatagrams_ = 1;
   std::optional<ZeroCopy> zeroCopy_;
+  Ticks until_ = kNever;
   Address address_;
   HeaderTemplate headerTemplate_;
   Policer policer_;

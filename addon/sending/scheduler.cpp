@@ -50,7 +50,7 @@ Scheduler::Scheduler(std::size_t index, Ticks longestBurst, Transmit transmit)
 void Scheduler::add(Output& output, Ticks now) {
   Output::Schedule& schedule = output.schedule;
   if (schedule.epoch == Ticks::zero()) {
-    schedule.epoch = now;
+    schedule.epoch = schedule.agreedEpoch.value_or(now);
     schedule.burst = Ticks{burst_.get()};
     schedule.firstBurst = scattered(started_, schedule.burst);
     schedule.burstUntil = now + scattered(started_++, kBurstChange);

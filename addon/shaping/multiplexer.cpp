@@ -42,6 +42,23 @@ void Multiplexer::refresh() {
   }
 }
 
+std::unique_ptr<Multiplexer> Multiplexer::copyWith(const std::function<Program*(const Program&)>& copyOf) const {
+  auto copy = std::make_unique<Multiplexer>(1);
+  copy->ticksPerSlot_ = ticksPerSlot_;
+  copy->members_ = members_;
+  copy->due_ = due_;
+  copy->guaranteed_ = guaranteed_;
+  for (Member& member : copy->members_) {
+    member.program = copyOf(*member.program);
+    member.packets = 0;
+  }
+  return copy;
+}
+
+std::int64_t Multiplexer::packetsOf(const Program& program) const {
+  return std::ranges::find(members_, &program, &Member::program)->packets;
+}
+
 void Multiplexer::look(std::size_t index) {
   const Member& member = members_[index];
   const Ticks due = member.program->shaper.packetDue();

@@ -2,6 +2,7 @@
 
 #include "shaping/program.h"
 
+#include <functional>
 #include <unordered_map>
 #include <vector>
 
@@ -36,6 +37,9 @@ public:
   /// A programme's queue was cut, so its next packet may be another.
   void refresh();
   [[nodiscard]] bool isEmpty() const { return members_.empty(); }
+  /// One that gives out the same slots from now on, to copies of the programmes. It counts their packets from zero.
+  [[nodiscard]] std::unique_ptr<Multiplexer> copyWith(const std::function<Program*(const Program&)>& copyOf) const;
+  [[nodiscard]] std::int64_t packetsOf(const Program& program) const;
 
   void fill(std::span<std::uint8_t> packets, std::int64_t firstSlot) override;
   /// The packets are copies, so their runs are out of use at once.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <stdexcept>
 
 namespace slicecast {
 namespace {
@@ -245,6 +246,46 @@ void Shaper::prefetchPackets(Ticks burst) const {
 void Shaper::rejoin() {
   if (state_ == State::starved) {
     state_ = State::flowing;
+  }
+}
+
+Shaper::Snapshot Shaper::snapshot() {
+  Snapshot result{.slot = slot_,
+                  .time = time_,
+                  .lastPcr = lastPcr_,
+                  .lastTables = lastTables_,
+                  .tableBytes = tableBytes_,
+                  .owesPcr = owesPcr_,
+                  .owesTables = owesTables_,
+                  .pids = {}};
+  pids_.forEach([&](PidState& state) {
+    result.pids.push_back({state, state.stamps == 0 ? std::nullopt : std::optional(pids_.stampsOf(state))});
+  });
+  return result;
+}
+
+void Shaper::restore(const Snapshot& snapshot) {
+  const Run* first = run_->id == 0 ? run_->next.load(std::memory_order_acquire) : nullptr;
+  const bool isInTables = snapshot.tableBytes > 0 || snapshot.owesTables;
+  if (first == nullptr || snapshot.tableBytes % kPacketBytes != 0 ||
+      (isInTables && snapshot.tableBytes >= first->patch->tables.size())) {
+    throw std::logic_error("the snapshot does not fit the stream's first run");
+  }
+  enter(*first);
+  slot_ = snapshot.slot;
+  time_ = snapshot.time;
+  lastPcr_ = snapshot.lastPcr;
+  lastTables_ = snapshot.lastTables;
+  tableBytes_ = snapshot.tableBytes;
+  owesPcr_ = snapshot.owesPcr;
+  owesTables_ = snapshot.owesTables;
+  pids_ = {};
+  for (const auto& [given, stamps] : snapshot.pids) {
+    PidState& state = pids_[given.pid] = given;
+    state.stamps = 0;
+    if (stamps) {
+      pids_.stampsOf(state) = *stamps;
+    }
   }
 }
 

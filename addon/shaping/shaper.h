@@ -4,6 +4,8 @@
 #include "shaping/pid_table.h"
 #include "shaping/run.h"
 
+#include <optional>
+
 namespace slicecast {
 
 inline constexpr double kTickBitsPerPacket = kPacketBytes * 8.0 * Ticks::period::den;
@@ -72,6 +74,25 @@ public:
   static constexpr std::size_t kHotBytes = 136;
   /// Takes runs again after the queue was cut at or after the current packet.
   void rejoin();
+
+  /// All that it remembers between two datagrams. A handover carries this, so a field that is added belongs here too.
+  struct Snapshot {
+    struct OfPid {
+      PidState state;
+      std::optional<PidStamps> stamps;
+    };
+    std::int64_t slot = 0;
+    Ticks time{};
+    Ticks lastPcr{};
+    Ticks lastTables{};
+    std::size_t tableBytes = 0;
+    bool owesPcr = false;
+    bool owesTables = false;
+    std::vector<OfPid> pids;
+  };
+  [[nodiscard]] Snapshot snapshot();
+  /// Before it has shaped anything: goes on from a snapshot, as if it had entered the first run that is queued.
+  void restore(const Snapshot& snapshot);
 
   [[nodiscard]] State state() const { return state_; }
   [[nodiscard]] const Run& run() const { return *run_; }
