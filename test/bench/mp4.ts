@@ -134,7 +134,11 @@ const RUNS = {
   open,
   hits: () => against("hits", { titles: 50, startOver: 3 }, 1.1),
   misses: () => against("misses", { titles: 0, startOver: 12 }, 1.4),
-  library: () => run("different 2-hour MP4s", { titles: 0, file: lasting(7200), startOver: load.streams / 30 }),
+  library: () => {
+    const thin = made("thin-clip.mp4", `-i ${clip} -s 160x90 -preset ultrafast -bf 2 -g 60 -b:v 200k -b:a 32k -f mp4`);
+    const file = made("thin-7200.mp4", `-stream_loop -1 -i ${thin} -t 7200 -c copy -f mp4`);
+    return run("different 2-hour MP4s, thin", { titles: 0, file, startOver: load.streams / 30 });
+  },
 };
 if (positionals.length === 0 || !positionals.every((name) => name in RUNS)) {
   throw new Error(`Name one or more of: ${Object.keys(RUNS).join(", ")}`);
