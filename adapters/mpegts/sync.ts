@@ -44,10 +44,11 @@ const SIGNATURES: readonly (readonly [RegExp, string])[] = [
   [/^$/, "an empty file"],
   [/^(\xef\xbb\xbf)?\s*#EXTM3U/, "an HLS playlist"],
   [/^(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)/i, "an HTML page"],
+  [/^(\xef\xbb\xbf)?\s*(<[?!][^>]*>\s*)*<MPD/, "a DASH manifest. Play an HLS playlist of the same segments, or an MP4"],
   [/^(\xef\xbb\xbf)?\s*</, "an XML document"],
   [/^....(ftyp|styp|moov|moof|sidx)/s, "an MP4 file"],
   [/^ID3|^\xff[\xe0-\xff]/, "bare audio (AAC or MP3)"],
-  [/^.E\xdf\xa3/s, "a Matroska or WebM file"],
+  [/^.E\xdf\xa3/s, "a Matroska or WebM file. Remux it as MP4 or TS, as ffmpeg does with -c copy"],
   [/^FLV/, "an FLV file"],
   [/^RIFF/, "an AVI or WAV file"],
   [/^\0\0.\xba/s, "an MPEG program stream"],
@@ -56,6 +57,6 @@ const SIGNATURES: readonly (readonly [RegExp, string])[] = [
 
 /** What a file that is not a transport stream seems to be, in words for an error message. */
 export function looksLike(bytes: Uint8Array): string {
-  const head = String.fromCharCode(...bytes.subarray(0, 64));
+  const head = String.fromCharCode(...bytes.subarray(0, 512));
   return SIGNATURES.find(([signature]) => signature.test(head))?.[1] ?? "binary data with no run of sync bytes";
 }
