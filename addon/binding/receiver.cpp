@@ -4,21 +4,23 @@
 namespace slicecast {
 namespace {
 
+ListenAddress addressIn(const Napi::Value& value) {
+  const Napi::Object address = objectOf(value);
+  return {textOf(address["host"]), numberIn<std::uint16_t>(address["port"], 0, UINT16_MAX),
+          textOf(address["localaddr"]), listOf(address["sources"], textOf)};
+}
+
 class ReceiverBinding : public Napi::ObjectWrap<ReceiverBinding> {
 public:
   explicit ReceiverBinding(Info info) : ObjectWrap(info) {
-    const auto addressIn = [](const Napi::Value& value) {
-      const Napi::Object address = objectOf(value);
-      return ListenAddress{textOf(address["host"]), numberIn<std::uint16_t>(address["port"], 0, UINT16_MAX),
-                           textOf(address["localaddr"]), listOf(address["sources"], textOf)};
-    };
-    receiver_ = std::make_unique<Receiver>(listOf(info[0], addressIn), sizeOf(info[1]));
+    const std::chrono::milliseconds gatherTime = info[2].IsUndefined() ? Receiver::kGatherTime : std::chrono::milliseconds(numberIn<int>(info[2], 0, 100));
+    receiver_ = std::make_unique<Receiver>(listOf(info[0], addressIn), sizeOf(info[1]), gatherTime);
   }
 
   static Napi::Function define(Napi::Env env) {
     using Self = ReceiverBinding;
     return DefineClass(env, "Receiver",
-                       {InstanceMethod<&Self::drain>("drain"), InstanceMethod<&Self::ports>("ports"),
+                       {InstanceMethod<&Self::add>("add"), InstanceMethod<&Self::remove>("remove"), InstanceMethod<&Self::drain>("drain"), InstanceMethod<&Self::ports>("ports"),
                         InstanceMethod<&Self::dropped>("dropped"), InstanceMethod<&Self::stop>("stop"),
                         InstanceMethod<&Self::close>("close")});
   }
@@ -40,6 +42,8 @@ private:
     return Napi::Number::New(info.Env(), static_cast<double>(bytes));
   }
 
+  Napi::Value add(Info info) { return Napi::Number::New(info.Env(), receiver().add(addressIn(info[0]))); }
+  void remove(Info info) { receiver().remove(numberIn<std::uint16_t>(info[0], 0, UINT16_MAX)); }
   Napi::Value ports(Info info) { return numbersOf(info, receiver().ports()); }
   Napi::Value dropped(Info info) { return numbersOf(info, receiver().dropped()); }
   void stop(Info /*info*/) { receiver().stop(); }

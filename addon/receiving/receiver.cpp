@@ -20,14 +20,10 @@
 namespace slicecast {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr std::size_t kBatch = 32;
 constexpr std::size_t kMostSockets = 4096;
 constexpr std::size_t kMostQueueBytes = std::size_t{1} << 30;
 constexpr int kSocketBufferBytes = 8 << 20;
-/// The kernel stamps each datagram, so letting a few gather costs no accuracy and saves most system calls.
-constexpr auto kGatherTime = 4ms;
 /// How soon an idle thread sees that it must stop.
 constexpr int kIdleMilliseconds = 20;
 /// Enough to empty a socket's buffer, and an end even under a flood.
@@ -139,27 +135,45 @@ Receiver::Socket::Socket(const ListenAddress& address)
   port = local.port();
 }
 
-Receiver::Receiver(std::span<const ListenAddress> addresses, std::size_t queueBytes)
-    : poller_(epoll_create1(EPOLL_CLOEXEC), "cannot open a poller") {
+Receiver::Receiver(std::span<const ListenAddress> addresses, std::size_t queueBytes, std::chrono::milliseconds gatherTime)
+    : gatherTime_(gatherTime), poller_(epoll_create1(EPOLL_CLOEXEC), "cannot open a poller") {
   if (addresses.empty() || addresses.size() > kMostSockets) {
     throw std::invalid_argument("a receiver takes 1 to 4,096 addresses");
   }
   if (queueBytes < kLeastBytes || queueBytes > kMostQueueBytes) {
     throw std::invalid_argument("a receiver's queue holds 65 KiB to 1 GiB");
   }
-  queue_.resize(queueBytes);
+  memory_ = std::make_unique_for_overwrite<std::uint8_t[]>(queueBytes); // NOLINT(*-avoid-c-arrays): as the field
+  queue_ = {memory_.get(), queueBytes};
   for (const ListenAddress& address : addresses) {
-    epoll_event event{EPOLLIN, {.u64 = sockets_.size()}};
-    const int socket = sockets_.emplace_back(address).descriptor.number();
-    require(epoll_ctl(poller_.number(), EPOLL_CTL_ADD, socket, &event) == 0, "cannot watch a socket");
+    add(address);
   }
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+}
+
+std::uint16_t Receiver::add(const ListenAddress& address) {
+  auto socket = std::make_unique<Socket>(address);
+  const std::scoped_lock lock(mutex_);
+  const auto index = static_cast<std::size_t>(std::ranges::find(sockets_, std::unique_ptr<Socket>()) - sockets_.begin());
+  if (index == kMostSockets) {
+    throw std::invalid_argument("a receiver takes 1 to 4,096 addresses");
+  }
+  epoll_event event{EPOLLIN, {.u64 = index}};
+  require(epoll_ctl(poller_.number(), EPOLL_CTL_ADD, socket->descriptor.number(), &event) == 0, "cannot watch a socket");
+  sockets_.resize(std::max(sockets_.size(), index + 1));
+  sockets_[index] = std::move(socket);
+  return static_cast<std::uint16_t>(index);
+}
+
+void Receiver::remove(std::uint16_t index) {
+  const std::scoped_lock lock(mutex_);
+  sockets_.at(index).reset();
 }
 
 void Receiver::run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "receiver");
   Inbox inbox;
-  std::vector<epoll_event> events(sockets_.size());
+  std::vector<epoll_event> events(kMostSockets);
   for (int lastRounds = 0; lastRounds < kMostLastRounds;) {
     const bool isStopping = stop.stop_requested();
     const int wait = isStopping ? 0 : kIdleMilliseconds;
@@ -167,7 +181,11 @@ void Receiver::run(const std::stop_token& stop) {
     bool isBehind = false;
     for (const epoll_event& event : std::span(events).first(static_cast<std::size_t>(std::max(0, ready)))) {
       const auto index = static_cast<std::uint16_t>(event.data.u64);
-      const std::span<mmsghdr> messages = inbox.receive(sockets_[index].descriptor.number());
+      const std::scoped_lock lock(mutex_);
+      if (!sockets_[index]) {
+        continue;
+      }
+      const std::span<mmsghdr> messages = inbox.receive(sockets_[index]->descriptor.number());
       for (mmsghdr& message : messages) {
         enqueue(index, message.msg_hdr, message.msg_len);
       }
@@ -176,7 +194,7 @@ void Receiver::run(const std::stop_token& stop) {
     if (isStopping) {
       lastRounds = isBehind ? lastRounds + 1 : kMostLastRounds;
     } else if (!isBehind) {
-      std::this_thread::sleep_for(kGatherTime);
+      std::this_thread::sleep_for(gatherTime_);
     }
   }
 }
@@ -184,9 +202,9 @@ void Receiver::run(const std::stop_token& stop) {
 void Receiver::stop() { thread_ = {}; }
 
 void Receiver::enqueue(std::uint16_t index, msghdr& message, std::size_t bytes) {
-  Socket& socket = sockets_[index];
-  const std::uint64_t position = written_.load(std::memory_order_relaxed);
-  if (position + recordBytes(bytes) - drained_.load(std::memory_order_acquire) > queue_.size()) {
+  Socket& socket = *sockets_[index];
+  const std::uint64_t position = written_;
+  if (position + recordBytes(bytes) - drained_ > queue_.size()) {
     ++socket.refused;
     return;
   }
@@ -207,26 +225,27 @@ void Receiver::enqueue(std::uint16_t index, msghdr& message, std::size_t bytes) 
   socket.reported = dropped;
   write(position, std::bit_cast<std::array<std::uint8_t, sizeof arrival>>(arrival));
   write(position + sizeof arrival, {static_cast<const std::uint8_t*>(message.msg_iov->iov_base), bytes});
-  written_.store(position + recordBytes(bytes), std::memory_order_release);
+  written_ += recordBytes(bytes);
 }
 
 void Receiver::write(std::uint64_t position, std::span<const std::uint8_t> bytes) {
-  const std::span<std::uint8_t> rest = std::span(queue_).subspan(position % queue_.size());
+  const std::span<std::uint8_t> rest = queue_.subspan(position % queue_.size());
   const std::size_t first = std::min(bytes.size(), rest.size());
   std::ranges::copy(bytes.first(first), rest.begin());
   std::ranges::copy(bytes.subspan(first), queue_.begin());
 }
 
 void Receiver::read(std::uint64_t position, std::span<std::uint8_t> bytes) const {
-  const std::span<const std::uint8_t> rest = std::span(queue_).subspan(position % queue_.size());
+  const std::span<const std::uint8_t> rest = queue_.subspan(position % queue_.size());
   const std::size_t first = std::min(bytes.size(), rest.size());
   std::ranges::copy(rest.first(first), bytes.begin());
-  std::ranges::copy(std::span(queue_).first(bytes.size() - first), bytes.subspan(first).begin());
+  std::ranges::copy(queue_.first(bytes.size() - first), bytes.subspan(first).begin());
 }
 
 std::size_t Receiver::drain(std::span<std::uint8_t> out) {
-  const std::uint64_t from = drained_.load(std::memory_order_relaxed);
-  const std::uint64_t queued = written_.load(std::memory_order_acquire) - from;
+  const std::scoped_lock lock(mutex_);
+  const std::uint64_t from = drained_;
+  const std::uint64_t queued = written_ - from;
   std::size_t bytes = 0;
   while (bytes < queued) {
     std::array<std::uint8_t, sizeof(Arrival)> header{};
@@ -238,23 +257,31 @@ std::size_t Receiver::drain(std::span<std::uint8_t> out) {
     bytes = next;
   }
   read(from, out.first(bytes));
-  drained_.store(from + bytes, std::memory_order_release);
+  drained_ += bytes;
+  if (drained_ == written_) {
+    drained_ = written_ = 0;
+  }
   return bytes;
 }
 
 std::vector<std::uint16_t> Receiver::ports() const {
+  const std::scoped_lock lock(mutex_);
   std::vector<std::uint16_t> ports(sockets_.size());
-  std::ranges::transform(sockets_, ports.begin(), &Socket::port);
+  std::ranges::transform(sockets_, ports.begin(), [](const auto& socket) { return socket ? socket->port : std::uint16_t{0}; });
   return ports;
 }
 
 std::vector<std::uint64_t> Receiver::dropped() const {
+  const std::scoped_lock lock(mutex_);
   std::vector<std::uint64_t> counts(sockets_.size());
-  std::ranges::transform(sockets_, counts.begin(), [](const Socket& socket) {
+  std::ranges::transform(sockets_, counts.begin(), [](const auto& socket) -> std::uint64_t {
+    if (!socket) {
+ return 0;
+ }
     std::array<std::uint32_t, SK_MEMINFO_VARS> memory{};
     socklen_t length = sizeof memory;
-    getsockopt(socket.descriptor.number(), SOL_SOCKET, SO_MEMINFO, memory.data(), &length);
-    return socket.refused + memory[SK_MEMINFO_DROPS];
+    getsockopt(socket->descriptor.number(), SOL_SOCKET, SO_MEMINFO, memory.data(), &length);
+    return socket->refused + memory[SK_MEMINFO_DROPS];
   });
   return counts;
 }

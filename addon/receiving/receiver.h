@@ -4,11 +4,11 @@
 #include "system/descriptor.h"
 
 #include <array>
-#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
+#include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <thread>
@@ -42,8 +42,18 @@ public:
   /// The least room, in the queue or given to `drain`, in which any datagram fits.
   static constexpr std::size_t kLeastBytes = sizeof(Arrival) + kLargestDatagram + 1;
 
+  /// The kernel stamps each datagram, so letting a few gather costs no accuracy and saves most system calls.
+  static constexpr std::chrono::milliseconds kGatherTime{4};
+
   /// Throws std::invalid_argument for a bad address or size, and std::system_error if a socket cannot be had.
-  Receiver(std::span<const ListenAddress> addresses, std::size_t queueBytes);
+  Receiver(std::span<const ListenAddress> addresses, std::size_t queueBytes,
+           std::chrono::milliseconds gatherTime = kGatherTime);
+
+  /// Listens on one more address, and returns its place: the first that is free. Throws as the constructor does.
+  std::uint16_t add(const ListenAddress& address);
+
+  /// Closes a socket. Its arrivals that are queued stay, so drain them before its place is taken again.
+  void remove(std::uint16_t index);
 
   /// Moves whole arrivals to `out`, oldest first. Returns the bytes written.
   std::size_t drain(std::span<std::uint8_t> out);
@@ -61,8 +71,8 @@ private:
     explicit Socket(const ListenAddress& address);
     Descriptor descriptor;
     std::uint16_t port = 0;
-    std::atomic<std::uint64_t> refused = 0; ///< By the queue. Written by the receiving thread.
-    std::uint32_t reported = 0;             ///< Drops that arrivals have told of. The receiving thread's.
+    std::uint64_t refused = 0; ///< By the queue.
+    std::uint32_t reported = 0; ///< Drops that arrivals have told of.
   };
 
   void run(const std::stop_token& stop);
@@ -71,11 +81,15 @@ private:
   void read(std::uint64_t position, std::span<std::uint8_t> bytes) const;
 
   std::chrono::system_clock::time_point start_ = std::chrono::system_clock::now();
-  std::deque<Socket> sockets_;
+  std::chrono::milliseconds gatherTime_;
   Descriptor poller_;
-  std::vector<std::uint8_t> queue_;
-  std::atomic<std::uint64_t> written_ = 0; ///< Advanced by the receiving thread.
-  std::atomic<std::uint64_t> drained_ = 0; ///< Advanced by the caller.
+  /// Its pages are first touched when they are needed, and an empty queue starts again at the first.
+  std::unique_ptr<std::uint8_t[]> memory_; // NOLINT(*-avoid-c-arrays): a vector would touch them all
+  std::span<std::uint8_t> queue_;
+  mutable std::mutex mutex_; ///< Guards the queue's bytes, and what follows.
+  std::vector<std::unique_ptr<Socket>> sockets_;
+  std::uint64_t written_ = 0;
+  std::uint64_t drained_ = 0;
   std::jthread thread_;                    ///< Last, so that it has ended before the rest goes.
 };
 

@@ -1,9 +1,8 @@
 // Datagrams with their kernel timestamps, from the addon's receiver.
 import { setTimeout as sleep } from "node:timers/promises";
-import { SlicecastError } from "../../adapters/errors.ts";
 import { hostOf } from "../../adapters/pcap/udp.ts";
 import type { Seconds } from "../../adapters/time.ts";
-import { type ListenAddress, loadAddon, type NativeReceiver } from "../../addon/addon.ts";
+import { ARRIVAL, type ListenAddress, Receiver } from "../../addon/addon.ts";
 
 /**
  * `socket` is the address's place in the list. `payload` is valid only during the call. `time` counts from the start
@@ -12,9 +11,6 @@ import { type ListenAddress, loadAddon, type NativeReceiver } from "../../addon/
  */
 export type OnDatagram = (socket: number, payload: Buffer, time: Seconds, dropped: number, sender: string) => void;
 
-/** The size of the addon's `Arrival`, whose fields `drain` reads. */
-const HEADER_BYTES = 48;
-const SENDER_AT = 16;
 const AF_INET = 2;
 const DRAIN_MS = 10;
 /** A datagram that has just been sent may still be on its way through the kernel. */
@@ -23,9 +19,7 @@ const SETTLE_MS = 10;
 export class Listener {
   /** The port of each address, which is news where 0 was asked for. */
   readonly ports: readonly number[];
-  readonly #receiver: NativeReceiver;
-  readonly #batch = Buffer.allocUnsafeSlow(1 << 18);
-  readonly #queueBytes: number;
+  readonly #receiver: Receiver;
   readonly #onDatagram: OnDatagram;
   readonly #timer: NodeJS.Timeout;
   /** For each socket: its latest sender, and a digest of that address. */
@@ -33,20 +27,8 @@ export class Listener {
   #closed: Promise<number[]> | undefined;
 
   constructor(addresses: readonly ListenAddress[], onDatagram: OnDatagram, queueBytes = 32 << 20) {
-    const { Receiver } = loadAddon();
-    try {
-      this.#receiver = new Receiver(
-        addresses.map(({ host, port, localaddr = "", sources = [] }) => ({ host, port, localaddr, sources })),
-        queueBytes,
-      );
-    } catch (cause) {
-      const { message } = cause as Error;
-      const hasNoRoute = /^cannot join .*No such device$/.test(message);
-      const advice = hasNoRoute ? ". No route leads to the group, so pick an interface with ?localaddr=ADDRESS." : "";
-      throw new SlicecastError("destination-unusable", message + advice, { cause });
-    }
-    this.ports = [...this.#receiver.ports()];
-    this.#queueBytes = queueBytes;
+    this.#receiver = new Receiver(addresses, queueBytes);
+    this.ports = this.#receiver.ports;
     this.#onDatagram = onDatagram;
     this.#timer = setInterval(() => this.#drain(), DRAIN_MS);
   }
@@ -56,7 +38,7 @@ export class Listener {
     this.#closed ??= sleep(SETTLE_MS).then(() => {
       clearInterval(this.#timer);
       this.#receiver.stop();
-      const dropped = [...this.#receiver.dropped()];
+      const { dropped } = this.#receiver;
       this.#drain();
       this.#receiver.close();
       return dropped;
@@ -64,8 +46,7 @@ export class Listener {
     return this.#closed;
   }
 
-  #senderAt(at: number, socket: number): string {
-    const batch = this.#batch;
+  #senderAt(batch: Buffer, at: number, socket: number): string {
     const isV4 = batch.readUInt16LE(at) === AF_INET;
     let digest = 0;
     for (let word = 0; word < (isV4 ? 8 : 24); word += 4)
@@ -79,20 +60,10 @@ export class Listener {
   }
 
   #drain(): void {
-    const batch = this.#batch;
-    // One queue's worth at most, so that a flood cannot hold the event loop for ever.
-    for (let budget = this.#queueBytes; budget > 0; ) {
-      const length = this.#receiver.drain(batch);
-      if (length === 0) return;
-      budget -= length;
-      for (let at = 0; at < length; ) {
-        const end = at + HEADER_BYTES + batch.readUInt16LE(at + 14);
-        const payload = batch.subarray(at + HEADER_BYTES, end);
-        const socket = batch.readUInt16LE(at + 12);
-        const sender = this.#senderAt(at + SENDER_AT, socket);
-        this.#onDatagram(socket, payload, batch.readDoubleLE(at), batch.readUInt32LE(at + 8), sender);
-        at = (end + 7) & ~7;
-      }
-    }
+    this.#receiver.drain((socket, batch, from, to) => {
+      const [time, dropped] = [batch.readDoubleLE(from + ARRIVAL.seconds), batch.readUInt32LE(from + ARRIVAL.dropped)];
+      const sender = this.#senderAt(batch, from + ARRIVAL.sender, socket);
+      this.#onDatagram(socket, batch.subarray(from, to), time, dropped, sender);
+    });
   }
 }

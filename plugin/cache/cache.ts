@@ -20,6 +20,7 @@ import { WorkLease } from "./quota/lease.ts";
 import { Quota } from "./quota/quota.ts";
 import type { Booking, Lease, Pin, Reserve, Sharing } from "./quota/reserve.ts";
 import { SpareReserve } from "./quota/spare.ts";
+import { WritableBooking } from "./quota/writable.ts";
 import type { CacheStats } from "./stats.ts";
 import { type Block, type CachedBlock, type CachedVersion, copyInto } from "./store/block.ts";
 import { DerivedVersion, type Recipe } from "./store/derived-version.ts";
@@ -28,7 +29,7 @@ import { type CacheReport, describeStore } from "./store/report.ts";
 import { Store } from "./store/store.ts";
 import type { Version } from "./store/version.ts";
 
-export type { Block, Booking, CacheReport, CacheStats, Lease, OpenOptions, Pin, Recipe, Reserve, Sharing, Version };
+export type { Block, Booking, CacheReport, CacheStats, Lease, OpenOptions, Pin, Recipe, Reserve, Sharing, Version, WritableBooking };
 
 /** Warming is due this far ahead, which puts it behind every viewer. */
 const WARMING: Seconds = 60;
@@ -166,6 +167,11 @@ export class Cache {
     if (booking.resize(blocks, sharing)) return booking;
     booking.release();
     return undefined;
+  }
+
+  /** An empty booking for bytes that no origin has, such as a live channel's. */
+  reserveWritable(key: string): WritableBooking {
+    return new WritableBooking(this.#quota, key);
   }
 
   /** For the booking of a stream that reads nothing but this version. */

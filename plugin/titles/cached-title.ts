@@ -2,7 +2,8 @@
 import { type Track, tracksOf } from "../../adapters/mpegts/format.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Cache } from "../cache/cache.ts";
-import { Reading, type ReadingOptions, readSpans, type ScanOptions } from "./reading.ts";
+import { CachedReading, readSpans } from "./cached-reading.ts";
+import type { Reading, ReadingOptions, ScanOptions } from "./reading.ts";
 import type { Cursor, Extent, Location, NextExtent, Source, Wait } from "./source.ts";
 import type { Span } from "./span.ts";
 
@@ -41,7 +42,7 @@ export abstract class CachedTitle implements Source {
   }
 
   read(cursor: Cursor, options: Omit<ReadingOptions, "isStream">): Reading {
-    return new Reading(this, cursor, { ...options, isStream: true });
+    return new CachedReading(this, cursor, { ...options, isStream: true });
   }
 
   scan(cursor: Cursor, options: ScanOptions, visit: (span: Span) => boolean): Promise<void> {

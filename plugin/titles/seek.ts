@@ -1,12 +1,14 @@
 // Finds frames and keyframes in a title of any kind.
 import { SlicecastError } from "../../adapters/errors.ts";
 import { unwrapNear } from "../../adapters/mpegts/clock.ts";
+import type { Lead } from "../../adapters/mpegts/format.ts";
 import { type Picture, PictureReader } from "../../adapters/mpegts/keyframes.ts";
 import { pidOf, startsUnit } from "../../adapters/mpegts/packet.ts";
 import { stampsOf } from "../../adapters/mpegts/pes.ts";
 import type { Seconds } from "../../adapters/time.ts";
-import { readSpans, type ScanOptions } from "./reading.ts";
-import type { Cursor, Frame, Seekable, Wait } from "./source.ts";
+import { readSpans } from "./cached-reading.ts";
+import type { ScanOptions } from "./reading.ts";
+import type { Cursor, Frame, Positioner, Seekable, Wait } from "./source.ts";
 import type { Span } from "./span.ts";
 
 type OpenFrame = Omit<Frame, "picture"> & { picture: Picture };
@@ -19,14 +21,18 @@ const LOOK_AHEAD: Seconds = 1.5;
 /** Positions are reported to the millisecond, and a seek to one that was reported must land on it. */
 export const ROUNDING: Seconds = 0.001;
 
-/** Hands the frames after `from` to `visit`, until it returns true. Without a lead PID, every span counts as one. */
+/** Hands the frames after `from` to `visit`, until it returns true. */
 export function readFrames(
   source: Seekable,
   from: Cursor,
   options: ScanOptions,
   visit: (frame: Frame) => boolean,
 ): Promise<void> {
-  const positionOf = source.positioner(from);
+  return readSpans(source, from, options, frameFinder(source.positioner(from), visit));
+}
+
+/** Takes spans in order, and hands their frames to `visit`. Without a lead PID, every span counts as one. */
+export function frameFinder(positionOf: Positioner, visit: (frame: Frame) => boolean): (span: Span) => boolean {
   let count = 0;
   const frameAt = (span: Span, n: number): OpenFrame => {
     const { bytes, extent, format } = span.stretch;
@@ -37,9 +43,10 @@ export function readFrames(
     const { position, decodePosition } = positionOf({ extent, offset }, { pts: pts ?? time, dts });
     return { extent, offset, format, time, pts, position, picture: "closed", isFirst: count++ === 0, decodePosition };
   };
-  let [reader, readerLead] = [undefined as PictureReader | undefined, from.format.lead];
+  let reader: PictureReader | undefined;
+  let readerLead: Lead | undefined;
   let open: OpenFrame | undefined;
-  return readSpans(source, from, options, (span) => {
+  return (span) => {
     const { bytes, format } = span.stretch;
     const { lead } = format;
     if (!lead) return visit(frameAt(span, 0));
@@ -55,7 +62,7 @@ export function readFrames(
       open = undefined;
     }
     return false;
-  });
+  };
 }
 
 /**

@@ -17,6 +17,10 @@ const MOST_HURRY = 5;
 /** The mean rate is taken over about this long. */
 const NEARBY: Ticks = 2 * SECOND;
 
+/** A step is taken for lost packets if it is this long, and this many times what the packets that came would last. */
+const SHORTEST_LOSS: Ticks = 250 * MILLISECOND;
+const LOSS_FACTOR = 4;
+
 export function isClockBreak({ kind }: Clocking, step: Ticks, flagged: boolean): boolean {
   return step < (kind === "dts" ? -REORDERING : 0) || step > (flagged ? ORDINARY_STEP : LONGEST_STEP);
 }
@@ -49,6 +53,13 @@ export class Timeline {
     if (this.#lastReading === undefined) return false;
     const step = stepBetween(this.#lastReading, reading);
     return isClockBreak(clock, step > 0 ? Math.max(0, step - this.#guessed) : step, flagged);
+  }
+
+  /** Whether far more time has passed than the packets before `packet` account for. */
+  isLoss(packet: number, reading: Ticks): boolean {
+    if (this.time === undefined) return false;
+    const usual = (packet - this.packet) * this.ticksPerPacket;
+    return stepBetween(this.time, reading) > Math.max(SHORTEST_LOSS, LOSS_FACTOR * usual);
   }
 
   /**

@@ -4,7 +4,7 @@ import { SECOND, stepBetween, type Ticks } from "../../../adapters/mpegts/clock.
 import type { Point } from "../../../adapters/mpegts/timing/strays.ts";
 import type { ByteRange } from "../../../adapters/mpegts/timing/survey.ts";
 import type { Sampler } from "../probe.ts";
-import { readSpans } from "../reading.ts";
+import { readSpans } from "../cached-reading.ts";
 import type { Break, Source } from "../source.ts";
 import { addBreak } from "./breaks.ts";
 

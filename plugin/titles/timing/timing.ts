@@ -22,10 +22,15 @@ const MOST_DETACHED_PACKETS = (2 << 20) / PACKET_BYTES;
 /** Tables that move the PIDs more often in one block are followed from the next. */
 const MOST_RESCANS = 4;
 
+export interface TimedSource extends Pick<Source, "noteBreak" | "noteBitrate"> {
+  /** Packets may have been lost on the way, so a step of the clock that those left cannot account for is a break. */
+  readonly isLossy?: boolean;
+}
+
 export class Timing implements ScanTaker {
   /** Timed, in order. The reader takes them from here. */
   readonly spans: Span[] = [];
-  readonly #source: Pick<Source, "noteBreak" | "noteBitrate">;
+  readonly #source: TimedSource;
   readonly #keepsPadding: boolean;
   readonly #framer: BlockFramer;
   readonly #strays: StrayFilter;
@@ -45,7 +50,7 @@ export class Timing implements ScanTaker {
   #measuredTicks: Ticks = 0;
   #measuredPackets = 0;
 
-  constructor(source: Source, { format, time, extent, offset }: Cursor, keepsPadding: boolean) {
+  constructor(source: TimedSource, { format, time, extent, offset }: Cursor, keepsPadding: boolean) {
     this.#source = source;
     this.#keepsPadding = keepsPadding;
     this.#framer = new BlockFramer(this, time !== undefined);
@@ -191,8 +196,9 @@ export class Timing implements ScanTaker {
     this.#packets += stretch.count;
   }
 
-  #mark({ at: packet, reading, flagged }: Point): void {
-    if (this.#timeline.isBreak(this.plan.clock, reading, flagged)) {
+  #mark({ at: packet, reading, flagged, endsLine }: Point): void {
+    const isLoss = this.#source.isLossy === true && !endsLine && this.#timeline.isLoss(packet, reading);
+    if (isLoss || this.#timeline.isBreak(this.plan.clock, reading, flagged)) {
       // A new recording may have frames before its first PCR.
       const { packet: from, time = 0 } = this.#timeline;
       this.#guessTo(from + this.#untimed.countBeforeClock(packet - from, time, reading), true, "frayed");
