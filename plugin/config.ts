@@ -10,6 +10,7 @@ import { multiplexNameSchema, multiplexOptionsSchema } from "./playout/multiplex
 import { programOptionsSchema } from "./playout/program/options.ts";
 import type { Authorize } from "./playout/session/authorize.ts";
 import { padToSchema } from "./playout/session/request.ts";
+import { channelNameSchema, channelOptionsSchema } from "./titles/live/options.ts";
 import { bitrateSchema, sizeSchema } from "./units.ts";
 import { validate } from "./validation.ts";
 
@@ -142,6 +143,11 @@ export const optionsSchema = z.strictObject({
     byName(multiplexNameSchema, multiplexOptionsSchema),
     "mapping...",
     'carriers that sessions can join: "{NAME: {destination: URL, bitrate: 38.8M}}"',
+  ),
+  channels: flag(
+    byName(channelNameSchema, channelOptionsSchema),
+    "mapping...",
+    'live channels to keep in memory: "{NAME: {source: URL, window: SECONDS}}"',
   ),
   token: flag(token.optional(), "token", "the control API's bearer token (default: random)"),
   readToken: flag(token.optional(), "token", "a token that only reads"),

@@ -32,6 +32,8 @@ import { LiveConfig, onChange } from "./reload.ts";
 import { listenRtsp } from "./rtsp/server.ts";
 import type { SessionPersistence } from "./rtsp/session/sessions.ts";
 import { countTroubles, type EdgeStats, processStats, type RtspListener, summariseMultiplex } from "./stats.ts";
+import { Channels } from "./titles/live/channels.ts";
+import type { ChannelState } from "./titles/live/options.ts";
 import { validate } from "./validation.ts";
 
 const WEBHOOK_FLUSH: Seconds = 5;
@@ -47,6 +49,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   readonly claims: Mountable["claims"];
   /** The control API alone, to mount apart from media. */
   readonly control: Mountable;
+  readonly channels: Channels;
   readonly #config: LiveConfig;
   readonly #logger: Logger;
   readonly #cache: Cache;
@@ -116,7 +119,9 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     this.#logger = logger;
     this.#cache = cache;
     this.name = config.name;
-    this.#playout = new Playout({ ...config, cache }).on("session", (event) => this.#publish(event));
+    const channels = new Channels(cache);
+    this.channels = channels;
+    this.#playout = new Playout({ ...config, cache, channels }).on("session", (event) => this.#publish(event));
     this.#history = new History(cache.now);
     this.#webhook = new Webhook(config.webhook, logger);
     this.#viewings = new HttpViewings(cache, this.#users).on("session", (event) => this.#publish(event));
@@ -125,6 +130,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
       tokens: () => this.#access.tokens,
       viewings: this.#viewings,
       history: this.#history,
+      channels,
       cache,
       logger,
       playout: this.#playout,
@@ -136,6 +142,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     const viewers = createPipeline({
       cache,
       logger,
+      channels,
       ...access.http,
       isStandalone: access.isStandalone,
       ignoreQuery: config.ignoreQuery,
@@ -183,6 +190,11 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
           return { commit };
         },
       },
+      {
+        options: ["channels"],
+        prepare: ({ channels }) =>
+          this.channels.prepare(channels, (name, error) => this.#logChannelFailure(name, error)),
+      },
       onChange(["webhook", "httpEvents"], ({ webhook }) => this.#webhook.setUrl(webhook)),
     );
   }
@@ -201,10 +213,31 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     }
   }
 
+  /** Those of the options, and then those that calls made in the process before. */
+  #startChannels(saved: readonly ChannelState[]): void {
+    const { channels: wanted } = this.#config.current;
+    const refuse = (_name: string, error: unknown): never => {
+      throw error;
+    };
+    this.channels.prepare(wanted, refuse).commit();
+    for (const { name, options } of saved) {
+      try {
+        if (!Object.hasOwn(wanted, name)) this.channels.put(name, options);
+      } catch (error) {
+        this.#logChannelFailure(name, error);
+      }
+    }
+  }
+
+  #logChannelFailure(channel: string, error: unknown): void {
+    this.#logger.error({ channel, cause: String(error) }, "a channel could not be made");
+  }
+
   async #start(): Promise<void> {
     const file = this.#stateFile;
     const { rtsp, controlListen, titleTemplate, ignoreQuery, resumeWithin, rtspTimeout } = this.#config.current;
     const parts = { playout: this.#playout, logger: this.#logger };
+    this.#startChannels(file?.saved.channels ?? []);
     await this.#startMultiplexes(file?.saved.multiplexes ?? []);
     if (controlListen) this.#controlListener = await listen(controlListen, "controlListen", this.control.middleware);
     if (rtsp) {
@@ -230,6 +263,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     this.#sessionStore = new SessionStore({
       ...parts,
       file,
+      channels: this.channels,
       resumeWithin,
       rtsp: this.#rtsp,
       webhook: this.#webhook,
@@ -288,6 +322,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
       playout: this.#playout.stats(),
       troubles: countTroubles(this.sessions()),
       multiplexes: this.multiplexes.list().map((multiplex) => summariseMultiplex(multiplex.toJSON())),
+      channels: this.channels.list().map((channel) => channel.toJSON()),
       history: this.#history.stats(),
       cache: this.#cache.stats(),
       http: this.#pipelines[0].stats(),
@@ -322,6 +357,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
       await this.#controlListener?.close();
       // Whatever holds a pin goes before the cache.
       for (const pipeline of this.#pipelines) pipeline.close();
+      this.channels.close();
       await this.#cache.close();
     })();
     return this.#closed;

@@ -6,3 +6,5 @@ export type { Authorize, Grant, Viewing } from "./playout/session/authorize.ts";
 export type { PlayRequest, SessionEvent, SessionInfo } from "./playout/session/request.ts";
 export type { Session } from "./playout/session/session.ts";
 export type { EdgeStats } from "./stats.ts";
+export type { ChannelFeed } from "./titles/live/channels.ts";
+export type { ChannelInfo } from "./titles/live/options.ts";

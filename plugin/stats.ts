@@ -9,6 +9,7 @@ import type { MultiplexInfo } from "./playout/multiplex/options.ts";
 import type { PlayoutStats } from "./playout/playout.ts";
 import type { Session } from "./playout/session/session.ts";
 import type { listenRtsp } from "./rtsp/server.ts";
+import type { ChannelInfo } from "./titles/live/options.ts";
 
 export type RtspListener = Awaited<ReturnType<typeof listenRtsp>>;
 
@@ -20,6 +21,7 @@ export interface EdgeStats extends ReturnType<typeof processStats> {
   playout: PlayoutStats;
   troubles: ReturnType<typeof countTroubles>;
   multiplexes: ReturnType<typeof summariseMultiplex>[];
+  channels: ChannelInfo[];
   history: ReturnType<History["stats"]>;
   cache: CacheStats;
   http: HttpStats;

@@ -13,14 +13,16 @@ ListenAddress addressIn(const Napi::Value& value) {
 class ReceiverBinding : public Napi::ObjectWrap<ReceiverBinding> {
 public:
   explicit ReceiverBinding(Info info) : ObjectWrap(info) {
-    const std::chrono::milliseconds gatherTime = info[2].IsUndefined() ? Receiver::kGatherTime : std::chrono::milliseconds(numberIn<int>(info[2], 0, 100));
+    const std::chrono::milliseconds gatherTime =
+        info[2].IsUndefined() ? Receiver::kGatherTime : std::chrono::milliseconds(numberIn<int>(info[2], 0, 100));
     receiver_ = std::make_unique<Receiver>(listOf(info[0], addressIn), sizeOf(info[1]), gatherTime);
   }
 
   static Napi::Function define(Napi::Env env) {
     using Self = ReceiverBinding;
     return DefineClass(env, "Receiver",
-                       {InstanceMethod<&Self::add>("add"), InstanceMethod<&Self::remove>("remove"), InstanceMethod<&Self::drain>("drain"), InstanceMethod<&Self::ports>("ports"),
+                       {InstanceMethod<&Self::add>("add"), InstanceMethod<&Self::remove>("remove"),
+                        InstanceMethod<&Self::drain>("drain"), InstanceMethod<&Self::ports>("ports"),
                         InstanceMethod<&Self::dropped>("dropped"), InstanceMethod<&Self::stop>("stop"),
                         InstanceMethod<&Self::close>("close")});
   }

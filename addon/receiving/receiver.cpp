@@ -135,7 +135,8 @@ Receiver::Socket::Socket(const ListenAddress& address)
   port = local.port();
 }
 
-Receiver::Receiver(std::span<const ListenAddress> addresses, std::size_t queueBytes, std::chrono::milliseconds gatherTime)
+Receiver::Receiver(std::span<const ListenAddress> addresses, std::size_t queueBytes,
+                   std::chrono::milliseconds gatherTime)
     : gatherTime_(gatherTime), poller_(epoll_create1(EPOLL_CLOEXEC), "cannot open a poller") {
   if (addresses.empty() || addresses.size() > kMostSockets) {
     throw std::invalid_argument("a receiver takes 1 to 4,096 addresses");
@@ -154,12 +155,14 @@ Receiver::Receiver(std::span<const ListenAddress> addresses, std::size_t queueBy
 std::uint16_t Receiver::add(const ListenAddress& address) {
   auto socket = std::make_unique<Socket>(address);
   const std::scoped_lock lock(mutex_);
-  const auto index = static_cast<std::size_t>(std::ranges::find(sockets_, std::unique_ptr<Socket>()) - sockets_.begin());
+  const auto index =
+      static_cast<std::size_t>(std::ranges::find(sockets_, std::unique_ptr<Socket>()) - sockets_.begin());
   if (index == kMostSockets) {
     throw std::invalid_argument("a receiver takes 1 to 4,096 addresses");
   }
   epoll_event event{EPOLLIN, {.u64 = index}};
-  require(epoll_ctl(poller_.number(), EPOLL_CTL_ADD, socket->descriptor.number(), &event) == 0, "cannot watch a socket");
+  require(epoll_ctl(poller_.number(), EPOLL_CTL_ADD, socket->descriptor.number(), &event) == 0,
+          "cannot watch a socket");
   sockets_.resize(std::max(sockets_.size(), index + 1));
   sockets_[index] = std::move(socket);
   return static_cast<std::uint16_t>(index);
@@ -267,7 +270,8 @@ std::size_t Receiver::drain(std::span<std::uint8_t> out) {
 std::vector<std::uint16_t> Receiver::ports() const {
   const std::scoped_lock lock(mutex_);
   std::vector<std::uint16_t> ports(sockets_.size());
-  std::ranges::transform(sockets_, ports.begin(), [](const auto& socket) { return socket ? socket->port : std::uint16_t{0}; });
+  std::ranges::transform(sockets_, ports.begin(),
+                         [](const auto& socket) { return socket ? socket->port : std::uint16_t{0}; });
   return ports;
 }
 
@@ -276,8 +280,8 @@ std::vector<std::uint64_t> Receiver::dropped() const {
   std::vector<std::uint64_t> counts(sockets_.size());
   std::ranges::transform(sockets_, counts.begin(), [](const auto& socket) -> std::uint64_t {
     if (!socket) {
- return 0;
- }
+      return 0;
+    }
     std::array<std::uint32_t, SK_MEMINFO_VARS> memory{};
     socklen_t length = sizeof memory;
     getsockopt(socket->descriptor.number(), SOL_SOCKET, SO_MEMINFO, memory.data(), &length);

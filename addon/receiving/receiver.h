@@ -71,7 +71,7 @@ private:
     explicit Socket(const ListenAddress& address);
     Descriptor descriptor;
     std::uint16_t port = 0;
-    std::uint64_t refused = 0; ///< By the queue.
+    std::uint64_t refused = 0;  ///< By the queue.
     std::uint32_t reported = 0; ///< Drops that arrivals have told of.
   };
 
@@ -90,7 +90,7 @@ private:
   std::vector<std::unique_ptr<Socket>> sockets_;
   std::uint64_t written_ = 0;
   std::uint64_t drained_ = 0;
-  std::jthread thread_;                    ///< Last, so that it has ended before the rest goes.
+  std::jthread thread_; ///< Last, so that it has ended before the rest goes.
 };
 
 } // namespace slicecast

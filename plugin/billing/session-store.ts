@@ -11,6 +11,7 @@ import type { SessionEvent, SessionInfo } from "../playout/session/request.ts";
 import type { Session } from "../playout/session/session.ts";
 import type { Sessions } from "../rtsp/session/sessions.ts";
 import type { SetupRecord } from "../rtsp/session/setup-record.ts";
+import type { Channels } from "../titles/live/channels.ts";
 import type { SavedSession, StateFile } from "./state-file.ts";
 import type { Webhook } from "./webhook.ts";
 
@@ -23,6 +24,7 @@ interface SessionStoreOptions {
   file: StateFile;
   resumeWithin: Seconds;
   playout: Playout;
+  channels: Channels;
   rtsp: Pick<Sessions, "resume"> | undefined;
   webhook: Webhook | undefined;
   logger: Logger;
@@ -51,6 +53,7 @@ export class SessionStore {
     this.#options = options;
     setMaxListeners(0, this.#frozen.signal);
     options.playout.multiplexes.onChange = () => this.saveSoon();
+    options.channels.onChange = () => this.saveSoon();
     // A turn later, so that the host has added its listeners before the first event.
     const ready = nextTurn();
     for (const entry of options.file.saved.sessions.splice(0)) {
@@ -149,7 +152,12 @@ export class SessionStore {
   async #write(): Promise<void> {
     const multiplexes = this.#lastMultiplexes ?? this.#options.playout.multiplexes.states();
     try {
-      await this.#options.file.write({ multiplexes, sessions: this.#entries(), events: this.#events() });
+      await this.#options.file.write({
+        multiplexes,
+        channels: this.#options.channels.states(),
+        sessions: this.#entries(),
+        events: this.#events(),
+      });
       this.#failing = false;
     } catch (error) {
       this.#failures++;

@@ -7,6 +7,7 @@ import { type MultiplexState, multiplexStateSchema } from "../playout/multiplex/
 import { type ProgramState, programStateSchema } from "../playout/program/pid-map.ts";
 import { type PlayRequest, type SessionInfo, sessionSchema } from "../playout/session/request.ts";
 import { type SetupRecord, setupRecordSchema } from "../rtsp/session/setup-record.ts";
+import { type ChannelState, channelStateSchema } from "../titles/live/options.ts";
 import type { Delivery } from "./webhook.ts";
 
 const FORMAT_VERSION = 1;
@@ -27,12 +28,14 @@ export interface SavedSession {
 
 interface State {
   multiplexes: MultiplexState[];
+  channels: ChannelState[];
   sessions: SavedSession[];
   events: Delivery[];
 }
 
 const fileSchema = z.object({
   multiplexes: z.array(multiplexStateSchema).default([]),
+  channels: z.array(channelStateSchema).default([]),
   sessions: z.array(
     z.object({
       request: z.custom<PlayRequest>((value) => value instanceof Object),
@@ -57,7 +60,7 @@ async function readState(path: string): Promise<State> {
     if (error.code === "ENOENT") return "";
     throw unusable(path, `cannot be read (${error.code}).`);
   });
-  if (text.trim() === "") return { multiplexes: [], sessions: [], events: [] };
+  if (text.trim() === "") return { multiplexes: [], channels: [], sessions: [], events: [] };
   let version: unknown;
   try {
     const file = JSON.parse(text);

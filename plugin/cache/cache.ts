@@ -29,7 +29,20 @@ import { type CacheReport, describeStore } from "./store/report.ts";
 import { Store } from "./store/store.ts";
 import type { Version } from "./store/version.ts";
 
-export type { Block, Booking, CacheReport, CacheStats, Lease, OpenOptions, Pin, Recipe, Reserve, Sharing, Version, WritableBooking };
+export type {
+  Block,
+  Booking,
+  CacheReport,
+  CacheStats,
+  Lease,
+  OpenOptions,
+  Pin,
+  Recipe,
+  Reserve,
+  Sharing,
+  Version,
+  WritableBooking,
+};
 
 /** Warming is due this far ahead, which puts it behind every viewer. */
 const WARMING: Seconds = 60;

@@ -6,9 +6,9 @@ import { cutResponse, type HostRequest, toWebRequest, writeWebResponse } from ".
 import { type Match, pathMatcher } from "./match.ts";
 import { webBody, writeBody } from "./media/delivery.ts";
 import { privately, yieldToHost } from "./media/host-headers.ts";
-import { type HttpStats, Media, type MediaOptions } from "./media/media.ts";
+import { LiveTransfer } from "./media/live.ts";
+import { type HttpStats, Media, type MediaOptions, type MediaResponse } from "./media/media.ts";
 import type { Fields } from "./media/representation.ts";
-import type { Transfer } from "./media/transfer.ts";
 import { isControlPath, type Mountable } from "./mount.ts";
 import { problem } from "./problem.ts";
 import { parseTarget, type RequestTarget } from "./request-target.ts";
@@ -86,7 +86,7 @@ export function createPipeline(given: PipelineOptions): Pipeline {
     return problem(error);
   }
 
-  function cut(transfer: Transfer | null, error: unknown): void {
+  function cut(transfer: MediaResponse["transfer"], error: unknown): void {
     if (transfer?.abort(error)) logger.warn({ err: error }, "an HTTP response was cut short");
   }
 
@@ -100,17 +100,20 @@ export function createPipeline(given: PipelineOptions): Pipeline {
   }
 
   async function serve(request: HostRequest, response: ServerResponse, target: RequestTarget): Promise<void> {
-    let transfer: Transfer | null = null;
+    let transfer: MediaResponse["transfer"] = null;
     try {
       const { socket } = request;
       const clientAddress = plainAddress(request.ip ?? socket.remoteAddress);
       const given = media.answer({ method: request.method as string, target, headers: request.headers, clientAddress });
       const answer = given instanceof Promise ? await given : given;
       transfer = answer.transfer;
-      if (socket.destroyed || response.destroyed) return transfer?.close();
+      if (socket.destroyed || response.destroyed) return void transfer?.close();
       const host = response.getHeaderNames().length > 0 ? response.getHeaders() : undefined;
+      // Without chunks, the body can go straight from the arena. It ends with its connection.
+      if (transfer instanceof LiveTransfer) response.useChunkedEncodingByDefault = false;
       response.writeHead(answer.status, finishHeaders(answer.headers, request.headers, host));
       if (!transfer) return void response.end();
+      if (transfer instanceof LiveTransfer) return transfer.writeTo(response);
       const writing = writeBody(transfer, response);
       if (writing) await writing;
     } catch (error) {
@@ -138,6 +141,7 @@ export function createPipeline(given: PipelineOptions): Pipeline {
         const asked = { method: request.method, target, headers: Object.fromEntries(request.headers), clientAddress };
         const { status, headers, transfer } = await media.answer(asked);
         finishHeaders(headers, asked.headers);
+        if (transfer instanceof LiveTransfer) return new Response(transfer.toWeb(), { status, headers });
         return new Response(transfer && webBody(transfer, (error) => cut(transfer, error)), { status, headers });
       } catch (error) {
         return failure(error);

@@ -13,6 +13,8 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   "title-not-found": 404,
   "session-not-found": 404,
   "multiplex-not-found": 404,
+  "channel-not-found": 404,
+  "channel-conflict": 409,
   "multiplex-conflict": 409,
   "destination-in-use": 409,
   "session-conflict": 409,

@@ -9,8 +9,7 @@ import { SlicecastError } from "../../adapters/errors.ts";
 import { unlessAborted } from "../../adapters/origins/abort.ts";
 import { keyOfTitle } from "../../adapters/origins/keys.ts";
 import type { Clock, Seconds } from "../../adapters/time.ts";
-import type { Cache } from "../cache/cache.ts";
-import { openTitle } from "../titles/open.ts";
+import { type Library, openTitle } from "../titles/open.ts";
 import type { Title, TitleOptions } from "../titles/title.ts";
 import { validate } from "../validation.ts";
 import { ItemList } from "./list/item-list.ts";
@@ -36,8 +35,7 @@ import { Session } from "./session/session.ts";
 import { TimeSlicer } from "./session/time-slicer.ts";
 import { noFaults } from "./splice/source-faults.ts";
 
-export interface PlayoutOptions extends PacerOptions {
-  readonly cache: Cache;
+export interface PlayoutOptions extends PacerOptions, Library {
   readonly readAhead: Seconds;
   readonly destinations: readonly NetworkOptions[];
   readonly maxPause?: Seconds;
@@ -62,6 +60,7 @@ const START_WITHIN: Seconds = 1.5;
 export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   readonly ticker: Ticker;
   readonly multiplexes: Multiplexes;
+  readonly library: Library;
   readonly #options: PlayoutOptions;
   /** The same as the cache's, since the deadlines of reads are set by it. */
   readonly #clock: Clock;
@@ -89,6 +88,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     this.networks = new Networks(options.destinations);
     this.#pacers = new Pacers(options.cache.arena, options);
     this.#clock = options.cache.now;
+    this.library = options;
     this.ticker = new Ticker(this.#clock);
     this.multiplexes = new Multiplexes({
       clock: this.#clock,
@@ -205,9 +205,8 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   }
 
   #open(key: string, options: TitleOptions): Promise<Title> {
-    const { cache } = this.#options;
     const { signal } = this.#closing;
-    const opening = openTitle(cache, key, options, { deadline: this.#clock() + START_WITHIN, signal });
+    const opening = openTitle(this.library, key, options, { deadline: this.#clock() + START_WITHIN, signal });
     return within(this.ticker, START_TIMEOUT, unlessAborted(opening, signal));
   }
 

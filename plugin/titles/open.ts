@@ -5,6 +5,8 @@ import { openFile } from "./file/file-title.ts";
 import { Findings } from "./findings.ts";
 import { isPlaylist, openHls } from "./hls/hls-title.ts";
 import { warmTitle as warmObjects } from "./hls/objects.ts";
+import { ChannelTitle } from "./live/channel-title.ts";
+import type { Channels } from "./live/channels.ts";
 import { isMp4, openMp4, warmMp4 } from "./mp4/mp4-title.ts";
 import { FIRST_PROBE_BYTES } from "./probe.ts";
 import type { Wait } from "./source.ts";
@@ -49,7 +51,20 @@ export async function warmTitle(cache: Cache, key: string, signal: AbortSignal) 
   return warmed;
 }
 
-export async function openTitle(cache: Cache, key: string, options: TitleOptions, wait: Wait): Promise<Title> {
+/** Where titles are found. */
+export interface Library {
+  readonly cache: Cache;
+  readonly channels?: Channels | undefined;
+}
+
+export async function openTitle(
+  { cache, channels }: Library,
+  key: string,
+  options: TitleOptions,
+  wait: Wait,
+): Promise<Title> {
+  const channel = channels?.find(key);
+  if (channel) return ChannelTitle.open(channel, options, wait);
   const { version, open } = await identify(cache, key, wait);
   const title = await open(cache, version, options, wait);
   if (!(title.bitrate <= HIGHEST_BITRATE)) {

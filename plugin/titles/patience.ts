@@ -4,7 +4,7 @@ import type { Clock, Seconds } from "../../adapters/time.ts";
 
 const OUTAGE_TIMEOUT: Seconds = 300;
 const RETRY_MS = 500;
-const PASSING: readonly ErrorCode[] = ["origin-failed", "no-capacity"];
+export const PASSING: readonly ErrorCode[] = ["origin-failed", "no-capacity"];
 
 /** Why work is aborted that nobody waits for any more. Without a reason, each abort makes an error, with its stack. */
 export const CALLED_OFF = new SlicecastError("closed", "The work was called off.");

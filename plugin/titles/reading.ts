@@ -34,7 +34,7 @@ export abstract class Reading {
   /** Set if it is complete though the title goes on: the keyframe after a gap, where another reading must start. */
   resumesAt: Frame | undefined;
   /** It has all that a live source has sent so far. */
-  isCaughtUp = false;
+  isAtLiveEdge = false;
   error: unknown;
   /** Called when `advance` can get further. */
   onProgress: () => void = () => {};

@@ -26,6 +26,16 @@ export interface TrickHint {
   readonly stillSeconds: Seconds;
 }
 
+/** The part of a live title that can be played. It moves on as the source sends. */
+export interface LiveWindow {
+  /** The oldest position. */
+  readonly from: Seconds;
+  /** Where a viewer begins who asks for no position. */
+  readonly live: Seconds;
+  /** Whether a viewer who is still there must move on, since the memory is wanted. */
+  hasLeft(position: Seconds): boolean;
+}
+
 export interface Title {
   readonly key: string;
   /** Where play begins when no position is asked for. */
@@ -41,6 +51,10 @@ export interface Title {
   readonly tracks: readonly Track[];
   /** It is still being added to. */
   readonly isLive: boolean;
+  /** Set where only its latest part is kept. */
+  readonly window?: LiveWindow | undefined;
+  /** Set where its source has a clock of its own: the seconds of that for each of ours. */
+  readonly clockRate?: number | undefined;
   /** A position means the same to every opening of the title. */
   readonly hasFixedPositions: boolean;
   /** It was not made for broadcast, so its PAT and PMT must be repeated. */
@@ -55,6 +69,9 @@ export interface Title {
   readonly revision: number;
   /** The mean rate between two positions without null packets, where that is known for sure. */
   payloadBitrate(from: Seconds, to: Seconds | undefined): number | undefined;
+  /** Between positions and times of day, in milliseconds since the epoch, where the title tells those. */
+  positionAt?(time: number): Seconds | undefined;
+  timeAt?(position: Seconds): number | undefined;
   /** Timed packets for a stream, which reads ahead within its reserve and waits through an outage. */
   read(cursor: Cursor, options: Omit<ReadingOptions, "isStream">): Reading;
   /** Hands timed packets to `visit`, which must not keep them, until it returns true or the title ends. */

@@ -6,6 +6,7 @@ import { Cache } from "../../plugin/cache/cache.ts";
 import { Playout, type PlayoutOptions } from "../../plugin/playout/playout.ts";
 import type { DeliveryOptions, PlayOptions } from "../../plugin/playout/session/options.ts";
 import type { PlayRequest, SessionEvent } from "../../plugin/playout/session/request.ts";
+import { Channels } from "../../plugin/titles/live/channels.ts";
 import { type Content, startOrigin } from "./origin.ts";
 
 export type Deck = Awaited<ReturnType<typeof startDeck>>;
@@ -36,7 +37,10 @@ export async function startDeck(
   const cacheOptions = { memory, sliceSize, protection: 10, heat: "audience", clock: () => now } as const;
   const cache = new Cache({ origin: createOrigin({ origin: origin.url }), ...cacheOptions });
   const destinations = [{ network: "127.0.0.0/8" }];
-  const playout = new Playout({ cache, readAhead: 4, burstMs: 12, threads: 1, destinations, ...options });
+  const channels = new Channels(cache);
+  /** Called whenever the clock has moved. */
+  const onStep: (() => void)[] = [];
+  const playout = new Playout({ cache, channels, readAhead: 4, burstMs: 12, threads: 1, destinations, ...options });
   const events: SessionEvent[] = [];
   playout.on("session", (event) => events.push(event));
   let isClosed = false;
@@ -54,6 +58,8 @@ export async function startDeck(
     for (const end = now + seconds; now < end - 1e-9; playout.ticker.run()) {
       await settle();
       now += Math.min(step, end - now);
+      for (const listener of onStep) listener();
+      channels.tick();
     }
   }
 
@@ -82,6 +88,7 @@ export async function startDeck(
     if (isClosed) return 0;
     isClosed = true;
     await playout.close();
+    channels.close();
     await settle();
     const { pinnedBytes } = cache.stats();
     await cache.close();
@@ -89,5 +96,5 @@ export async function startDeck(
     return pinnedBytes;
   }
   onTestFinished(async () => void (await close()));
-  return { origin, cache, playout, events, settle, run, play, close };
+  return { origin, cache, channels, onStep, playout, events, settle, run, play, close };
 }

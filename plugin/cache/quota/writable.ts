@@ -19,7 +19,7 @@ class WrittenVersion extends CachedVersion implements Version {
   }
 }
 
-/** A booking whose holder takes empty blocks and fills them itself. It gives each back with `unpin`. */
+/** A booking whose holder takes empty blocks and fills them itself. */
 export class WritableBooking extends StreamBooking {
   readonly version: WrittenVersion;
 
@@ -31,6 +31,10 @@ export class WritableBooking extends StreamBooking {
   /** The most that it could be resized to now. */
   get largest(): number {
     return this.blocks + this.quota.unbooked;
+  }
+
+  give(block: Block): void {
+    this.unpin(block as CachedBlock);
   }
 
   /** Nothing if all that is booked has been taken, or is still lent to others. */

@@ -11,8 +11,10 @@ import type { Playout } from "../../playout/playout.ts";
 import type { PlayRequest } from "../../playout/session/request.ts";
 import type { Session } from "../../playout/session/session.ts";
 import type { EdgeStats } from "../../stats.ts";
+import type { Channels } from "../../titles/live/channels.ts";
 import { problem } from "../problem.ts";
 import type { HttpViewings } from "../viewings/viewings.ts";
+import { channelOperations } from "./channels.ts";
 import { clipOperation } from "./clip.ts";
 import { historyOperation } from "./history.ts";
 import { METRICS_TYPE, metricsOf } from "./metrics.ts";
@@ -30,6 +32,7 @@ export interface ControlOptions {
   name: string;
   cache: Cache;
   playout: Playout;
+  channels: Channels;
   history: History;
   logger: Logger;
   play(request: PlayRequest): Promise<Session>;
@@ -90,7 +93,8 @@ export function createControl(options: ControlOptions): { all: Control; health: 
     ...sessionOperations(playout, options.viewings, options.play),
     ...titleOperations(cache, playout, options.keyOf),
     ...multiplexOperations(playout.multiplexes),
-    clipOperation(cache, playout),
+    ...channelOperations(options.channels),
+    clipOperation(playout),
     historyOperation(options.history),
     health,
     operation({

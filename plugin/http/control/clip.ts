@@ -7,10 +7,9 @@ import { writePat, writePmt } from "../../../adapters/mpegts/psi.ts";
 import { sectionPackets } from "../../../adapters/mpegts/sections.ts";
 import { keyOfTitle } from "../../../adapters/origins/keys.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import type { Cache } from "../../cache/cache.ts";
 import type { Playout } from "../../playout/playout.ts";
 import type { Session } from "../../playout/session/session.ts";
-import { openTitle } from "../../titles/open.ts";
+import { type Library, openTitle } from "../../titles/open.ts";
 import { type Operation, operation } from "./operation.ts";
 
 const CLIP_SECONDS: Seconds = 6;
@@ -32,16 +31,16 @@ function tablesOf({ programs: [main] }: Format): Buffer {
 }
 
 /** The title is opened anew, so that a preview cannot disturb the session's own reading. */
-async function clipOf(cache: Cache, session: Session, left: AbortSignal) {
+async function clipOf(library: Library, session: Session, left: AbortSignal) {
   const timeout = AbortSignal.timeout(CLIP_TIMEOUT_MS);
   const signal = AbortSignal.any([left, timeout]);
-  const wait = { deadline: cache.now() + DUE_IN, signal };
+  const wait = { deadline: library.cache.now() + DUE_IN, signal };
   const clip = new Uint8Array(MAX_CLIP_BYTES);
   let [length, ticks] = [0, 0];
   /** What a player needs to say why it cannot show the clip. */
   const headers: Record<string, string> = { "content-type": "video/mp2t" };
   try {
-    const title = await openTitle(cache, session.sourceKey ?? keyOfTitle(session.title), session.request, wait);
+    const title = await openTitle(library, session.sourceKey ?? keyOfTitle(session.title), session.request, wait);
     const keyframe = title.hasFixedPositions ? await title.keyframeAt(session.position, wait) : undefined;
     const from = keyframe ?? title.start;
     const { lead, isScrambled } = from.format;
@@ -68,7 +67,7 @@ async function clipOf(cache: Cache, session: Session, left: AbortSignal) {
   return new Response(clip.subarray(0, length), { headers });
 }
 
-export const clipOperation = (cache: Cache, playout: Playout): Operation =>
+export const clipOperation = (playout: Playout): Operation =>
   operation({
     method: "get",
     path: "/sessions/{id}/clip",
@@ -78,6 +77,6 @@ export const clipOperation = (cache: Cache, playout: Playout): Operation =>
     async handle({ context }) {
       const session = playout.get(context.req.param("id") ?? "");
       if (!session) throw new SlicecastError("session-not-found", "No session has this id.");
-      return clipOf(cache, session, context.req.raw.signal);
+      return clipOf(playout.library, session, context.req.raw.signal);
     },
   });

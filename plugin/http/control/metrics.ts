@@ -15,6 +15,11 @@ const perPacer = (field: keyof EdgeStats["playout"]["pacers"][number]) => (stats
     stats.playout.pacers.map((pacer) => pacer[field]),
   );
 
+const perChannel = (read: (channel: EdgeStats["channels"][number]) => Value) => (stats: EdgeStats) =>
+  stats.channels.length > 0
+    ? by("channel", Object.fromEntries(stats.channels.map((one) => [one.name, read(one)])))
+    : undefined;
+
 const totals = (name: string, count: number, sum: number): Sample[] => [
   { metricName: `slicecast_${name}_sum`, value: sum },
   { metricName: `slicecast_${name}_count`, value: count },
@@ -76,6 +81,23 @@ const FAMILIES: Family[] = [
   ["http_refused_requests_total", "Media requests that were not authorized.", (s) => s.http.refused],
   ["http_aborted_responses_total", "Media responses that the edge cut short.", (s) => s.http.aborted],
   ["http_responses", "Media responses under way.", (s) => s.http.active],
+  ["channel_troubled", "1 while a live channel has trouble.", perChannel((c) => c.trouble !== undefined)],
+  ["channel_held_seconds", "How far back a channel's viewers can go.", perChannel((c) => c.heldSeconds)],
+  ["channel_memory_bytes", "Memory that a channel has booked.", perChannel((c) => c.memoryBytes)],
+  ["channel_received_bytes_total", "Bytes that a channel has taken in.", perChannel((c) => c.receivedBytes)],
+  ["channel_lost_datagrams_total", "RTP datagrams that never came.", perChannel((c) => c.lostDatagrams)],
+  ["channel_repaired_datagrams_total", "RTP datagrams that FEC rebuilt.", perChannel((c) => c.repairedDatagrams)],
+  [
+    "channel_dropped_datagrams_total",
+    "Datagrams that found no room in the edge.",
+    perChannel((c) => c.droppedDatagrams),
+  ],
+  [
+    "channel_continuity_errors_total",
+    "Continuity errors in a channel's source.",
+    perChannel((c) => c.sourceFaults.continuityErrors),
+  ],
+  ["channel_failovers_total", "Times that a channel changed its source.", perChannel((c) => c.failovers)],
   ["rtsp_connections", "Open RTSP connections.", (s) => s.rtsp?.connections],
   ["rtsp_requests_total", "RTSP requests.", (s) => s.rtsp?.requests],
   ["rtsp_refused_requests_total", "RTSP requests that were refused.", (s) => s.rtsp?.refusedRequests],

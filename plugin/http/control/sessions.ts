@@ -15,6 +15,7 @@ import {
   sessionSchema,
 } from "../../playout/session/request.ts";
 import type { Session } from "../../playout/session/session.ts";
+import { startSchema } from "../../titles/start.ts";
 import { inTurns, jsonInTurns } from "../in-turns.ts";
 import type { HttpViewings } from "../viewings/viewings.ts";
 import { type Operation, operation } from "./operation.ts";
@@ -39,7 +40,9 @@ const listQuery = z.object({
 
 const changeSchema = z
   .strictObject({
-    position: positionSchema.optional().describe("Seconds into the item"),
+    position: startSchema
+      .optional()
+      .describe("Seconds into the item. If that is live, also negative seconds or an ISO 8601 time"),
     item: z.int().min(0).optional().describe("The item to go to, counted from 0"),
     paused: z.boolean().optional(),
     scale: scaleSchema.optional().describe("1 plays, 0 pauses, and others wind"),

@@ -16,7 +16,7 @@ const IS_NODE = !("deno" in process.versions || "bun" in process.versions);
 const showsCompletion = (response: ServerResponse): boolean =>
   IS_NODE && response.write === write && response.end === end && response.socket instanceof Socket;
 
-const triesDirectly = (transfer: Transfer, response: ServerResponse): boolean =>
+export const triesDirectly = (transfer: Pick<Transfer, "pour">, response: ServerResponse): boolean =>
   showsCompletion(response) && sendDirectly(transfer, response);
 
 /**

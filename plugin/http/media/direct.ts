@@ -30,7 +30,7 @@ function descriptorOf(response: ServerResponse): number | undefined {
 }
 
 /** Sends what is ready, as far as the socket has room, on Node's own response. False if it is not plain enough. */
-export function sendDirectly(transfer: Transfer, response: ServerResponse): boolean {
+export function sendDirectly(transfer: Pick<Transfer, "pour">, response: ServerResponse): boolean {
   const socket = descriptorOf(response);
   if (socket === undefined) return false;
   const state = response as unknown as Private;

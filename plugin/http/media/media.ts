@@ -6,8 +6,12 @@ import { keyOfPath, titleOfKey } from "../../../adapters/origins/keys.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Cache, Version } from "../../cache/cache.ts";
 import { type Grant, isOpen, mayView, refusal, type ViewingRule } from "../../playout/session/authorize.ts";
+import type { Channel } from "../../titles/live/channel.ts";
+import type { Channels } from "../../titles/live/channels.ts";
+import { OFFSET_HEADER } from "../../titles/live/sources/http-source.ts";
 import { type RequestTarget, withoutParameters } from "../request-target.ts";
 import type { HttpViewings } from "../viewings/viewings.ts";
+import { firstByteOf, LiveTransfer, LiveTransfers, liveHeaders, startIn } from "./live.ts";
 import { Readers } from "./readers.ts";
 import { describe, type Fields, headersFor } from "./representation.ts";
 import { select, selectRange } from "./selection.ts";
@@ -27,6 +31,7 @@ const UNKNOWN_LENGTH = 10 ** 15;
 
 export interface MediaOptions extends ViewingRule {
   readonly cache: Cache;
+  readonly channels?: Channels | undefined;
   readonly viewings?: HttpViewings | undefined;
   /** Query parameters that are no part of the cache key; `*` is all. */
   readonly ignoreQuery?: readonly string[] | undefined;
@@ -55,7 +60,7 @@ export interface MediaResponse {
   readonly status: number;
   readonly headers: Fields;
   /** The body, with its first bytes ready. Whoever takes it must close it. */
-  readonly transfer: Transfer | null;
+  readonly transfer: Transfer | LiveTransfer | null;
 }
 
 /** The oldest answer that the client will take without the origin's word (RFC 9111, 5.2.1). */
@@ -63,6 +68,10 @@ function maxAgeOf({ "cache-control": control }: IncomingHttpHeaders): Seconds | 
   const found = control && /(?:^|,)\s*(?:no-cache|max-age="?(\d+))/i.exec(control);
   return found ? Number(found[1] ?? 0) : undefined;
 }
+
+/** Behind a proxy every viewer has the proxy's address. The header is trusted only to tell viewers apart. */
+const forwardedForOf = (headers: IncomingHttpHeaders) =>
+  (headers["x-forwarded-for"] as string | undefined)?.slice(0, 64);
 
 /** The bytes to ask for while the length is unknown. Where a suffix lies cannot be told yet. */
 function wantOf(method: string, headers: IncomingHttpHeaders): Range | undefined {
@@ -76,6 +85,7 @@ export class Media {
   readonly #options: MediaOptions;
   readonly #ignored: readonly string[];
   readonly #transfers: Transfers;
+  readonly #live: LiveTransfers;
   readonly #readers: Readers;
   readonly #counts = { requests: 0, hits: 0, misses: 0, refused: 0 };
   /** Requests that wait for `authorize` or for the origin. */
@@ -85,6 +95,7 @@ export class Media {
     this.#options = options;
     this.#ignored = options.ignoreQuery ?? [];
     this.#transfers = new Transfers(options.cache);
+    this.#live = new LiveTransfers(options.cache.arena);
     this.#readers = new Readers(options.cache, (target) => this.keyOf(target));
   }
 
@@ -98,7 +109,10 @@ export class Media {
   answer(request: MediaRequest): MediaResponse | Promise<MediaResponse> {
     this.#counts.requests++;
     const key = this.keyOf(request.target);
-    const version = isOpen(this.#options) && this.#options.cache.peek(key, maxAgeOf(request.headers));
+    const version =
+      isOpen(this.#options) &&
+      !this.#options.channels?.find(key) &&
+      this.#options.cache.peek(key, maxAgeOf(request.headers));
     const answer = version ? this.#answerFor(version, request) : undefined;
     if (answer !== undefined && !(answer instanceof Promise)) return answer;
     this.#forwarding++;
@@ -111,11 +125,18 @@ export class Media {
 
   stats(): HttpStats {
     const { aborted, sentBytes, active } = this.#transfers;
-    return { ...this.#counts, aborted, sentBytes, active: active.length };
+    const live = this.#live;
+    return {
+      ...this.#counts,
+      aborted: aborted + live.aborted,
+      sentBytes: sentBytes + live.sentBytes,
+      active: active.length + live.active.size,
+    };
   }
 
   close(): void {
     this.#transfers.close();
+    this.#live.close();
   }
 
   async #forward(
@@ -136,6 +157,8 @@ export class Media {
       }
       if (verdict !== true) grant = verdict;
     }
+    const channel = options.channels?.find(key);
+    if (channel && !begun) return this.#answerLive(channel, request, grant);
     for (let attempt = 1; ; attempt++) {
       try {
         if (begun && attempt === 1) return await begun;
@@ -151,17 +174,27 @@ export class Media {
     }
   }
 
-  /** Finds the viewing that the request belongs to, and answers as part of it. */
+  async #answerLive(channel: Channel, request: MediaRequest, grant: Grant | undefined): Promise<MediaResponse> {
+    const start = startIn(request.target.query);
+    await channel.untilReady();
+    const meter = await this.#viewingOf(request, channel.window.ring.booking.version, grant);
+    this.#live.admit();
+    const offset = firstByteOf(channel, start, request.headers[OFFSET_HEADER]);
+    this.#counts.hits++;
+    const transfer = request.method === "GET" ? new LiveTransfer(this.#live, channel, offset, meter) : null;
+    return { status: 200, headers: liveHeaders(channel, offset), transfer };
+  }
+
+  /** The viewing that a request belongs to. */
+  #viewingOf({ method, headers, clientAddress, target }: MediaRequest, version: Version, grant: Grant | undefined) {
+    if (method !== "GET") return undefined;
+    const player = `${clientAddress} ${forwardedForOf(headers)} ${headers["user-agent"]?.slice(0, 256)}`;
+    return this.#options.viewings?.enter({ player, clientAddress, path: target.path }, version, grant);
+  }
+
   #answerFor(version: Version, request: MediaRequest, forward?: string, grant?: Grant) {
-    const { method, headers, clientAddress, target } = request;
-    // Behind a proxy every viewer has the proxy's address. The header is trusted only to tell viewers apart.
-    const forwardedFor = (headers["x-forwarded-for"] as string | undefined)?.slice(0, 64);
-    const player = `${clientAddress} ${forwardedFor} ${headers["user-agent"]?.slice(0, 256)}`;
-    const viewing =
-      method === "GET"
-        ? this.#options.viewings?.enter({ player, clientAddress, path: target.path }, version, grant)
-        : undefined;
-    const client = forwardedFor ?? clientAddress;
+    const viewing = this.#viewingOf(request, version, grant);
+    const client = forwardedForOf(request.headers) ?? request.clientAddress;
     return viewing instanceof Promise
       ? viewing.then((found) => this.#answerFrom(version, request, forward, client, found))
       : this.#answerFrom(version, request, forward, client, viewing);

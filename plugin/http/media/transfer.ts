@@ -6,7 +6,7 @@ import type { Block, Cache, Pin, Version } from "../../cache/cache.ts";
 /** Pinned at once, so that a miss is one request to the origin and a hit one turn of the event loop. */
 export const WINDOW_BYTES = 2 << 20;
 /** The most that a client holds outside the arena. Larger copies are slower, too. */
-const COPY_BYTES = 64 << 10;
+export const COPY_BYTES = 64 << 10;
 /** HTTP has no play-out time. This puts its fills behind those of any stream that is running low. */
 export const FILL_DUE_IN: Seconds = 2;
 export const SEND_TIMEOUT: Seconds = 60;

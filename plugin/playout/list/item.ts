@@ -33,6 +33,11 @@ export class Item {
     return Math.max(0, Math.min(this.to ?? this.title.duration, this.title.duration) - this.from);
   }
 
+  /** Where a viewer begins who asks for no position. */
+  get start(): Seconds {
+    return this.from > 0 ? this.from : (this.title.window?.live ?? 0);
+  }
+
   /** Throws if the title does not reach to a position. */
   check(position: Seconds): void {
     const { duration, isLive } = this.title;
@@ -57,7 +62,7 @@ export class Item {
   /** A title that starts in the middle of a GOP is played whole all the same, as it is when it comes first. */
   async #entryAtStart(wait: Wait): Promise<Entry> {
     const { title, from } = this;
-    if (title.isLive) return this.entryAt(from, wait);
+    if (title.isLive) return this.entryAt(this.start, wait);
     if (this.#first === undefined) {
       this.#first = await title.keyframeAt(from, wait).catch((error: unknown) => {
         if (from === 0 && error instanceof SlicecastError && error.code === "no-keyframe") return null;
@@ -73,7 +78,7 @@ export class Item {
   }
 }
 
-const enterAt = (frame: Frame): Entry => ({
+export const enterAt = (frame: Frame): Entry => ({
   cursor: frame,
   position: Math.max(0, frame.position),
   inPoint: new InPoint(frame),

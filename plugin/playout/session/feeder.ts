@@ -9,7 +9,7 @@ import type { Cache, Reserve } from "../../cache/cache.ts";
 import { CALLED_OFF, patiently } from "../../titles/patience.ts";
 import type { Reading } from "../../titles/reading.ts";
 import type { Wait } from "../../titles/source.ts";
-import type { Entry } from "../list/item.ts";
+import { type Entry, enterAt } from "../list/item.ts";
 import { type ItemList, numberAfter, type Place } from "../list/item-list.ts";
 import { ITEM_TIMEOUT } from "../list/item-opener.ts";
 import { within } from "../scheduling/deadlines.ts";
@@ -85,7 +85,12 @@ export class Feeder {
 
   /** For how long the reading has been waiting for bytes. */
   get behindFor(): Seconds {
-    return this.#feed?.reading.isIdle === false ? this.#options.clock() - this.#caughtUpAt : 0;
+    return this.#feed?.reading.isIdle === false && !this.isAtLiveEdge ? this.#options.clock() - this.#caughtUpAt : 0;
+  }
+
+  /** It has read all that a live source has sent. */
+  get isAtLiveEdge(): boolean {
+    return this.#feed?.reading.isAtLiveEdge === true;
   }
 
   get isInGap(): boolean {
@@ -343,7 +348,12 @@ export class Feeder {
     const { leg, reading } = feed;
     const { spans, error } = reading;
     const queued = feed.queue(target, now());
-    if (queued === "all" && !feed.hasBegun && items.skipsFailures)
+    const { resumesAt } = reading;
+    if (queued === "all" && resumesAt && resumesAt.position < (items.of(leg).to ?? Number.POSITIVE_INFINITY)) {
+      this.#endTask();
+      this.#take(this.#feedAt({ ...leg, event: undefined }, enterAt(resumesAt), "in-point"));
+      queueMicrotask(this.#options.onProgress);
+    } else if (queued === "all" && !feed.hasBegun && items.skipsFailures)
       this.#skip(leg, new SlicecastError("invalid-media", "The item has no packets to play."));
     else if (queued === "all") {
       items.notePlayed(leg);
@@ -420,8 +430,8 @@ export class Feeder {
       });
       signal.throwIfAborted();
     }
-    if (leg.scale < 0) this.#playOn({ ...leg, scale: 1, event: "rewound" });
-    else if (title.isLive) this.#playOn({ ...leg, scale: 1, event: undefined }, position);
+    if (leg.scale < 0) this.#playOn({ ...leg, scale: 1, event: "rewound" }, title.isLive ? from : undefined);
+    else if (title.isLive) this.#playOn({ ...leg, scale: 1, event: undefined }, title.window?.live ?? position);
     else {
       this.goOnFrom(numberAfter(leg));
       onProgress();

@@ -4,6 +4,7 @@ import { SlicecastError } from "../../../adapters/errors.ts";
 import { SECOND } from "../../../adapters/mpegts/clock.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { StreamStatus } from "../../../addon/addon.ts";
+import { PASSING } from "../../titles/patience.ts";
 import type { Place } from "../list/item-list.ts";
 import { ITEM_TIMEOUT } from "../list/item-opener.ts";
 import type { ListEntry } from "../list/list-entry.ts";
@@ -58,6 +59,7 @@ export class Player {
   #promised: Splicer["next"];
   /** Where the last button leads, until that is ready. The next goes on from there. */
   #asked: { readonly leg: Leg; readonly position: Seconds } | undefined;
+  #moveFailure: unknown;
 
   constructor(
     options: PlayerOptions,
@@ -308,6 +310,7 @@ export class Player {
     const { playhead } = this;
     const { run, leg } = playhead;
     onPlayhead(playhead);
+    this.#followSource(playhead);
     if (run) this.#reach(run);
     if (this.#state === "playing" && leg.scale === 1 && !splicer.isEnded && rules.strategy !== "exact") {
       if (this.bufferedSeconds < this.#runningDry && !this.#feeder.isFull) this.#stall();
@@ -336,6 +339,18 @@ export class Player {
     return Math.min(RUNNING_DRY, this.#options.readAhead / 4);
   }
 
+  /** A live title's window moves on, and takes along whoever is at its end. */
+  #followSource({ leg, position }: Playhead): void {
+    if (this.#moveFailure) throw this.#moveFailure;
+    const { window } = this.#options.items.of(leg).title;
+    if (this.#asked || !window?.hasLeft(position)) return;
+    // Before its first run, and in a gap of its list, it holds nothing of the title.
+    if (this.#feeder.isInGap || !(this.#options.output.hasStarted || this.#splicer.next)) return;
+    this.goTo({ position: window.from }).catch((error: unknown) => {
+      if (!(error instanceof SlicecastError && PASSING.includes(error.code)) && !this.#options.items.skipsFailures) this.#moveFailure = error;
+    });
+  }
+
   #reach(run: Run): void {
     const isStale = this.#promised !== undefined && run.start < this.#promised.after && run.leg !== this.#promised.leg;
     if (run.leg === this.#reached || isStuffing(run) || isStale) return;
@@ -359,7 +374,9 @@ export class Player {
   #releaseIfReady(): void {
     const { readAhead, cache } = this.#options;
     const { next } = this.#splicer;
-    const wanted = (this.#state === "stalled" ? 2 : 1) * ENOUGH + cache.advisedReadAhead / 4;
+    const usual = (this.#state === "stalled" ? 2 : 1) * ENOUGH + cache.advisedReadAhead / 4;
+    // Waiting for more than that would only put the viewer further behind the source.
+    const wanted = this.#feeder.isAtLiveEdge ? ENOUGH : usual;
     const isEnough = this.bufferedSeconds >= Math.min(wanted, 0.75 * Math.max(readAhead, cache.advisedReadAhead));
     const isAll = this.#splicer.isEnded || this.#feeder.isFull || next?.leg.scale !== 1;
     if (!next || !(isEnough || isAll)) return;

@@ -1,8 +1,9 @@
 // What a caller asks of a session, and what it is told of one.
 
 import { z } from "zod";
+import { startSchema } from "../../titles/start.ts";
 import { bitrateSchema } from "../../units.ts";
-import { itemsSchema, positionSchema, skippedItemSchema, titleSchema } from "../list/options.ts";
+import { itemsSchema, skippedItemSchema, titleSchema } from "../list/options.ts";
 import { multiplexNameSchema } from "../multiplex/options.ts";
 import { programOptionsSchema } from "../program/options.ts";
 import { programInfoSchema } from "../program/program.ts";
@@ -34,7 +35,7 @@ export const playRequestSchema = z
     fallback: titleSchema.optional().describe("Plays while a looping or timed list has nothing else to play"),
     destination: z.string().max(2048).optional(),
     multiplex: multiplexNameSchema.optional().describe("In place of `destination`: the multiplex to join"),
-    start: positionSchema.optional(),
+    start: startSchema.optional(),
     loop: z.boolean().optional(),
     bitrate: rateFrom(1000).optional(),
     maxVariantBitrate: bitrateSchema.optional(),
@@ -82,6 +83,7 @@ export const sessionSchema = z.object({
   state: z.enum(SESSION_STATES),
   position: z.number().describe("Seconds into the current item's title"),
   duration: z.number().describe("Of the current item's title, in seconds"),
+  time: z.iso.datetime().optional().describe("The time of day at that position, if the title tells it"),
   scale: z.number(),
   bitrate: z.number().describe("What admission booked, in bits a second"),
   sentBytes: z.int().describe("Transport stream bytes, without RTP headers"),

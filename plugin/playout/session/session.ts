@@ -7,10 +7,11 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { errorInfoOf, SlicecastError } from "../../../adapters/errors.ts";
 import { unlessAborted } from "../../../adapters/origins/abort.ts";
 import type { Seconds } from "../../../adapters/time.ts";
+import { positionOf, type Start, startSchema } from "../../titles/start.ts";
 import { validate } from "../../validation.ts";
 import { failureOf, SessionTimeline } from "../history/timeline.ts";
 import type { ItemList } from "../list/item-list.ts";
-import { type ListChange, type ListState, listChangeSchema, positionSchema } from "../list/options.ts";
+import { type ListChange, type ListState, listChangeSchema } from "../list/options.ts";
 import { languagesSchema } from "../program/options.ts";
 import type { ProgramState } from "../program/pid-map.ts";
 import { describeProgram } from "../program/program.ts";
@@ -113,8 +114,13 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
         first.item === (checkpoint?.item ?? 0) &&
         !first.isFallback === !checkpoint?.isFallback &&
         first.gapAt === undefined;
-      const position = checkpoint ? item.bounded(checkpoint.position) : (start ?? item.from);
-      if (isAsAsked && !checkpoint && position === 0 && (start === undefined || !item.title.isLive))
+      const { title } = item;
+      // A live title's positions mean nothing to another process, but its times of day do.
+      const byTime = checkpoint?.time && title.isLive ? title.positionAt?.(Date.parse(checkpoint.time)) : undefined;
+      const asked = (isAsAsked ? start : undefined) ?? item.start;
+      const position = checkpoint ? item.bounded(byTime ?? checkpoint.position) : positionOf(title, asked);
+      const isAtHead = position === 0 && !title.window && (start === undefined || !title.isLive);
+      if (isAsAsked && !checkpoint && isAtHead)
         player.startPlainly();
       else
         await within(options.ticker, START_TIMEOUT, player.startAt(isAsAsked ? position : undefined), () =>
@@ -199,6 +205,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
     const { output, items, rules, pidMap } = options;
     const { leg, position } = player.playhead;
     const { name, title } = items.of(leg);
+    const time = title.timeAt?.(position);
     player.poll();
     return {
       id: this.id,
@@ -211,6 +218,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
       state: player.state,
       position: toMilliseconds(Math.min(position, title.duration)),
       duration: toMilliseconds(title.duration),
+      time: time === undefined ? undefined : new Date(time).toISOString(),
       scale: this.#isAtScaleZero ? 0 : leg.scale,
       bitrate: Math.round(rules.bookedRate),
       sentBytes: output.sentBytes + (this.#checkpoint?.sentBytes ?? 0),
@@ -230,8 +238,11 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
   }
 
   /** Lands on the keyframe at or before a position, in the current item or in another. */
-  async seek(position: Seconds, item?: number): Promise<void> {
-    const to = { item, position: validate(positionSchema, position, "invalid-request") };
+  async seek(asked: Start, item?: number): Promise<void> {
+    const { options, player } = this.#running();
+    const { title } = item === undefined ? options.items.of(player.playhead.leg) : options.items.at({ item });
+    const position = positionOf(title, validate(startSchema, asked, "invalid-request"));
+    const to = { item, position };
     const from = this.#position();
     try {
       await this.#goTo(to);

@@ -75,7 +75,8 @@ export class TrickPlay {
     if (!last) return this.#show(await this.#title.keyframeAt(this.#position, wait), wait);
     this.#position += this.#scale * elapsed;
     const end = this.#bounds.to ?? this.#title.duration;
-    if (this.#position <= this.#bounds.from && this.#scale < 0) return undefined;
+    if (this.#position <= Math.max(this.#bounds.from, this.#title.window?.from ?? 0) && this.#scale < 0)
+      return undefined;
     if (this.#position >= end && this.#scale > 0) return undefined;
     const isBeyond = (position: Seconds, other: Seconds): boolean => (position - other) * this.#scale > 0;
     if (!this.#upcoming && isBeyond(this.#position, last.frame.position)) {

@@ -3,8 +3,8 @@
 import { SECOND, stepBetween, type Ticks } from "../../../adapters/mpegts/clock.ts";
 import type { Point } from "../../../adapters/mpegts/timing/strays.ts";
 import type { ByteRange } from "../../../adapters/mpegts/timing/survey.ts";
-import type { Sampler } from "../probe.ts";
 import { readSpans } from "../cached-reading.ts";
+import type { Sampler } from "../probe.ts";
 import type { Break, Source } from "../source.ts";
 import { addBreak } from "./breaks.ts";
 

@@ -48,7 +48,7 @@ export class ChannelReading extends Reading {
   }
 
   get isIdle(): boolean {
-    return !this.isCaughtUp;
+    return !this.isAtLiveEdge;
   }
 
   get holdsBlocks(): boolean {
@@ -59,7 +59,7 @@ export class ChannelReading extends Reading {
     if (this.isComplete) return;
     const window = this.#window;
     this.error = window.error;
-    this.isCaughtUp = false;
+    this.isAtLiveEdge = false;
     let { seconds } = this;
     while (seconds < wanted && this.error === undefined) {
       const span = this.#nextSpan();
@@ -71,15 +71,15 @@ export class ChannelReading extends Reading {
       const keyframe = span === "gap" ? window.keyframeAfter(this.#offset) : undefined;
       this.resumesAt = keyframe && this.#view.frame(keyframe);
       this.isComplete = keyframe !== undefined;
-      this.isCaughtUp = !this.isComplete;
-      if (this.isCaughtUp && inHand + seconds < RUNNING_LOW) window.onceChanged(this.#wake);
+      this.isAtLiveEdge = !this.isComplete;
+      if (this.isAtLiveEdge && inHand + seconds < RUNNING_LOW) window.onceChanged(this.#wake);
       return;
     }
   }
 
   has(seconds: Seconds): boolean {
     if (this.isComplete || (this.error !== undefined && this.spans.length > 0)) return true;
-    return this.seconds >= Math.min(seconds, this.isCaughtUp ? LEAST_SIGHT : seconds);
+    return this.seconds >= Math.min(seconds, this.isAtLiveEdge ? LEAST_SIGHT : seconds);
   }
 
   releaseBefore(block: number): void {
@@ -109,7 +109,12 @@ export class ChannelReading extends Reading {
     let head = table.heads.get(this.#row) ?? this.#head;
     while (table.packetsTo(this.#row) <= packet) head = table.heads.get(++this.#row) ?? head;
     const row = this.#row;
-    const [first, to, start, end] = [table.packetsTo(row - 1), table.packetsTo(row), table.startOf(row), table.endOf(row)];
+    const [first, to, start, end] = [
+      table.packetsTo(row - 1),
+      table.packetsTo(row),
+      table.startOf(row),
+      table.endOf(row),
+    ];
     const link = packet === first && this.#offset > this.#start ? (table.heads.get(row)?.link ?? "whole") : "whole";
     if (link === "break") return "gap";
     if (head !== this.#head) this.#describe(block, head as RowHead);

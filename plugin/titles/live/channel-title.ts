@@ -85,7 +85,7 @@ export class ChannelTitle implements Title {
     return this.window.clock.rate;
   }
 
-  get sourceTrouble(): string | undefined {
+  get trouble(): string | undefined {
     return this.#channel.silence;
   }
 

@@ -55,9 +55,16 @@ export class Channel {
     const now = this.#cache.now();
     const source = this.#failover.active.shown;
     if (silence) return { at: "source", detail: silence };
-    if (window.surveyFailure) return { at: "source", detail: `The source ${source} cannot be played. ${window.surveyFailure.detail.replace(/ State its.*/, "")}` };
+    if (window.surveyFailure)
+      return {
+        at: "source",
+        detail: `The source ${source} cannot be played. ${window.surveyFailure.detail.replace(/ State its.*/, "")}`,
+      };
     if (now - this.#drops.at < TROUBLE_LASTS)
-      return { at: "edge", detail: 'The edge had no room for some of the packets. Raise "memory" or net.core.rmem_max.' };
+      return {
+        at: "edge",
+        detail: 'The edge had no room for some of the packets. Raise "memory" or net.core.rmem_max.',
+      };
     if (now - this.#damage.at < TROUBLE_LASTS)
       return { at: "source", detail: `The source ${source} has lost or damaged packets.` };
     if (!window.isShort) return undefined;
@@ -77,7 +84,9 @@ export class Channel {
         else if (this.#cache.now() < deadline) this.#awaitingReady.add(check);
         else {
           const why = this.trouble?.detail ?? "It has sent no keyframe.";
-          reject(new SlicecastError("origin-failed", `The channel ${JSON.stringify(this.name)} has nothing to play. ${why}`));
+          reject(
+            new SlicecastError("origin-failed", `The channel ${JSON.stringify(this.name)} has nothing to play. ${why}`),
+          );
         }
       };
       check();

@@ -38,8 +38,6 @@ interface Entry {
   readonly madeBy: "option" | "call" | "code";
 }
 
-export type ChannelStats = ReturnType<Channels["stats"]>;
-
 const MOST_CHANNELS = 1000;
 /** What has come is taken in this often, for all channels together. */
 const TICK_MS = 100;
@@ -119,26 +117,27 @@ export class Channels {
       for (const source of trial) source.close();
     };
     const commit = (): void => {
-      for (const [name, { madeBy }] of this.#entries) if (madeBy === "option" && !Object.hasOwn(wanted, name)) this.delete(name);
+      for (const [name, { madeBy }] of this.#entries)
+        if (madeBy === "option" && !Object.hasOwn(wanted, name)) this.delete(name);
+      const failures: [string, unknown][] = [];
       for (const [name, options] of Object.entries(wanted)) {
         try {
           this.#put(name, options, "option");
         } catch (error) {
-          onError(name, error);
+          failures.push([name, error]);
         }
       }
       discard();
+      for (const failure of failures) onError(...failure);
     };
     return { commit, discard };
   }
 
   /** Those that calls have made. */
   states(): ChannelState[] {
-    return [...this.#entries].flatMap(([name, { options, madeBy }]) => (options && madeBy === "call" ? { name, options } : []));
-  }
-
-  stats() {
-    return this.list().map((channel) => channel.toJSON());
+    return [...this.#entries].flatMap(([name, { options, madeBy }]) =>
+      options && madeBy === "call" ? { name, options } : [],
+    );
   }
 
   /** Takes in what has come. The timer calls it, and so may a test that moves the clock itself. */
@@ -167,7 +166,9 @@ export class Channels {
       const detail = `The channel ${JSON.stringify(name)} holds another programme's pictures. Delete it first.`;
       throw new SlicecastError("channel-conflict", detail);
     }
-    const sources = isDeepStrictEqual(old?.options?.source, options.source) ? undefined : this.#openSources(options.source);
+    const sources = isDeepStrictEqual(old?.options?.source, options.source)
+      ? undefined
+      : this.#openSources(options.source);
     try {
       old?.channel.change(options, sources);
       this.#set({ channel: old?.channel ?? new Channel(this.#cache, name, options, sources ?? []), options, madeBy });

@@ -45,7 +45,8 @@ export class Failover {
   silenceAt(now: Seconds): string | undefined {
     const { source, heardAt, junkAt } = this.#current;
     if (now - heardAt <= SILENT_AFTER || source.input.hasPackets) return undefined;
-    if (now - junkAt <= SILENT_AFTER) return `The source ${source.shown} sends no transport stream of 188-byte packets.`;
+    if (now - junkAt <= SILENT_AFTER)
+      return `The source ${source.shown} sends no transport stream of 188-byte packets.`;
     const why = source.failure ? `: ${source.failure}` : "";
     return `The source ${source.shown} has been silent for ${Math.floor(now - heardAt)} s${why}.`;
   }

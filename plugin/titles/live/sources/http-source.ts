@@ -70,13 +70,18 @@ export class HttpSource implements LiveSource {
 
   #connect(url: URL, redirects: number): void {
     const place = this.#place;
-    const headers = { "user-agent": "slicecast", ...(place && { [OFFSET_HEADER]: formatOffset(place.stream, place.offset) }) };
+    const headers = {
+      "user-agent": "slicecast",
+      ...(place && { [OFFSET_HEADER]: formatOffset(place.stream, place.offset) }),
+    };
     this.#due = this.#now + (place ? SILENCE_TIMEOUT : ANSWER_TIMEOUT);
     try {
       const request = (url.protocol === "https:" ? https : http).get(url, { headers, agent: false });
       this.#request = request;
       request.on("response", (response) => this.#take(request, response, url, redirects));
-      request.on("error", (error: NodeJS.ErrnoException) => this.#fail(request, `the connection failed (${error.code})`));
+      request.on("error", (error: NodeJS.ErrnoException) =>
+        this.#fail(request, `the connection failed (${error.code})`),
+      );
     } catch {
       this.#fail(this.#request, "its URL cannot be requested");
     }
@@ -86,9 +91,13 @@ export class HttpSource implements LiveSource {
     const { statusCode = 0, headers } = response;
     response.on("error", () => {}).on("close", () => this.#fail(request, "the connection has ended"));
     const next = statusCode >= 300 && statusCode < 400 && URL.parse(headers.location ?? "", url.href);
-    if (next) return this.#follow(request, next, redirects);
-    if (statusCode !== 200) return this.#fail(request, `it answers ${statusCode}`);
-    const place = parseOffset(headers[OFFSET_HEADER]);
+    if (next) this.#follow(request, next, redirects);
+    else if (statusCode === 200) this.#read(request, response);
+    else this.#fail(request, `it answers ${statusCode}`);
+  }
+
+  #read(request: ClientRequest, response: IncomingMessage): void {
+    const place = parseOffset(response.headers[OFFSET_HEADER]);
     if (!place || place.stream !== this.#place?.stream || place.offset !== this.#place.offset) this.input.interrupt();
     this.#place = place;
     this.failure = undefined;
@@ -103,9 +112,11 @@ export class HttpSource implements LiveSource {
   /** A relative redirect keeps the credentials, and no other has them. */
   #follow(request: ClientRequest, next: URL, redirects: number): void {
     if (next.hostname !== this.#url.hostname || !/^https?:$/.test(next.protocol))
-      return this.#fail(request, `it redirects to another host, so give ${next.origin} as the source`);
-    if (redirects >= MOST_REDIRECTS) return this.#fail(request, "it redirects too often");
+      this.#fail(request, `it redirects to another host, so give ${next.origin} as the source`);
+    else if (redirects >= MOST_REDIRECTS) this.#fail(request, "it redirects too often");
+    else {
     this.close();
     this.#connect(next, redirects + 1);
+    }
   }
 }

@@ -84,11 +84,11 @@ export class Ring {
     const block = this.#blocks.shift();
     if (!block) return;
     this.from += this.blockBytes;
-    if (block.pins === 0) this.booking.unpin(block.memory);
+    if (block.pins === 0) this.booking.give(block.memory);
   }
 
   unpin(block: RingBlock): void {
-    if (--block.pins === 0 && block.offset < this.from) this.booking.unpin(block.memory);
+    if (--block.pins === 0 && block.offset < this.from) this.booking.give(block.memory);
   }
 
   close(): void {
