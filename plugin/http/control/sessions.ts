@@ -2,7 +2,7 @@ import type { Context } from "hono";
 import { z } from "zod";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { timelineSchema } from "../../playout/history/timeline.ts";
-import { listChangeSchema, positionSchema } from "../../playout/list/options.ts";
+import { listChangeSchema } from "../../playout/list/options.ts";
 import type { Playout } from "../../playout/playout.ts";
 import { languagesSchema } from "../../playout/program/options.ts";
 import {

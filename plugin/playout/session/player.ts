@@ -347,7 +347,8 @@ export class Player {
     // Before its first run, and in a gap of its list, it holds nothing of the title.
     if (this.#feeder.isInGap || !(this.#options.output.hasStarted || this.#splicer.next)) return;
     this.goTo({ position: window.from }).catch((error: unknown) => {
-      if (!(error instanceof SlicecastError && PASSING.includes(error.code)) && !this.#options.items.skipsFailures) this.#moveFailure = error;
+      if (!(error instanceof SlicecastError && PASSING.includes(error.code)) && !this.#options.items.skipsFailures)
+        this.#moveFailure = error;
     });
   }
 

@@ -120,8 +120,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
       const asked = (isAsAsked ? start : undefined) ?? item.start;
       const position = checkpoint ? item.bounded(byTime ?? checkpoint.position) : positionOf(title, asked);
       const isAtHead = position === 0 && !title.window && (start === undefined || !title.isLive);
-      if (isAsAsked && !checkpoint && isAtHead)
-        player.startPlainly();
+      if (isAsAsked && !checkpoint && isAtHead) player.startPlainly();
       else
         await within(options.ticker, START_TIMEOUT, player.startAt(isAsAsked ? position : undefined), () =>
           player.abandonGoTo(),

@@ -115,8 +115,8 @@ export class HttpSource implements LiveSource {
       this.#fail(request, `it redirects to another host, so give ${next.origin} as the source`);
     else if (redirects >= MOST_REDIRECTS) this.#fail(request, "it redirects too often");
     else {
-    this.close();
-    this.#connect(next, redirects + 1);
+      this.close();
+      this.#connect(next, redirects + 1);
     }
   }
 }

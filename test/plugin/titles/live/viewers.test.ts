@@ -67,9 +67,9 @@ test.each([1, 2, 3])(
     const { deck, air } = await onAir({ window: 20, source });
     let state = seed * 7919;
     const random = () => {
-state = (state * 48271) % 2147483647;
-return state / 2147483647;
-};
+      state = (state * 48271) % 2147483647;
+      return state / 2147483647;
+    };
     const viewers = [await deck.play({ title }), await deck.play({ title, start: -19 })];
     while (air.seconds() < 100) {
       const viewer = viewers[Math.floor(random() * 2)];
