@@ -69,7 +69,7 @@ test.each([
 
 test("the manual's two files are valid, and it lists every option", async () => {
   const yaml = await read([], { content: docExample("configuration.md", "yaml") });
-  expect(yaml.destinations[1]).toMatchObject({ maxBitrate: 38.8e6 });
+  expect(yaml.destinations[1]).toMatchObject({ maxBitrate: 950e6 });
   const module = await read([], { content: docExample("configuration.md", "js"), name: "edge.mjs" });
   expect(module.authorize({ clientAddress: "10.30.0.1" })).toBe(true);
   const manual = readFileSync("docs/configuration.md", "utf8");

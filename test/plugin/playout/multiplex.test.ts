@@ -6,6 +6,7 @@ import { parsePat } from "../../../adapters/mpegts/psi.ts";
 import { neededFor } from "../../../plugin/playout/multiplex/capacity.ts";
 import { press, presses } from "../../support/buttons.ts";
 import { startDeck } from "../../support/deck.ts";
+import { cut, recount } from "../../support/faults.ts";
 import { lateFramesOf, pcrErrorOf, startMultiplex } from "../../support/multiplex.ts";
 import { errorsIn, packetsIn } from "../../support/soundness.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";
@@ -108,7 +109,9 @@ describe("admission", () => {
 test("a peak that cannot fit harms only its own programme, which says so and then plays on in time", async () => {
   const quiet = (firstPcr, bitrate, duration) => synthetic({ seed: 9, firstPcr: firstPcr * SECOND, bitrate, duration });
   // The samples that size a title up are at its thirds, and miss the loud passage.
-  const loud = Buffer.concat([quiet(10, 600_000, 4.8), quiet(14.8, 6e6, 0.96), quiet(15.76, 600_000, 96)]);
+  const parts = [quiet(10, 600_000, 4.8), quiet(14.8, 6e6, 0.96), quiet(15.76, 600_000, 96)];
+  const loud = Buffer.concat(parts);
+  recount(cut(loud, 188));
   const steady = synthetic({ seed: 1, bitrate: 1_500_000, duration: 20, lead: 0.25 });
   const deck = await startDeck({ loud, steady });
   const mux = await startMultiplex(deck, { bitrate: "4.3M" });
