@@ -55,8 +55,12 @@ export const playRequestSchema = z
     (request) => (request.title === undefined) !== (request.items === undefined),
     'Give either "title" or "items"',
   )
+  .refine((request) => request.destination !== undefined || request.multiplex !== undefined, {
+    path: ["destination"],
+    error: 'is required, unless you give "multiplex"',
+  })
   .refine(
-    (request) => (request.destination === undefined) !== (request.multiplex === undefined),
+    (request) => request.destination === undefined || !request.multiplex,
     'Give either "destination" or "multiplex"',
   )
   .refine((request) => !request.multiplex || !request.padTo, 'A multiplex pads itself, so leave "padTo" out');
