@@ -10,6 +10,7 @@ export class Interval {
   readonly ticks: Ticks;
   /** Packets are known to have been lost in it. */
   hasHole = false;
+  hasNulls = false;
   /** Set by a fit: the whole packets that it lacks for its time (negative if it has too many)... */
   missing = 0;
   /** ...and what is then left of the error of the PCR that ends it. */
@@ -28,6 +29,8 @@ export class Interval {
 const FEWEST_INTERVALS = 8;
 /** The share of intervals that may be off the rate. */
 const UNSTEADY_SHARE = 0.25;
+/** With this many packets an interval, a variable rate does not stay within one packet of a line by chance. */
+const MANY_PACKETS = 32;
 /** The jitter that ISO 13818-9 allows a whole network: no muxer of a constant rate is worse for long. */
 const LOOSEST: Ticks = 0.025 * MILLISECOND;
 /** A sound muxer's PCRs are this close to the line from the first to the last, and need no other fit. */
@@ -47,7 +50,15 @@ function measure(intervals: readonly Interval[], ticksPerPacket: number): Ticks 
   return worst;
 }
 
-/** Null packets show that a constant rate was meant, so the stream only has to stay near one. */
+/** Whether null packets show that a constant rate was meant. Those of a splice in a low variable rate do not. */
+function isMeantConstant(intervals: readonly Interval[]): boolean {
+  const padded = intervals.filter(({ hasNulls }) => hasNulls).length;
+  return (
+    padded > intervals.length / 2 || (padded > 0 && median(intervals.map(({ packets }) => packets)) >= MANY_PACKETS)
+  );
+}
+
+/** A stream that is meant to be constant only has to stay near one rate. */
 function paddedIsSteady(intervals: readonly Interval[]): boolean {
   const isOff = intervals.map(({ missing, hasHole }) => !hasHole && Math.abs(missing) > 1);
   const changesRate = isOff.some((off, n) => off && isOff[n + 1] && isOff[n + 2]);
@@ -66,7 +77,8 @@ function unpaddedIsSteady(intervals: readonly Interval[]): boolean {
 }
 
 /** Fits by medians, so that a few bad PCRs do not bend the line. */
-function fitRobustly(intervals: readonly Interval[], isPadded: boolean): boolean {
+function fitRobustly(intervals: readonly Interval[]): boolean {
+  const isPadded = isMeantConstant(intervals);
   const whole = intervals.filter(({ hasHole }) => !hasHole);
   const roughRate = median(whole.map(({ packets, ticks }) => ticks / packets));
   if (whole.length < FEWEST_INTERVALS || roughRate <= 0) return false;
@@ -92,7 +104,7 @@ function fitRobustly(intervals: readonly Interval[], isPadded: boolean): boolean
 }
 
 /** Whether consecutive intervals have a constant rate. If so, their `missing` and `error` are set. */
-export function fitConstantRate(intervals: readonly Interval[], isPadded: boolean): boolean {
+export function fitConstantRate(intervals: readonly Interval[]): boolean {
   let ticks = 0;
   let packets = 0;
   for (const interval of intervals) {
@@ -100,5 +112,5 @@ export function fitConstantRate(intervals: readonly Interval[], isPadded: boolea
     packets += interval.packets;
   }
   if (intervals.length < FEWEST_INTERVALS || ticks === 0) return false;
-  return measure(intervals, ticks / packets) <= ROUNDING || fitRobustly(intervals, isPadded);
+  return measure(intervals, ticks / packets) <= ROUNDING || fitRobustly(intervals);
 }

@@ -48,7 +48,7 @@ export class PcrTrack {
   #lastStep: Ticks | undefined;
   #steps = { count: 0, total: 0, longest: 0 };
   #window: Interval[] = [];
-  #nullsBeforeWindow = 0;
+  #nulls = 0;
   #constantIntervals = 0;
   #worstError: Ticks = 0;
   readonly #source = new ClockSource("pcr");
@@ -67,7 +67,7 @@ export class PcrTrack {
 
   /** Takes a PCR, in the stream's `packet`th packet. */
   read(pcr: Ticks, offset: number, packet: number): void {
-    const { time, clocks, intervalsMs } = this.#context;
+    const { time, clocks, intervalsMs, nulls } = this.#context;
     if (pcr === this.#pcr && !this.flagged) {
       this.#readRepeat(offset);
       return;
@@ -83,12 +83,14 @@ export class PcrTrack {
     else {
       const interval = new Interval(this.offset, offset, packet - this.#packet, step);
       interval.time = this.time;
+      interval.hasNulls = nulls() > this.#nulls;
       this.#window.push(interval);
       intervalsMs.add(this.time, step / MILLISECOND);
     }
     this.#count++;
     this.#pcr = pcr;
     this.#packet = packet;
+    this.#nulls = nulls();
     this.offset = offset;
     this.flagged = false;
   }
@@ -137,14 +139,12 @@ export class PcrTrack {
 
   /** Judges the accuracy of the PCRs since the last fit. */
   fit(count = this.#window.length): void {
-    const { faults, accuracyNs, nulls, onMissing } = this.#context;
+    const { faults, accuracyNs, onMissing } = this.#context;
     const intervals = this.#window.splice(0, count);
     if (faults.holeBetween(intervals[0]?.from ?? this.offset, this.offset)) {
       for (const interval of intervals) interval.hasHole = faults.holeBetween(interval.from, interval.to) !== undefined;
     }
-    const isPadded = nulls() > this.#nullsBeforeWindow;
-    this.#nullsBeforeWindow = nulls();
-    if (!fitConstantRate(intervals, isPadded)) return;
+    if (!fitConstantRate(intervals)) return;
     this.#constantIntervals += intervals.length;
     let before: Interval | undefined;
     for (let n = 0; n < intervals.length; before = intervals[n++]) {

@@ -187,6 +187,19 @@ test("PCRs that are all inaccurate are not mistaken for a variable rate", () => 
   expect(errors["2.4"]).toBeGreaterThan(pcr[0].count / 2);
 });
 
+test("the null packets of a splice do not make a low variable rate a constant one", () => {
+  const pcrs = cut(Buffer.from(clean)).filter((packet) => hasPcr(packet, 0));
+  const audio = cut(clean).find((packet) => pidOf(packet, 0) === AUDIO && !startsUnit(packet, 0));
+  const stuffing = Buffer.from(audio);
+  blank(stuffing);
+  const packets = pcrs.flatMap((packet, n) => {
+    setPcr(packet, () => (n * SECOND) / 25);
+    return [packet, ...Array(2 + (n % 3)).fill(n % 100 === 40 ? stuffing : audio)];
+  });
+  const { errors, pcr } = analyse(Buffer.concat(packets));
+  expect([errors["2.4"], pcr[0].constantBitrate]).toEqual([0, false]);
+});
+
 test("an error has its PID, time and byte offset", () => {
   const stream = spoil();
   const packet = stream.first(AUDIO);

@@ -137,9 +137,7 @@ describe("a loop", () => {
     expect(wraps).toBe(1);
     // A datagram at this rate lasts up to 280 ms.
     expect(drift).toBeLessThan(300 * MILLISECOND);
-    expect(Object.entries(analyser.finish().errors).filter(([check, count]) => count > 0 && check !== "2.4")).toEqual(
-      [],
-    );
+    expect(Object.entries(analyser.finish().errors).filter(([, count]) => count > 0)).toEqual([]);
   });
 
   test("of a file that ends long after its last PCR has no PCR late, and its first pass is the file's own", async () => {
