@@ -12,6 +12,10 @@ import type { Sharing } from "./reserve.ts";
 const MIN_SPARE_BLOCKS = 4;
 const MEMORY_TIMEOUT: Seconds = 10;
 
+/** How many of an arena's blocks no stream can book. */
+export const spareBlocksOf = (capacity: number): number =>
+  Math.min(capacity, Math.max(MIN_SPARE_BLOCKS, capacity >> 4));
+
 export const memoryError = (): SlicecastError =>
   new SlicecastError("no-capacity", 'The edge is short of memory for seeks, opens and HTTP readers. Raise "memory".');
 
@@ -82,7 +86,7 @@ export class Quota {
   constructor(store: Store, now: Clock, sourceOf: (version: CachedVersion) => BlockSource) {
     this.store = store;
     this.sourceOf = sourceOf;
-    this.spareBlocks = Math.min(store.capacity, Math.max(MIN_SPARE_BLOCKS, store.capacity >> 4));
+    this.spareBlocks = spareBlocksOf(store.capacity);
     this.#now = now;
     this.#free = store.capacity;
   }

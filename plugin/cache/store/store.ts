@@ -9,7 +9,7 @@ import { CachedBlock, type CachedVersion, type Slice } from "./block.ts";
 import { Catalogue } from "./catalogue.ts";
 import { SlicesByTitle } from "./slices-by-title.ts";
 
-const BLOCK_BYTES = 256 << 10;
+export const BLOCK_BYTES = 256 << 10;
 /** Slices are limited to one for each block, and to half of the JavaScript heap, but to no fewer than this. */
 const MIN_SLICE_LIMIT = 50_000;
 /** What the records of a tiny object take of that heap. */

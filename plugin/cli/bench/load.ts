@@ -13,6 +13,8 @@ export interface Started {
   readonly refusal: string | undefined;
   /** From the first request until every stream has sent something. */
   readonly seconds: Seconds;
+  /** In that time, when the edge pulls as fast as it can. */
+  readonly originGbps: number;
 }
 
 export interface Measured {
@@ -26,7 +28,7 @@ export interface Measured {
   /** How late bursts left: the bound of the histogram's bucket for each percentile. Infinity is past the last. */
   readonly latenessMs: Record<"p50" | "p99" | "p999", number>;
   readonly originGbps: number;
-  /** The origin had a request to answer nearly all the time. */
+  /** The origin had a request to answer at least half of the time. */
   readonly isOriginBusy: boolean;
   readonly underruns: number;
   readonly slips: number;
@@ -66,13 +68,16 @@ export async function untilSending(sessions: readonly Session[]): Promise<void> 
 /** Asks for all at once. A refusal for want of capacity is a result; any other failure is thrown. */
 export async function startStreams(edge: Edge, requests: readonly PlayRequest[]): Promise<Started> {
   const begun = monotonic();
+  const { originBytes } = edge.stats().cache;
   const outcomes = await Promise.allSettled(requests.map((request) => edge.play(request)));
   const errors = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
   const failure = errors.find((error) => error.code !== "no-capacity");
   if (failure) throw failure;
   const sessions = outcomes.flatMap((outcome) => (outcome.status === "fulfilled" ? [outcome.value] : []));
   await untilSending(sessions);
-  return { sessions, refusal: errors[0]?.detail, seconds: monotonic() - begun };
+  const seconds = monotonic() - begun;
+  const originGbps = gigabits(edge.stats().cache.originBytes - originBytes) / seconds;
+  return { sessions, refusal: errors[0]?.detail, seconds, originGbps };
 }
 
 export async function measure(edge: Edge, duration: Seconds): Promise<Measured> {
@@ -113,7 +118,7 @@ export async function measure(edge: Edge, duration: Seconds): Promise<Measured> 
     datagramsPerMessage: grown(({ playout }) => playout.sentDatagrams) / Math.max(1, messages),
     latenessMs: { p50: percentileMs(0.5), p99: percentileMs(0.99), p999: percentileMs(0.999) },
     originGbps: gigabits(grown(({ cache }) => cache.originBytes)) / seconds,
-    isOriginBusy: busy >= ORIGIN_SAMPLES - 1,
+    isOriginBusy: busy >= ORIGIN_SAMPLES / 2,
     underruns: grown(({ playout }) => playout.underruns),
     slips: grown(({ playout }) => playout.slips),
     droppedDatagrams: grown(({ playout }) => playout.droppedDatagrams),

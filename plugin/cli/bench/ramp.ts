@@ -62,9 +62,17 @@ export function faultOf(measured: Measured, received: Metering, limitMs: number)
   return undefined;
 }
 
-/** An origin that is a little too slow drains the read-ahead for minutes before any stream runs dry. */
-export function originShortfall(measured: Measured, missShare: number): Limit | undefined {
-  const { gbps, originGbps, isOriginBusy, eventLoopLoad } = measured;
+/**
+ * An origin that is a little too slow drains the read-ahead for minutes before any stream runs dry. Fetches come in
+ * bunches, so it is judged by the best of its rates, in this measurement and at other times of the same load.
+ */
+export function originShortfall(
+  measured: Measured,
+  missShare: number,
+  otherGbps: readonly number[] = [],
+): Limit | undefined {
+  const { gbps, isOriginBusy, eventLoopLoad } = measured;
+  const originGbps = Math.max(measured.originGbps, ...otherGbps);
   if (!isOriginBusy || originGbps >= ENOUGH_SHARE * gbps * missShare) return undefined;
   const detail = `the misses took ${formatBitrate(gbps * missShare * 1e9)}, and only ${formatBitrate(originGbps * 1e9)} came from the origin`;
   return { resource: eventLoopLoad > BUSY ? "event loop" : "origin", detail };

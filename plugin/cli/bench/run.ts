@@ -21,8 +21,8 @@ export type Result = Awaited<ReturnType<typeof runBench>>;
 /** What a title has beyond that and a step, for the streams to start in. */
 const MARGIN: Seconds = 20;
 const MOST_CACHED_TITLES = 100;
-/** Fetches come in bunches, so an origin is too slow only if it still is in each of these further seconds. */
-const ORIGIN_RECHECKS: Seconds[] = [3, 3];
+/** An origin that seems too slow gets this much longer to show otherwise. */
+const ORIGIN_RECHECK: Seconds = 4;
 /** Burstiness is measured with the port this full, by at most this many streams, since all of them are received. */
 const PORT_FILL = 0.75;
 const MOST_PORT_STREAMS = 500;
@@ -69,7 +69,7 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
         start: misses ? scattered(n) * SPREAD : 0,
       };
     });
-    const { sessions, refusal = refused } = await startStreams(edge, requests);
+    const { sessions, refusal = refused, originGbps: startGbps } = await startStreams(edge, requests);
     const stop = () => Promise.all(sessions.map((session) => session.stop()));
     if (sessions.length === 0) throw new SlicecastError("no-capacity", refusal ?? "");
     // Hits are admitted first, so what got in is not the mix that was asked for.
@@ -80,14 +80,10 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
     const measured = await measure(edge, seconds);
     const received = await farEnd.finish();
     const missShare = Math.floor(asked * missRatio) / asked;
-    let shortfall = originShortfall(measured, missShare);
-    for (const time of ORIGIN_RECHECKS) {
-      if (!shortfall) break;
-      const again = await measure(edge, time);
-      if (again.underruns > 0) break;
-      // Streams that have stalled send less, but they need as much as before.
-      shortfall = originShortfall({ ...again, gbps: measured.gbps }, missShare);
-    }
+    const otherGbps = [startGbps];
+    if (originShortfall(measured, missShare, otherGbps) && measured.underruns === 0)
+      otherGbps.push((await measure(edge, ORIGIN_RECHECK)).originGbps);
+    const shortfall = originShortfall(measured, missShare, otherGbps);
     const bookedBitrate = Math.max(...sessions.map((session) => session.toJSON().bitrate));
     const ended = sessions.find((session) => session.endedAt)?.toJSON();
     if (ended) {
@@ -95,7 +91,9 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
       throw new SlicecastError("origin-failed", `a stream ended during the measurement: ${why}`);
     }
     await stop();
-    const fault = faultOf(measured, received, options.limitMs) ?? shortfall;
+    const seen = faultOf(measured, received, options.limitMs);
+    // Other work on the machine may pass, but the origin would still be too slow.
+    const fault = seen?.resource === "scheduling" ? (shortfall ?? seen) : (seen ?? shortfall);
     return {
       asked,
       streams: sessions.length,

@@ -1,13 +1,17 @@
 // What an audience needs, from what a measured load cost.
 import type { Seconds } from "../../../adapters/time.ts";
+import { spareBlocksOf } from "../../cache/quota/quota.ts";
+import { BLOCK_BYTES } from "../../cache/store/store.ts";
 import { HIGHEST_LOAD } from "../../playout/output/pacers.ts";
 import { blocksFor } from "../../playout/session/stream-memory.ts";
 import type { Step } from "./ramp.ts";
 
-const BLOCK_BYTES = 256 << 10;
-
-/** The cache keeps one block in 16, and at least four, from being booked. */
-const capacityFor = (booked: number): number => booked + Math.max(4, Math.ceil(booked / 15));
+/** The least arena, in blocks, in which so many can be booked. */
+function capacityFor(booked: number): number {
+  let capacity = booked;
+  while (capacity < booked + spareBlocksOf(capacity)) capacity = booked + spareBlocksOf(capacity);
+  return capacity;
+}
 
 /** No two viewers are taken to share a title. */
 export function needsOf(

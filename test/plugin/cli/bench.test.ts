@@ -54,9 +54,11 @@ test.each([
   expect(faultOf({ ...calm, ...measured }, { streams: 8, lostPackets: 0, ...received }, 10)?.resource).toBe(resource);
 });
 
-test("an origin that is always busy and gives less than the misses take is the limit, before any underrun", () => {
+test("an origin that is busy and gives less than the misses take is the limit, before any underrun", () => {
   const measured = { gbps: 0.12, originGbps: 0.1, isOriginBusy: true, eventLoopLoad: 0.1 };
   expect(originShortfall(measured, 1)).toMatchObject({ resource: "origin" });
+  expect(originShortfall(measured, 1, [0.09, 0.11])).toMatchObject({ resource: "origin" });
+  expect(originShortfall(measured, 1, [0.5])).toBeUndefined();
   expect(originShortfall(measured, 0.5)).toBeUndefined();
   expect(originShortfall({ ...measured, isOriginBusy: false }, 1)).toBeUndefined();
 });
