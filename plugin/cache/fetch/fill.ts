@@ -1,5 +1,5 @@
 import { crc32 } from "node:zlib";
-import { type Head, OriginError, type Sink } from "../../../adapters/origins/exchange.ts";
+import { type Fields, type Head, OriginError, type Sink } from "../../../adapters/origins/exchange.ts";
 import type { CachedBlock } from "../store/block.ts";
 import type { Checksum } from "../store/block-checksums.ts";
 import type { OriginVersion } from "../store/origin-version.ts";
@@ -19,6 +19,9 @@ export interface FillOwner {
 
 const changedError = (key: string): OriginError =>
   new OriginError("refusal", key, "it was replaced at the origin while it was being read", { code: "title-changed" });
+
+/** A maintenance page or a proxy's login often comes with status 200. It is no new edition of a title. */
+const isHtml = (headers: Fields): boolean => /^text\/html\b/i.test(headers["content-type"] ?? "");
 
 /** One answer of the origin on its way into blocks. No byte of it is published until it is known to be of this version. */
 export class Fill implements Sink {
@@ -67,6 +70,8 @@ export class Fill implements Sink {
   }
 
   head(head: Head): void {
+    if (!this.proven && head.status === 200 && isHtml(head.headers) && !isHtml(this.version.headers))
+      throw new OriginError("outage", this.version.key, "the origin answered with an HTML page in its place");
     this.answer = head;
     this.position = head.from;
     if (head.status < 300) this.version.ranged = head.status === 206;

@@ -102,3 +102,12 @@ test.for([[{ "kept/**": 60 }], [["*.m3u8=1", "kept/**=60"]]])(
 test("a freshFor without its seconds is refused", async () => {
   await expect(startEdge({ origin: "http://127.0.0.1:1/", freshFor: "films/**" })).rejects.toThrow(/freshFor/);
 });
+
+test("a maintenance page with status 200 is an outage, and no new edition", async () => {
+  const { origin, open, stream } = await cacheWith({ film });
+  const version = await open("film");
+  let pages = 0;
+  origin.fault = () => ++pages <= 3 && { status: 200, headers: { "content-type": "text/html; charset=utf-8" } };
+  expect((await stream(version, { window: 1 })).equals(film)).toBe(true);
+  expect(pages).toBeGreaterThan(3);
+});
