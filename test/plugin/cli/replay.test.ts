@@ -115,7 +115,7 @@ test("--verify fails junk that the relay would drop, but not before the first pa
     { failures: ["1.1"], skippedBytes: 5000 },
     { verdict: "failed", unplayable: expect.stringContaining("empty") },
     { verdict: "passed" },
-    { verdict: "failed" },
+    { failures: ["1.1"], skippedBytes: 3e6 },
   ]);
   expect([code, readFileSync(junit, "utf8")]).toEqual([3, expect.stringContaining("it cannot be played")]);
 });
