@@ -62,7 +62,7 @@ const HOSTS = {
     startProgram(
       origin,
       `import express from "express";
-      const app = express().use(express.json(), express.urlencoded());
+      const app = express();
       const server = app.listen(0, "127.0.0.1");
       const requireLogin = (req, res, next) => (isLoggedIn(req.headers.cookie) ? next() : res.sendStatus(403));
       ${lines("edge.middleware")}
@@ -175,7 +175,7 @@ test.for(Object.keys(HOSTS))("%s serves media and a UDP session with the lines i
 
   const receiver = await startReceiver();
   onTestFinished(() => receiver.close());
-  const play = { title: "films/a.ts", destination: receiver.destination };
+  const play = { title: "films/a.ts", destination: receiver.destination, metadata: "a+b & c" };
   expect((await controlClient(host.url, "wrong")("POST", "sessions", play)).status).toBe(401);
   expect((await controlClient(host.url)("POST", "sessions", play, AS_CURL)).status).toBe(201);
   expect((await fetch(`${host.url}/_slicecast/health`)).status).toBe(200);
