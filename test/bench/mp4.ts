@@ -117,7 +117,7 @@ let rig: Rig | undefined;
 
 async function run(name: string, wanted: Partial<Load>) {
   rig ??= await createRig({});
-  const result = show(name, await rig.run({ ...load, ...wanted, edge: { memory: "14GiB", ...wanted.edge } }));
+  const result = show(name, await rig.run({ ...load, ...wanted }));
   nothingLost(result);
   return 1 / result.gbpsPerCore;
 }
@@ -137,7 +137,12 @@ const RUNS = {
   library: () => {
     const thin = made("thin-clip.mp4", `-i ${clip} -s 160x90 -preset ultrafast -bf 2 -g 60 -b:v 200k -b:a 32k -f mp4`);
     const file = made("thin-7200.mp4", `-stream_loop -1 -i ${thin} -t 7200 -c copy -f mp4`);
-    return run("different 2-hour MP4s, thin", { titles: 0, file, startOver: load.streams / 30 });
+    return run("different 2-hour MP4s, thin", {
+      titles: 0,
+      file,
+      startOver: load.streams / 30,
+      edge: { memory: "14GiB" },
+    });
   },
 };
 if (positionals.length === 0 || !positionals.every((name) => name in RUNS)) {
