@@ -10,9 +10,10 @@ function suggest(name: string, known: string[]): string | undefined {
   const plain = (text: string) => text.toLowerCase().replace(/[^a-z]/g, "");
   const candidates = known.map(plain);
   const best = closest(plain(name), candidates);
-  return best && distance(plain(name), best) <= Math.max(2, best.length / 3)
-    ? known[candidates.indexOf(best)]
-    : undefined;
+  if (!best) return undefined;
+  // Two edits turn any short name into any other.
+  const most = Math.min(Math.max(2, best.length / 3), Math.min(best.length, plain(name).length) / 2);
+  return distance(plain(name), best) <= most ? known[candidates.indexOf(best)] : undefined;
 }
 
 const wording: z.core.$ZodErrorMap = (issue) => {

@@ -44,6 +44,7 @@ test("values are read as people write them", () => {
 
 test.each([
   [{ origin, memroy: "1GiB" }, '"memroy" is unknown. Did you mean "memory"?'],
+  [{ origin, caps: "1G" }, '"caps" is unknown. Known: origin,'],
   [{ origin, read_ahead: 4 }, 'Did you mean "readAhead"?'],
   [{ orign: origin }, /^invalid-option: "orign" is unknown. Did you mean "origin"\?/],
   [{ origin, colour: 1 }, '"colour" is unknown. Known: origin, '],
