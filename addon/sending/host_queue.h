@@ -48,9 +48,9 @@ public:
 
   /// Moves the turns for which `leaves` holds to the end of `taken`.
   template <typename Leaves> void takeIf(Leaves leaves, std::vector<Turn>& taken) {
-    const auto leaving = std::ranges::partition(turns_, [&](const Turn& turn) { return !leaves(turn); });
-    taken.insert(taken.end(), leaving.begin(), leaving.end());
-    turns_.erase(leaving.begin(), leaving.end());
+    const auto leaving = std::partition(turns_.begin(), turns_.end(), [&](const Turn& turn) { return !leaves(turn); });
+    taken.insert(taken.end(), leaving, turns_.end());
+    turns_.erase(leaving, turns_.end());
     std::ranges::make_heap(turns_, kEarliestFirst);
   }
 

@@ -146,14 +146,13 @@ void Sender::sendAlike(std::span<Message> messages, std::span<mmsghdr> headers, 
     const int sent = sendmmsg(socket_.number(), &headers[next], static_cast<unsigned>(messages.size() - next),
                               isZeroCopy ? MSG_ZEROCOPY : 0);
     const int error = errno;
-    zeroCopySends_ += static_cast<std::uint32_t>(isZeroCopy ? std::max(sent, 0) : 0);
-    // Where a later message fails, the call keeps the error to itself, and only the reports still have it.
     const bool hasFailed = std::cmp_less(sent, messages.size() - next);
+    if (isZeroCopy) {
+      noteZeroCopySends(sent, hasFailed);
+    }
+    // Where a later message fails, the call keeps the error to itself, and only the reports still have it.
     if (hasFailed) {
       readReports();
-    }
-    if (hasFailed && isZeroCopy) {
-      copiesUntil_ = monotonicNow() + kCopyAfterFailure;
     }
     if (sent > 0) {
       for (Message& message : messages.subspan(next, static_cast<std::size_t>(sent))) {
@@ -177,6 +176,13 @@ void Sender::sendAlike(std::span<Message> messages, std::span<mmsghdr> headers, 
     }
     fail(messages[next++], error);
     tries = 0;
+  }
+}
+
+void Sender::noteZeroCopySends(int sent, bool hasFailed) {
+  zeroCopySends_ += static_cast<std::uint32_t>(std::max(sent, 0));
+  if (hasFailed) {
+    copiesUntil_ = monotonicNow() + kCopyAfterFailure;
   }
 }
 

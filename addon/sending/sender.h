@@ -70,6 +70,7 @@ private:
 
   [[nodiscard]] bool usesZeroCopy(const Message& message) const;
   void sendAlike(std::span<Message> messages, std::span<mmsghdr> headers, bool isZeroCopy);
+  void noteZeroCopySends(int sent, bool hasFailed);
   void fail(Message& message, int error);
   void sendApart(Message& message);
   /// Reads the kernel's reports: ICMP errors, zero-copy completions and echoes.

@@ -22,7 +22,10 @@ export interface Loads {
 
 const lightestOf = (work: readonly number[]): number => work.indexOf(Math.min(...work));
 
-export function pacerFor(added: number, { work, full, usesAll }: Loads): number {
+/** `ofHost` already sends to the stream's host. A host that two pacers share makes both wake twice as often. */
+export function pacerFor(added: number, { work, full, usesAll }: Loads, ofHost?: number): number {
+  if (!usesAll && ofHost !== undefined && (work[ofHost] ?? 0) + added <= (SPILL_LOAD + 2 * MARGIN) * full)
+    return ofHost;
   const withRoom = usesAll ? -1 : work.findIndex((own) => own > 0 && own + added <= SPILL_LOAD * full);
   return withRoom < 0 ? lightestOf(work) : withRoom;
 }

@@ -27,6 +27,11 @@ test("a new stream joins a busy pacer while that has room, unless the operator a
   expect(pacerFor(5, { work: [10, 60, 0], full: 100, usesAll: true })).toBe(2);
 });
 
+test("a new stream stays with its host's pacer for longer, but not up to a full one", () => {
+  expect(pacerFor(6, { work: [10, 70], full: 100, usesAll: false }, 1)).toBe(1);
+  expect(pacerFor(6, { work: [10, 80], full: 100, usesAll: false }, 1)).toBe(0);
+});
+
 test("a pacer that turns out to be overloaded shares its sockets", () => {
   expect(settle(sockets(0, 40, 5), 4)).toEqual([50, 50, 50, 50]);
   expect(settle(sockets(0, 40, 2), 2, true)).toEqual([40, 40]);
