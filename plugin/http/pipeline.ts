@@ -93,7 +93,8 @@ export function createPipeline(given: PipelineOptions): Pipeline {
   /** What `authorize` or a host's login let through must not be kept by a cache in front, for the next who asks. */
   function finishHeaders(headers: Fields, request: IncomingHttpHeaders, host?: OutgoingHttpHeaders): Fields {
     if (host) yieldToHost(headers, host);
-    const hasLogin = !options.isStandalone && (request.cookie ?? request.authorization) !== undefined;
+    const hasCredentials = (request.cookie ?? request.authorization) !== undefined;
+    const hasLogin = !options.isStandalone && (hasCredentials || options.authorize === true);
     if (typeof options.authorize === "function" || (hasLogin && host?.["cache-control"] === undefined))
       headers["cache-control"] = privately(host?.["cache-control"] ?? headers["cache-control"]);
     return headers;

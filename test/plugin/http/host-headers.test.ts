@@ -38,7 +38,8 @@ test("the host's headers win on a miss, a hit, a range and a 304, and Vary names
 
 test.for([
   ["an open edge", {}, {}, {}, PUBLIC["cache-control"]],
-  ["authorize: true", {}, { authorize: true }, {}, PUBLIC["cache-control"]],
+  ["a login by address, with authorize: true", {}, { authorize: true }, {}, "private, max-age=600"],
+  ["serve, with authorize: true", {}, { authorize: true, isStandalone: true }, {}, PUBLIC["cache-control"]],
   ["an authorize function", {}, { authorize: () => true }, {}, "private, max-age=600"],
   ["an authorize function in a careless host", { "cache-control": "Public" }, { authorize: () => true }, {}, "private"],
   ["a login by cookie that sets no header", {}, {}, { cookie: "a=1" }, "private, max-age=600"],
