@@ -91,7 +91,8 @@ export class StreamTime {
   advance(offset: number, step?: Ticks): void {
     const bytes = offset - this.offset;
     const wasKnown = this.isKnown;
-    const usual = Math.max(this.estimate(bytes), this.#lastStep);
+    // Nothing shows that the first interval is longer than usual.
+    const usual = wasKnown ? Math.max(this.estimate(bytes), this.#lastStep) : (step ?? 0);
     const nulls = this.#nulls();
     const byNulls = nulls > this.#nullsBefore ? this.#nullTicks(nulls - this.#nullsBefore) : 0;
     if (step !== undefined) {

@@ -200,6 +200,18 @@ test("the null packets of a splice do not make a low variable rate a constant on
   expect([errors["2.4"], pcr[0].constantBitrate]).toEqual([0, false]);
 });
 
+test("a packet lost between the first two of sparse PCRs does not take the time from the tables there", () => {
+  const stream = spoil(synthetic({ duration: 4, bitrate: BITRATE }));
+  let kept = Number.NEGATIVE_INFINITY;
+  stream.packets.forEach((packet, n) => {
+    if (!hasPcr(packet, 0)) return;
+    if (n - kept >= 1000) kept = n;
+    else packet[5] &= ~0x10;
+  });
+  blank(stream.during(0.5, 1, AUDIO)[0]);
+  expect(stream.analyse().errors).toMatchObject({ 1.3: 0, 1.4: 1, 1.5: 0, 2.5: 0 });
+});
+
 test("an error has its PID, time and byte offset", () => {
   const stream = spoil();
   const packet = stream.first(AUDIO);
