@@ -7,7 +7,7 @@ import type { Title } from "../../titles/title.ts";
 
 /** One more block is being sent, and one is being fetched. */
 const SPARE_BLOCKS = 2;
-/** A booking is too small when it holds less than this share of the read-ahead. */
+/** A stream says that it is short of memory when its booking holds less than this share of the read-ahead. */
 const ENOUGH_SHARE = 0.8;
 /** Short segments each take a block, however little of it they fill. */
 const MOST_SEGMENTS_A_SECOND = 2;
@@ -81,13 +81,14 @@ export class StreamMemory {
     const { cache, readAhead, mayGrow } = this.#options;
     const { booking } = this;
     this.#isShort = held < ENOUGH_SHARE * readAhead;
-    if (!this.#isShort || !mayGrow()) return false;
+    if (held >= readAhead || !mayGrow()) return false;
     const most =
       blocksFor(readAhead, title.peakBitrate, cache.blockBytes) + Math.ceil(readAhead * MOST_SEGMENTS_A_SECOND);
     // A step at most doubles it, since what it holds says little of what comes next.
     const wanted = Math.min(most, Math.ceil(booking.blocks * Math.min(2, readAhead / held)));
-    this.#isShort = !(wanted > booking.blocks && (booking.resize(wanted) || booking.resize(booking.blocks + 1)));
-    return !this.#isShort;
+    const hasGrown = wanted > booking.blocks && (booking.resize(wanted) || booking.resize(booking.blocks + 1));
+    if (hasGrown) this.#isShort = false;
+    return hasGrown;
   }
 
   /** For a booking that has room for more than the stream wants. */

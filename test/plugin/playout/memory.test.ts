@@ -42,8 +42,12 @@ test("a stream keeps its read-ahead through a loud passage, and gives the memory
   const deck = await startDeck({ loud }, SMALL);
   const { session } = await deck.play({ title: "loud" });
   const booked = deck.cache.stats().reservedBytes;
-  await deck.run(16, 0.2);
-  expect(session.bufferedSeconds).toBeGreaterThan(2.5);
+  let least = Number.POSITIVE_INFINITY;
+  for (let n = 0; n < 80; n++) {
+    await deck.run(0.2, 0.2);
+    least = Math.min(least, session.bufferedSeconds);
+  }
+  expect(least).toBeGreaterThan(2.8);
   expect(session.trouble).toBeUndefined();
   expect(deck.cache.stats().reservedBytes).toBeGreaterThan(3 * booked);
   await deck.run(50, 0.2);
