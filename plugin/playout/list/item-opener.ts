@@ -6,7 +6,7 @@ import type { Title } from "../../titles/title.ts";
 import { within } from "../scheduling/deadlines.ts";
 import type { Ticker } from "../scheduling/ticker.ts";
 import { SPLICE_SIGHT } from "../splice/feed.ts";
-import { Item } from "./item.ts";
+import { findTrueDuration, Item, isPastEnd } from "./item.ts";
 import type { ListEntry } from "./list-entry.ts";
 import type { ItemRequest } from "./options.ts";
 
@@ -73,6 +73,9 @@ export class ItemOpener {
   }
 
   async #open(request: ItemRequest, startsAtHead: boolean): Promise<Item> {
-    return new Item(await this.#openTitle(request.title, startsAtHead), request);
+    const title = await this.#openTitle(request.title, startsAtHead);
+    if (isPastEnd(title, request.from ?? 0))
+      await findTrueDuration(title, { signal: new AbortController().signal, deadline: this.ticker.now() });
+    return new Item(title, request);
   }
 }

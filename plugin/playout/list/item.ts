@@ -11,6 +11,16 @@ export interface Entry {
   readonly inPoint?: InPoint;
 }
 
+/** A recording whose clock steps back lasts longer than it first seems to. A search at its end brings that to light. */
+export async function findTrueDuration(title: Title, wait: Wait): Promise<void> {
+  await title.keyframeAt(title.duration, wait).catch((error: unknown) => {
+    if (!(error instanceof SlicecastError)) throw error;
+  });
+}
+
+export const isPastEnd = ({ duration, isLive }: Title, position: Seconds): boolean =>
+  position > duration + 0.001 && !isLive;
+
 /** One title of a session, between its cue points. */
 export class Item {
   /** As the caller gave it. */
@@ -40,9 +50,8 @@ export class Item {
 
   /** Throws if the title does not reach to a position. */
   check(position: Seconds): void {
-    const { duration, isLive } = this.title;
-    if (position > duration + 0.001 && !isLive) {
-      const detail = `${position} s is past the end of the title, which lasts ${duration.toFixed(3)} s.`;
+    if (isPastEnd(this.title, position)) {
+      const detail = `${position} s is past the end of the title, which lasts ${this.title.duration.toFixed(3)} s.`;
       throw new SlicecastError("position-out-of-range", detail);
     }
   }

@@ -2,9 +2,12 @@
 
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { SECOND } from "../../../adapters/mpegts/clock.ts";
+import { unlessAborted } from "../../../adapters/origins/abort.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { StreamStatus } from "../../../addon/addon.ts";
-import { PASSING } from "../../titles/patience.ts";
+import { CALLED_OFF, PASSING } from "../../titles/patience.ts";
+import type { Title } from "../../titles/title.ts";
+import { findTrueDuration, isPastEnd } from "../list/item.ts";
 import type { Place } from "../list/item-list.ts";
 import { ITEM_TIMEOUT } from "../list/item-opener.ts";
 import type { ListEntry } from "../list/list-entry.ts";
@@ -37,11 +40,18 @@ const RUNNING_DRY: Seconds = 0.25;
 /** A stream is low for a moment after each button. That is the origin's fault only once it has waited this long. */
 const ORIGIN_LATE: Seconds = 0.5;
 
+/** Waiting this long to go on after a button, or for the next keyframe of trick play, is as bad as an underrun. */
+const LONGEST_START: Seconds = 3;
+
 const LONGEST_REST: Seconds = 1;
 
 export class Player {
   #state: "starting" | "playing" | "paused" | "stalled" = "paused";
   #underruns = 0;
+  /** When it was last not waiting to start. */
+  #readyAt: Seconds = 0;
+  /** Cancels a seek that waits to learn whether it is past the end. */
+  #measuring: AbortController | undefined;
   #latePackets = 0;
   #released: Release | undefined;
   readonly #played = new PlayedTime();
@@ -148,6 +158,7 @@ export class Player {
     const isOther = to.item !== undefined && (item !== from.leg.item || from.leg.isFallback);
     const turn = isOther ? items.legOn({ item }) : from.leg;
     const target = items.of(turn);
+    if (isPastEnd(target.title, to.position ?? 0) && !(await this.#findTrueDuration(target.title))) return;
     target.check(to.position ?? 0);
     if (scale !== 1) checkTrickPlay(target.title);
     const next: Leg = { ...turn, scale, event: turn.turn === leg.turn ? undefined : "item" };
@@ -175,6 +186,19 @@ export class Player {
     });
   }
 
+  /** Returns false if a later button or the end has overtaken it. */
+  async #findTrueDuration(title: Title): Promise<boolean> {
+    this.#measuring?.abort(CALLED_OFF);
+    this.#measuring = new AbortController();
+    const { signal } = this.#measuring;
+    await unlessAborted(findTrueDuration(title, { signal, deadline: this.#options.clock() }), signal).catch(
+      (error: unknown) => {
+        if (!signal.aborted) throw error;
+      },
+    );
+    return !signal.aborted;
+  }
+
   async #cutTo(place: Place): Promise<void> {
     const { items } = this.#options;
     const cutting = this.#goTo(items.legOn(place, "item"), undefined, () => items.cutIn(place));
@@ -186,6 +210,7 @@ export class Player {
     const splicer = this.#splicer;
     const { scale } = leg;
     const asked = { leg, position: position ?? this.#options.items.of(leg).from };
+    this.#measuring?.abort(CALLED_OFF);
     this.#asked = asked;
     try {
       await this.#feeder.goTo(leg, position, {
@@ -220,6 +245,7 @@ export class Player {
 
   /** Gives up a `goTo` that is not ready. What is playing goes on. */
   abandonGoTo(): void {
+    this.#measuring?.abort(CALLED_OFF);
     this.#feeder.abandonGoTo();
   }
 
@@ -273,7 +299,9 @@ export class Player {
     if (this.#feeder.isInGap && this.#options.items.isExhausted)
       return { at: "origin", detail: 'No item of the list can play. See "skippedItems".' };
     if (ofSource) return { at: "source", detail: ofSource };
-    if (this.#state === "stalled") return { at: "origin", detail: "The stream has run dry, and waits for the origin." };
+    const isKeptWaiting = this.#state === "starting" && this.#options.clock() - this.#readyAt > LONGEST_START;
+    if (this.#state === "stalled" || (isKeptWaiting && this.#options.output.hasStarted))
+      return { at: "origin", detail: "The stream has run dry, and waits for the origin." };
     const isBehind = this.#state === "playing" && !this.#splicer.isEnded && this.#feeder.behindFor > ORIGIN_LATE;
     const isLow = isBehind && this.bufferedSeconds < this.#options.readAhead / 4;
     return isLow ? { at: "origin", detail: "The origin is slower than the stream, which is running low." } : undefined;
@@ -284,6 +312,7 @@ export class Player {
     const { output, rules } = this.#options;
     const splicer = this.#splicer;
     output.pull();
+    if (this.#state !== "starting") this.#readyAt = this.#options.clock();
     const status = this.poll();
     if (status.state === "overrun") {
       const position = splicer.playheadAt(status.time)?.position ?? 0;
@@ -328,6 +357,7 @@ export class Player {
 
   /** Stops all work. Its blocks stay pinned until `unpin`. */
   stop(): void {
+    this.abandonGoTo();
     this.#feeder.stop();
   }
 

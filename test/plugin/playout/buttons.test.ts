@@ -388,3 +388,18 @@ describe("an underrun", () => {
     expect(stepBetween(pcrs[0].pcr, pcrs.at(-1).pcr) / SECOND).toBeCloseTo(output.times.at(-1), 1);
   });
 });
+
+test("winding that waits for the origin says so, and goes on when it is back", async () => {
+  const deck = await startDeck({ long: new SyntheticTitle({ bitrate: 2_000_000, duration: 1200 }) });
+  const { session } = await deck.play({ title: "long" });
+  await session.setScale(16);
+  let answer;
+  const wait = new Promise((resolve) => {
+    answer = resolve;
+  });
+  deck.origin.fault = () => ({ wait });
+  await deck.run(8, 0.2);
+  expect(session.trouble).toMatchObject({ at: "origin" });
+  answer();
+  await expect.poll(() => deck.run(0.2).then(() => [session.state, session.trouble])).toEqual(["playing", undefined]);
+});

@@ -206,3 +206,15 @@ describe.each([
     expect(Math.abs(lasted - LASTS)).toBeLessThan(0.2);
   });
 });
+
+test("a place is not refused because the clock steps back where the first samples do not show it", async () => {
+  const parts = [24, 240].map((duration, seed) => synthetic({ bitrate: 300_000, duration, seed, vbr: true }));
+  const title = Buffer.concat(parts);
+  const deck = await startDeck({ title, cued: title, sought: title });
+  const { session } = await deck.play({ title: "sought" });
+  expect(session.duration).toBeLessThan(245);
+  await session.seek(255);
+  const cued = await deck.play({ items: [{ title: "cued", from: 255 }] });
+  for (const { position } of [session, cued.session, await land(deck, 255)]) expect(position).toBeCloseTo(255, -0.4);
+  await expect(session.seek(270)).rejects.toMatchObject({ code: "position-out-of-range" });
+});
