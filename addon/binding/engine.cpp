@@ -33,6 +33,19 @@ Route routeOf(const Napi::Object& options) {
 Ticks burstOf(const Napi::Value& value) { return Ticks{numberIn<std::int64_t>(value, 0, Ticks::period::den)}; }
 double rateOf(const Napi::Value& value) { return numberIn<double>(value, 1, kLargest); }
 
+struct CapSetting {
+  std::string name;
+  double bitrate;
+  double depthBytes;
+};
+
+CapSetting capSettingOf(const Napi::Value& value) {
+  const Napi::Object cap = objectOf(value);
+  const double bitrate = rateOf(cap["bitrate"]);
+  return {
+      .name = textOf(cap["name"]), .bitrate = bitrate, .depthBytes = numberIn<double>(cap["depthBytes"], 0, bitrate)};
+}
+
 /// A getter on an argument may close the engine or free a stream, so each method reads its arguments first.
 class EngineBinding : public Napi::ObjectWrap<EngineBinding> {
 public:
@@ -64,7 +77,7 @@ public:
                         InstanceMethod<&Self::startIn>("startIn"),   InstanceMethod<&Self::guarantee>("guarantee"),
                         InstanceMethod<&Self::forecast>("forecast"), InstanceMethod<&Self::stopAt>("stopAt"),
                         InstanceMethod<&Self::restore>("restore"),   InstanceMethod<&Self::setBurst>("setBurst"),
-                        InstanceMethod<&Self::close>("close")});
+                        InstanceMethod<&Self::setCap>("setCap"),     InstanceMethod<&Self::close>("close")});
   }
 
 private:
@@ -108,11 +121,8 @@ private:
     const Napi::Object options = objectOf(info[3]);
     const Napi::Object share = objectOf(info[4]);
     const auto capOf = [&](const Napi::Value& value) {
-      const Napi::Object cap = objectOf(value);
-      const std::string name = textOf(cap["name"]);
-      const double bitrate = rateOf(cap["bitrate"]);
-      const auto depthBytes = numberIn<double>(cap["depthBytes"], 0, bitrate);
-      return engine().cap(name, bitrate, depthBytes);
+      const CapSetting cap = capSettingOf(value);
+      return engine().cap(cap.name, cap.bitrate, cap.depthBytes);
     };
     Engine::Connection connection{
         .pacer = sizeOf(info[1]),
@@ -130,6 +140,11 @@ private:
       error.Value().Set("errno", -cause.code().value());
       throw Napi::Error(error);
     }
+  }
+
+  void setCap(Info info) {
+    const CapSetting cap = capSettingOf(info[0]);
+    engine().cap(cap.name, cap.bitrate, cap.depthBytes)->setRate(cap.bitrate, cap.depthBytes);
   }
 
   void setBurst(Info info) {

@@ -114,6 +114,7 @@ interface NativeEngine {
   pull(stream: number, horizon: Ticks, mostDatagrams: number): { bytes: Buffer; index: Float64Array };
   stats(): EngineCounters;
   setBurst(burst: Ticks): void;
+  setCap(cap: BitrateCap): void;
   close(): void;
 }
 
@@ -259,6 +260,11 @@ export class Engine {
   /** How much of one stream may leave together. Streams change over in turn, within a quarter of a second. */
   setBurst(burst: Ticks): void {
     this.native.setBurst(burst);
+  }
+
+  /** Changes the rate of the cap with this name, for the streams that run under it too. */
+  setCap(cap: BitrateCap): void {
+    this.native.setCap(cap);
   }
 
   /** Gives sockets, with their streams, to another pacer. It blocks until the first has ended its round. */

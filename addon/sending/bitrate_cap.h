@@ -13,12 +13,19 @@ namespace slicecast {
 /// A token bucket that all pacers share. In any second it passes at most `bitrate` and `depthBytes` more.
 class BitrateCap {
 public:
-  BitrateCap(double bitrate, double depthBytes) : bitrate_(bitrate), depth_(timeFor(depthBytes, bitrate)) {}
+  BitrateCap(double bitrate, double depthBytes) { setRate(bitrate, depthBytes); }
+
+  /// The pacers may be taking from it meanwhile.
+  void setRate(double bitrate, double depthBytes) {
+    bitrate_.store(bitrate, std::memory_order_relaxed);
+    depth_.store(timeFor(depthBytes, bitrate).count(), std::memory_order_relaxed);
+  }
 
   /// Bytes beyond an output's booking leave most of the bucket to those within theirs.
   bool take(double bytes, Ticks now, bool isBooked) {
-    const Ticks cost = timeFor(bytes, bitrate_);
-    const Ticks depth = std::max(cost, isBooked ? depth_ : depth_ / 4);
+    const Ticks cost = costOf(bytes);
+    const Ticks whole{depth_.load(std::memory_order_relaxed)};
+    const Ticks depth = std::max(cost, isBooked ? whole : whole / 4);
     Ticks::rep fullAt = fullAt_.load(std::memory_order_relaxed);
     for (Ticks next; (next = std::max(Ticks{fullAt}, now) + cost) <= now + depth;) {
       if (fullAt_.compare_exchange_weak(fullAt, next.count(), std::memory_order_relaxed)) {
@@ -28,7 +35,7 @@ public:
     return false;
   }
 
-  void giveBack(double bytes) { fullAt_.fetch_sub(timeFor(bytes, bitrate_).count(), std::memory_order_relaxed); }
+  void giveBack(double bytes) { fullAt_.fetch_sub(costOf(bytes).count(), std::memory_order_relaxed); }
 
   /// Rounded up, so that the rate is never exceeded.
   static Ticks timeFor(double bytes, double bitrate) {
@@ -36,8 +43,10 @@ public:
   }
 
 private:
-  double bitrate_;
-  Ticks depth_;
+  [[nodiscard]] Ticks costOf(double bytes) const { return timeFor(bytes, bitrate_.load(std::memory_order_relaxed)); }
+
+  std::atomic<double> bitrate_{1};
+  std::atomic<Ticks::rep> depth_{0};
   std::atomic<Ticks::rep> fullAt_{0};
 };
 

@@ -85,7 +85,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   constructor(options: PlayoutOptions) {
     super();
     this.#options = options;
-    this.networks = new Networks(options.destinations);
+    this.networks = new Networks(options.destinations, (cap) => this.#pacers.engine.setCap(cap));
     this.#pacers = new Pacers(options.cache.arena, options);
     this.#clock = options.cache.now;
     this.library = options;

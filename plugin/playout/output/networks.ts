@@ -23,6 +23,8 @@ export interface NetworkOptions extends ProgramOptions {
 
 interface Network extends NetworkOptions {
   readonly subnet: Subnet;
+  /** The same after a reload, so that old and new streams share one cap. */
+  readonly name: string;
   readonly cap: BitrateCap | undefined;
   booked: number;
 }
@@ -36,6 +38,8 @@ const IP_HEADER_BYTES = { 4: 20, 6: 40 } as const;
 
 /** The share of a maxBitrate that is kept for bursts, since no second may exceed it. */
 const BURST_SHARE = 0.01;
+/** For streams that were started under a maxBitrate which has since been removed. */
+const UNLIMITED = 1e13;
 const LARGEST_FRAME_BYTES = 1430;
 
 const overheadOf = ({ family }: Destination): number => ETHERNET_BYTES + IP_HEADER_BYTES[family] + UDP_HEADER_BYTES;
@@ -46,10 +50,9 @@ function wireRateOf(rate: number, destination: Destination): number {
   return rate * (1 + parityShareOf(fec)) * (1 + headers / (packetsPerDatagram * PACKET_BYTES));
 }
 
-function capOf({ network, maxBitrate }: NetworkOptions): BitrateCap | undefined {
-  if (maxBitrate === undefined) return undefined;
+function capOf(name: string, maxBitrate: number): BitrateCap {
   const depthBytes = Math.max((maxBitrate * BURST_SHARE) / 8, 2 * LARGEST_FRAME_BYTES);
-  return { name: `${network} ${maxBitrate}`, bitrate: Math.max(0, maxBitrate - depthBytes * 8), depthBytes };
+  return { name, bitrate: Math.max(0, maxBitrate - depthBytes * 8), depthBytes };
 }
 
 const interfaceWith = (address: string): string =>
@@ -160,17 +163,32 @@ export const destinationInUse = (address: string): SlicecastError =>
 export class Networks {
   #networks: readonly Network[] = [];
   readonly #bookedByHost = new Map<string, number>();
+  readonly #setCap: ((cap: BitrateCap) => void) | undefined;
 
-  constructor(options: readonly NetworkOptions[]) {
+  /** `setCap` is told when the cap over running streams changes. */
+  constructor(options: readonly NetworkOptions[], setCap?: (cap: BitrateCap) => void) {
     this.replace(options);
+    this.#setCap = setCap;
   }
 
-  /** Running streams go on as they were started, and count against the new networks that hold them. */
+  /** Running streams keep their bookings, which count against the new networks that hold them. */
   replace(options: readonly NetworkOptions[]): void {
     this.#networks = options
-      .map((own) => ({ ...own, subnet: new Subnet(own.network), cap: capOf(own), booked: 0 }))
+      .map((own, n) => {
+        const name = `${own.network} ${options.slice(0, n).filter(({ network }) => network === own.network).length}`;
+        const cap = own.maxBitrate === undefined ? undefined : capOf(name, own.maxBitrate);
+        return { ...own, subnet: new Subnet(own.network), name, cap, booked: 0 };
+      })
       .sort((a, b) => b.subnet.prefix - a.subnet.prefix);
     for (const [host, rate] of this.#bookedByHost) for (const network of this.holding(host)) network.booked += rate;
+    for (const network of this.#networks) this.#applyCap(network);
+  }
+
+  /** A cap that was lowered below what is booked comes down as those streams end, so that none of them is harmed. */
+  #applyCap({ name, cap = capOf(name, UNLIMITED), booked }: Network): void {
+    const depthBytes = Math.max(cap.depthBytes, (booked * BURST_SHARE) / 8);
+    // The addon takes no rate below the depth, which the least maxBitrate would give.
+    this.#setCap?.({ name, bitrate: Math.max(cap.bitrate, booked, depthBytes), depthBytes });
   }
 
   /** The longest prefix first. */
@@ -182,7 +200,11 @@ export class Networks {
     const booked = (this.#bookedByHost.get(host) ?? 0) + wireRate;
     if (booked > 0) this.#bookedByHost.set(host, booked);
     else this.#bookedByHost.delete(host);
-    for (const network of this.holding(host)) network.booked += wireRate;
+    for (const network of this.holding(host)) {
+      const wasOverbooked = network.cap && network.booked > network.cap.bitrate;
+      network.booked += wireRate;
+      if (wasOverbooked) this.#applyCap(network);
+    }
   }
 
   /** Throws unless a network holds the destination, or the caller vouches for it. */
