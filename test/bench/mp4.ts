@@ -103,7 +103,7 @@ const open = () =>
     for (let n = 0; n < 41; n++) {
       const key = `${film}/${n}`;
       indexing.push(await cpuSeconds(async () => indexOf(cache, await cache.open(key, wait()), wait())));
-      starting.push(await cpuSeconds(() => openTitle(cache, key, {}, wait())));
+      starting.push(await cpuSeconds(() => openTitle({ cache }, key, {}, wait())));
     }
     const ms = (seconds: number) => (seconds * 1000).toFixed(1);
     const median = (all: number[]) => all.toSorted((a, b) => a - b)[all.length >> 1];

@@ -116,7 +116,7 @@ describe("a session of an MP4", () => {
   test("opens with three requests, and fetches no byte twice", async () => {
     const deck = await startDeck(files);
     const wait = { deadline: deck.cache.now(), signal: new AbortController().signal };
-    await openTitle(deck.cache, "last.mp4", {}, wait);
+    await openTitle({ cache: deck.cache }, "last.mp4", {}, wait);
     expect(deck.origin.requests).toHaveLength(3);
     await (await deck.play({ title: "last.mp4" })).toEnd();
     expect(deck.origin.sentBytes()).toBe(files["last.mp4"].length);
@@ -125,7 +125,7 @@ describe("a session of an MP4", () => {
   test("finds a keyframe with one more request", async () => {
     const deck = await startDeck(files);
     const wait = { deadline: deck.cache.now(), signal: new AbortController().signal };
-    const title = await openTitle(deck.cache, "first.mp4", {}, wait);
+    const title = await openTitle({ cache: deck.cache }, "first.mp4", {}, wait);
     const asked = deck.origin.requests.length;
     expect((await title.keyframeAt(13.5, wait)).position).toBeCloseTo(13.013, 3);
     expect(deck.origin.requests).toHaveLength(asked + 1);
