@@ -56,6 +56,9 @@ async function played(title, request = {}, content = files) {
   return { deck, ...(await (await deck.play({ title, ...request })).toEnd()) };
 }
 
+/** On a slow link the cache splits one range among several requests, so their number depends on speed. */
+const rangesIn = (requests) => requests.filter(({ from }) => !requests.some(({ to }) => to === from)).length;
+
 const ALL_CHECKS = /./;
 
 describe("a session of an MP4", () => {
@@ -113,22 +116,23 @@ describe("a session of an MP4", () => {
     expect(faultsOf(stream, [files["film.ts"], whole])).toEqual([]);
   });
 
-  test("opens with three requests, and fetches no byte twice", async () => {
+  test("opens from three ranges, and fetches no byte twice", async () => {
     const deck = await startDeck(files);
     const wait = { deadline: deck.cache.now(), signal: new AbortController().signal };
     await openTitle({ cache: deck.cache }, "last.mp4", {}, wait);
-    expect(deck.origin.requests).toHaveLength(3);
+    // The first request, which finds the kind, and then the index and the first stretch.
+    expect(rangesIn(deck.origin.requests.slice(1))).toBe(2);
     await (await deck.play({ title: "last.mp4" })).toEnd();
     expect(deck.origin.sentBytes()).toBe(files["last.mp4"].length);
   });
 
-  test("finds a keyframe with one more request", async () => {
+  test("finds a keyframe from one more range", async () => {
     const deck = await startDeck(files);
     const wait = { deadline: deck.cache.now(), signal: new AbortController().signal };
     const title = await openTitle({ cache: deck.cache }, "first.mp4", {}, wait);
     const asked = deck.origin.requests.length;
     expect((await title.keyframeAt(13.5, wait)).position).toBeCloseTo(13.013, 3);
-    expect(deck.origin.requests).toHaveLength(asked + 1);
+    expect(rangesIn(deck.origin.requests.slice(asked))).toBe(1);
   });
 
   test("is pre-warmed as the stream that is sent, without its source", async () => {
