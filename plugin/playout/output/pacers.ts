@@ -82,6 +82,8 @@ export class Pacers {
   readonly #bursts: readonly number[];
   readonly #pacers: Pacer[];
   readonly #sockets = new Map<number, Socket>();
+  /** The socket that each destination host's latest stream got. */
+  readonly #latestSockets = new Map<string, Socket>();
   /** Runs while there are sockets. */
   #balancer: NodeJS.Timeout | undefined;
   /** Each pacer's share of the CPU quota. */
@@ -115,9 +117,11 @@ export class Pacers {
   connect(stream: Stream, rate: number, target: Target, localPort?: number): RateBooking {
     this.#sample();
     let works = this.#worksOf(rate, target);
-    const pacer = pacerFor(atLongest(works), this.#loads);
+    const { host } = target.share(rate);
+    const pacer = pacerFor(atLongest(works), this.#loads, this.#latestSockets.get(host)?.pacer);
     this.#checkRoom(pacer, atLongest(works));
     const socket = this.#socketNumbered(this.#giveSocket(stream, pacer, rate, target, localPort), pacer);
+    this.#latestSockets.set(host, socket);
     this.#count(socket, works, 1);
     return {
       resize: (next) => {
@@ -129,7 +133,9 @@ export class Pacers {
       },
       release: () => {
         this.#count(socket, works, -1);
-        if (socket.streams === 0) this.#sockets.delete(socket.id);
+        if (socket.streams > 0) return;
+        this.#sockets.delete(socket.id);
+        if (this.#latestSockets.get(host) === socket) this.#latestSockets.delete(host);
       },
     };
   }
