@@ -11,7 +11,7 @@ const NEWLINES = [0x0a, 0x0d];
  * some (EXT-X-DATERANGE, EXT-X-SESSION-DATA) and throws on others.
  */
 const USED_TAG =
-  /^#EXT(?:M3U|INF|-X-(?:BYTERANGE|DISCONTINUITY|ENDLIST|GAP|I-FRAMES-ONLY|KEY|MAP|MEDIA|MEDIA-SEQUENCE|PLAYLIST-TYPE|STREAM-INF|TARGETDURATION))(?=\s*(?::|$))/i;
+  /^#EXT(?:M3U|INF|-X-(?:BYTERANGE|DISCONTINUITY|ENDLIST|GAP|I-FRAMES-ONLY|KEY|MAP|MEDIA|MEDIA-SEQUENCE|PLAYLIST-TYPE|PROGRAM-DATE-TIME|STREAM-INF|TARGETDURATION))(?=\s*(?::|$))/i;
 
 export const invalid = (detail: string): SlicecastError => new SlicecastError("invalid-playlist", detail);
 

@@ -27,6 +27,8 @@ export interface Segment extends Resource {
   /** From the start of the playlist's first segment. */
   readonly start: Seconds;
   readonly duration: Seconds;
+  /** The time of day at its start, in milliseconds since the epoch, if it or one before it has a date. */
+  readonly time: number | undefined;
   readonly encryption: Encryption | undefined;
   readonly init: InitSection | undefined;
   readonly discontinuous: boolean;
@@ -81,6 +83,14 @@ export const decompressed = async (bytes: Uint8Array): Promise<Uint8Array> =>
         );
       });
 
+const DATE_TAG = "#EXT-X-PROGRAM-DATE-TIME:";
+
+/** A date without a zone is in UTC. One that cannot be read does not keep the playlist from playing. */
+function parseDate(text: string): number | undefined {
+  const [, date, zone = "Z"] = /^\s*(\d{4}-\d\d-\d\d[T ][\d:.]+)(Z|[+-]\d\d:?\d\d)?$/.exec(text) ?? [];
+  return Date.parse(`${date}${zone}`) || undefined;
+}
+
 /** A media playlist, put together from pieces that each end with a whole segment. */
 class MediaBuilder {
   readonly playlist = {
@@ -94,6 +104,8 @@ class MediaBuilder {
   };
 
   readonly #tags = new SegmentTags();
+  /** Of the next segment. */
+  #time: number | undefined;
 
   add(lines: readonly string[]): void {
     const { playlist } = this;
@@ -115,6 +127,7 @@ class MediaBuilder {
     const segments = parsed.segments.slice(last?.range ? 1 : 0).values();
     for (const line of lines) {
       this.#tags.read(line);
+      if (line.startsWith(DATE_TAG)) this.#time = parseDate(line.slice(DATE_TAG.length)) ?? this.#time;
       const segment = isUri(line) && segments.next().value;
       if (segment) this.#append(segment);
     }
@@ -145,12 +158,14 @@ class MediaBuilder {
       uri,
       start: playlist.duration,
       duration,
+      time: this.#time,
       range: rangeOf(uri, byterange),
       encryption,
       init,
       ...flags,
     });
     playlist.duration += duration;
+    if (this.#time !== undefined) this.#time += duration * 1000;
   }
 }
 

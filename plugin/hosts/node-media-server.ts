@@ -7,7 +7,9 @@ import { toWebRequest, writeWebResponse } from "../http/bridge.ts";
 import { isControlPath, type Mountable } from "../http/mount.ts";
 import { problem } from "../http/problem.ts";
 import { parseTarget, withoutParameters } from "../http/request-target.ts";
+import type { Channels } from "../titles/live/channels.ts";
 import { expiryOf, type PlaylistSigning, signPlaylist } from "./play-signature.ts";
+import { type PublishedOptions, publishStreams, type StreamServer } from "./published-streams.ts";
 
 /** What the binding needs of node-media-server 4.4, which has neither types nor a plugin loader. */
 export interface MediaServer {
@@ -15,7 +17,7 @@ export interface MediaServer {
 }
 
 /** Where the server keeps its settings. Its API replaces `config` with a new object. */
-interface ServerContext {
+interface ServerContext extends StreamServer {
   readonly config: { readonly auth?: { readonly play?: boolean; readonly secret?: string } };
 }
 
@@ -26,15 +28,15 @@ interface ExpressApp {
 
 const PLAYLIST = /\.m3u8?$/i;
 
-/** The context of the very copy of the package that made this server. */
-function contextOf(server: MediaServer): ServerContext {
+/** From the very copy of the package that made this server. */
+function coreOf(server: MediaServer): { context: ServerContext; logger: { warn(message: string): void } } {
   const main = Object.values(createRequire(import.meta.url).cache).find(
     (module) =>
       typeof module?.exports === "function" &&
       module.exports.name === "NodeMediaServer" &&
       server instanceof module.exports,
   );
-  if (main) return main.require("./core/context.js");
+  if (main) return { context: main.require("./core/context.js"), logger: main.require("./core/logger.js") };
   throw new SlicecastError(
     "invalid-option",
     "node-media-server's settings cannot be read, so viewers could not be checked. Use version 4.4, and do not bundle it.",
@@ -63,22 +65,45 @@ async function signedPlaylist(edge: Mountable, request: Request, response: Serve
   return new Response(signed, { headers });
 }
 
-/** Adds the edge to the server's HTTP and HTTPS listeners, behind its play authentication as that stands at each request. */
-export function slicecast(server: MediaServer, { edge, prefix = "/" }: { edge: Mountable; prefix?: string }): void {
+export interface BindingOptions {
+  readonly edge: Mountable & { readonly channels?: Channels };
+  readonly prefix?: string;
+  /** For the streams that are published to the server. `false` makes no channels of them. */
+  readonly channels?: PublishedOptions | false;
+}
+
+const isBlank = (secret: string): boolean => !String(secret ?? "").trim();
+
+/**
+ * Adds the edge to the server's HTTP and HTTPS listeners, and makes channels of its streams. Both are behind its play
+ * authentication as that stands at each request.
+ */
+export function slicecast(server: MediaServer, { edge, prefix = "/", channels = {} }: BindingOptions): void {
   const { httpServer, httpsServer } = server.httpServer;
   const app = (httpServer ?? httpsServer)?.listeners("request")[0] as unknown as ExpressApp | undefined;
   if (!app) throw new SlicecastError("invalid-option", 'node-media-server has no HTTP listener. Set its "http.port".');
-  const context = contextOf(server);
+  const { context, logger } = coreOf(server);
+
+  function mayPlay(streamPath: string, query: string): boolean {
+    const { play, secret = "" } = context.config.auth ?? {};
+    // The extension is for `expiryOf` to take off, in place of a part of the name.
+    return !play || (!isBlank(secret) && expiryOf(`${streamPath}.ts?${query}`, secret) !== undefined);
+  }
+  if (channels && edge.channels)
+    publishStreams(
+      { server: context, channels: edge.channels, mayPlay, warn: (message) => logger.warn(message) },
+      channels,
+    );
 
   app.use(prefix, (request, response, next) => {
     if (!edge.claims(request)) return next();
     const { path, query } = parseTarget(request.url as string);
-    const { play, secret } = context.config.auth ?? {};
+    const { play, secret = "" } = context.config.auth ?? {};
     if (!play || isControlPath(path)) return edge.middleware(request, response, next);
 
     const refuse = (detail: string) =>
       writeWebResponse(() => problem(new SlicecastError("forbidden", detail)), response);
-    if (!secret || !String(secret).trim())
+    if (isBlank(secret))
       return refuse('The server has "auth.play" on and no "auth.secret", so no viewer is served. Set the secret.');
     const expiry = expiryOf(request.originalUrl, secret);
     if (!expiry) return refuse('The "sign" parameter is missing, wrong or out of date.');

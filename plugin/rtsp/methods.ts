@@ -1,5 +1,5 @@
 import type { Reply, Request } from "./protocol/connection.ts";
-import { formatRange, formatTime, parseRange, parseScale } from "./protocol/range.ts";
+import { formatClockRange, formatRange, formatTime, parseRange, parseScale } from "./protocol/range.ts";
 import { Refusal } from "./protocol/status.ts";
 import { OPTION_TAGS } from "./session/ngod.ts";
 import type { PlaybackControl } from "./session/playback-control.ts";
@@ -34,11 +34,13 @@ const METHODS: Record<string, Method> = {
   },
 
   PLAY: inSession(async ({ headers }, { options: { track, endsByBye } }, playback) => {
-    const { start, first } = await playback.play(parseRange(headers.get("range")), parseScale(headers.get("scale")));
+    const range = parseRange(headers.get("range"));
+    const { start, time, first } = await playback.play(range, parseScale(headers.get("scale")));
+    // A keyframe is sent ahead of its time, so what follows a seek lasts longer than the range. GStreamer would cut it.
+    const end = endsByBye ? playback.until : playback.end;
     return {
       fields: {
-        // A keyframe is sent ahead of its time, so what follows a seek lasts longer than the range. GStreamer would cut it.
-        Range: formatRange(start, endsByBye ? playback.until : playback.end),
+        Range: range.clock && time ? formatClockRange(time, playback.untilTime) : formatRange(start, end),
         Scale: playback.stream.scale.toFixed(6),
         "RTP-Info": track && first && `url=${track};seq=${first.seq};rtptime=${first.timestamp}`,
       },

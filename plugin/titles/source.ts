@@ -56,6 +56,12 @@ export interface Frame extends Cursor {
   readonly decodePosition: Seconds;
 }
 
+/** A place in a playlist: so many seconds after the start of the segment with this media sequence number. */
+export interface Mark {
+  readonly sequence: number;
+  readonly offset: Seconds;
+}
+
 /** From this byte on, the clock reads this much more than if it had run on. */
 export interface Break {
   readonly offset: number;

@@ -5,7 +5,7 @@ import type { SurveyOptions } from "../../adapters/mpegts/timing/survey.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Sharing } from "../cache/cache.ts";
 import type { Reading, ReadingOptions, ScanOptions } from "./reading.ts";
-import type { Cursor, Frame, Location, Schedule, Wait } from "./source.ts";
+import type { Cursor, Frame, Location, Mark, Schedule, Wait } from "./source.ts";
 import type { Span } from "./span.ts";
 
 export interface TitleOptions extends SurveyOptions {
@@ -72,6 +72,9 @@ export interface Title {
   /** Between positions and times of day, in milliseconds since the epoch, where the title tells those. */
   positionAt?(time: number): Seconds | undefined;
   timeAt?(position: Seconds): number | undefined;
+  /** Between positions and places in the source, which mean the same to every opening of a playlist. */
+  markAt?(position: Seconds): Mark | undefined;
+  positionOfMark?(mark: Mark): Seconds | undefined;
   /** Timed packets for a stream, which reads ahead within its reserve and waits through an outage. */
   read(cursor: Cursor, options: Omit<ReadingOptions, "isStream">): Reading;
   /** Hands timed packets to `visit`, which must not keep them, until it returns true or the title ends. */

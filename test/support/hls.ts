@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { framesIn, synthetic } from "./synthetic.ts";
 
 /** A media playlist. A string that starts with # is a tag; any other is a segment of `seconds`. */
 export function mediaPlaylist(lines: string[], { seconds = 2, sequence = 0, ended = true } = {}): string {
@@ -32,4 +33,23 @@ export function packager(files: Record<string, string | Uint8Array | number | un
     return new Response(body, { headers: { etag, "content-length": String(body.length), ...headers } });
   }
   return { files, asked, origin };
+}
+
+export const DATED_EPOCH = Date.parse("2030-01-01T00:00:00Z");
+export const DATED_SECONDS = 0.96;
+
+/** The segments `0.ts` and on of one generated title, two GOPs each. */
+export function datedSegments(count: number) {
+  const bytes = synthetic({ duration: count * DATED_SECONDS - 0.01, bitrate: 300_000 });
+  const cuts = framesIn(bytes)
+    .filter(({ kind }) => kind === "I")
+    .filter((_, n) => n % 2 === 0);
+  const cutAt = (n: number) => (n === 0 ? 0 : cuts[n]?.at);
+  return Object.fromEntries(cuts.map((_, n) => [`${n}.ts`, bytes.subarray(cutAt(n), cutAt(n + 1))]));
+}
+
+/** A live playlist of those, in which segment 0 starts at `DATED_EPOCH`. */
+export function datedWindow(from: number, to: number, hasDate = true): string {
+  const date = `#EXT-X-PROGRAM-DATE-TIME:${new Date(DATED_EPOCH + from * DATED_SECONDS * 1000).toISOString()}\n`;
+  return liveWindow(from, to, { seconds: DATED_SECONDS }).replace("#EXTINF", `${hasDate ? date : ""}#EXTINF`);
 }

@@ -1,6 +1,6 @@
 import { SlicecastError } from "../../../adapters/errors.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import type { Cursor, Frame, Wait } from "../../titles/source.ts";
+import type { Cursor, Frame, Mark, Wait } from "../../titles/source.ts";
 import type { Title } from "../../titles/title.ts";
 import { InPoint } from "../splice/in-point.ts";
 
@@ -61,6 +61,14 @@ export class Item {
     return Math.max(this.from, Math.min(position, this.to ?? this.title.duration, this.title.duration));
   }
 
+  /** Where an earlier process left off. A live title's positions mean nothing to this one, but its places do. */
+  resumeAt({ position, time, segment }: { position: Seconds; time?: string; segment?: Mark }): Seconds {
+    const { title } = this;
+    const byMark = segment && title.positionOfMark?.(segment);
+    const byTime = time && title.isLive ? title.positionAt?.(Date.parse(time)) : undefined;
+    return this.bounded(byMark ?? byTime ?? (title.hasFixedPositions ? position : title.start.extent.start));
+  }
+
   /** At the keyframe for a position; without one, at the item's start. */
   async entryAt(position: Seconds | undefined, wait: Wait): Promise<Entry> {
     if (position === undefined) return this.#entryAtStart(wait);
@@ -71,7 +79,7 @@ export class Item {
   /** A title that starts in the middle of a GOP is played whole all the same, as it is when it comes first. */
   async #entryAtStart(wait: Wait): Promise<Entry> {
     const { title, from } = this;
-    if (title.isLive) return this.entryAt(this.start, wait);
+    if (title.isLive) return this.entryAt(this.start || title.start.extent.start, wait);
     if (this.#first === undefined) {
       this.#first = await title.keyframeAt(from, wait).catch((error: unknown) => {
         if (from === 0 && error instanceof SlicecastError && error.code === "no-keyframe") return null;

@@ -29,7 +29,16 @@ export interface DeliveryOptions {
 /** What another process needs, besides the request, to go on with a session. */
 export type Checkpoint = Pick<
   SessionInfo,
-  "item" | "isFallback" | "position" | "time" | "bitrate" | "state" | "startedAt" | "playedSeconds" | "sentBytes"
+  | "item"
+  | "isFallback"
+  | "position"
+  | "time"
+  | "segment"
+  | "bitrate"
+  | "state"
+  | "startedAt"
+  | "playedSeconds"
+  | "sentBytes"
 > & {
   readonly program?: ProgramState | undefined;
   readonly list?: ListState | undefined;

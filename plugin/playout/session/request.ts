@@ -88,6 +88,10 @@ export const sessionSchema = z.object({
   position: z.number().describe("Seconds into the current item's title"),
   duration: z.number().describe("Of the current item's title, in seconds"),
   time: z.iso.datetime().optional().describe("The time of day at that position, if the title tells it"),
+  segment: z
+    .object({ sequence: z.int(), offset: z.number() })
+    .optional()
+    .describe("In a playlist: the media sequence number at that position, and the seconds into its segment"),
   scale: z.number(),
   bitrate: z.number().describe("What admission booked, in bits a second"),
   sentBytes: z.int().describe("Transport stream bytes, without RTP headers"),

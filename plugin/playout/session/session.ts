@@ -115,10 +115,8 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
         !first.isFallback === !checkpoint?.isFallback &&
         first.gapAt === undefined;
       const { title } = item;
-      // A live title's positions mean nothing to another process, but its times of day do.
-      const byTime = checkpoint?.time && title.isLive ? title.positionAt?.(Date.parse(checkpoint.time)) : undefined;
       const asked = (isAsAsked ? start : undefined) ?? item.start;
-      const position = checkpoint ? item.bounded(byTime ?? checkpoint.position) : positionOf(title, asked);
+      const position = checkpoint ? item.resumeAt(checkpoint) : positionOf(title, asked);
       const isAtHead = position === 0 && !title.window && (start === undefined || !title.isLive);
       if (isAsAsked && !checkpoint && isAtHead) player.startPlainly();
       else
@@ -205,6 +203,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
     const { leg, position } = player.playhead;
     const { name, title } = items.of(leg);
     const time = title.timeAt?.(position);
+    const mark = title.markAt?.(position);
     player.poll();
     return {
       id: this.id,
@@ -218,6 +217,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
       position: toMilliseconds(Math.min(position, title.duration)),
       duration: toMilliseconds(title.duration),
       time: time === undefined ? undefined : new Date(time).toISOString(),
+      segment: mark && { sequence: mark.sequence, offset: toMilliseconds(mark.offset) },
       scale: this.#isAtScaleZero ? 0 : leg.scale,
       bitrate: Math.round(rules.bookedRate),
       sentBytes: output.sentBytes + (this.#checkpoint?.sentBytes ?? 0),

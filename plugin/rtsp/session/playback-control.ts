@@ -22,6 +22,10 @@ export class PlaybackControl extends EventEmitter<{ event: [SessionEvent] }> {
   stream: Session;
   /** Where the latest PLAY is to pause. */
   until: Seconds | undefined;
+  /** The same as a time of day, in milliseconds since the epoch. */
+  untilTime: number | undefined;
+  /** The end of the programme that the URL asked for. */
+  endTime: number | undefined;
   readonly #reopen: () => Promise<Session>;
   readonly #silent: boolean;
   /** These two are kept, since a stream that is over no longer tells them. */
@@ -53,7 +57,9 @@ export class PlaybackControl extends EventEmitter<{ event: [SessionEvent] }> {
   }
 
   get pastRange(): boolean {
-    return this.until !== undefined && (this.position - this.until) * this.stream.scale >= 0;
+    const { until, untilTime, stream } = this;
+    if (untilTime !== undefined) return (Date.parse(stream.time ?? "") - untilTime) * stream.scale >= 0;
+    return until !== undefined && (this.position - until) * stream.scale >= 0;
   }
 
   get sender(): SenderState {
@@ -61,9 +67,14 @@ export class PlaybackControl extends EventEmitter<{ event: [SessionEvent] }> {
   }
 
   /** Gives where the new play starts, and its first packet where that is known exactly. */
-  async play({ from, to }: Range, scale: number): Promise<{ start: Seconds; first?: Session["rtp"] }> {
+  async play(
+    { from, to, clock }: Range,
+    scale: number,
+  ): Promise<{ start: Seconds; time?: string; first?: Session["rtp"] }> {
+    if (clock && this.stream.time === undefined)
+      throw new Refusal(457, "This title has no times of day. Use npt=FROM-[TO].");
     if (this.over) {
-      if (this.stream.endReason !== "finished" || (from === undefined && scale > 0))
+      if (this.stream.endReason !== "finished" || ((from ?? clock?.from) === undefined && scale > 0))
         throw new Refusal(455, "The stream has ended.");
       from ??= this.position;
       await this.#startAgain();
@@ -71,28 +82,31 @@ export class PlaybackControl extends EventEmitter<{ event: [SessionEvent] }> {
     const { stream } = this;
     // A first PLAY from 0 is not a seek, so a file keeps every byte and a live playlist starts near its edge.
     const isAtStart = !this.#hasPlayed && from === 0;
-    const target = from === undefined || isAtStart || Math.abs(from - this.position) < ROUNDING ? undefined : from;
+    const position = from === undefined || isAtStart || Math.abs(from - this.position) < ROUNDING ? undefined : from;
+    const target = clock?.from === undefined ? position : new Date(clock.from).toISOString();
     const wasPaused = stream.state === "paused";
     // Only a gap lets a player be told which packet is the first from the new place.
     const breaks = this.#silent && !wasPaused && (target !== undefined || scale !== stream.scale);
     const isExact = !this.#hasPlayed || breaks || (this.#silent && wasPaused);
     if (breaks) await stream.pause();
     try {
-      if (target !== undefined) await this.#seek(target);
+      if (target !== undefined) await (typeof target === "string" ? stream.seek(target) : this.#seek(target));
       await stream.setScale(scale).catch(ignoreCannotWind);
     } catch (error) {
       if (breaks) await stream.resume();
       throw error;
     }
-    const start = this.position;
+    const [start, { time }] = [this.position, stream];
     await stream.resume();
     this.#hasPlayed = true;
     this.until = to !== undefined && to > ROUNDING && to < sum(this.#itemDurations) - ROUNDING ? to : undefined;
-    return { start, first: isExact && !this.over ? stream.rtp : undefined };
+    const isInProgramme = scale > 0 && Date.parse(time ?? "") < (this.endTime ?? 0);
+    this.untilTime = clock?.to ?? (isInProgramme && this.until === undefined ? this.endTime : undefined);
+    return { start, time, first: isExact && !this.over ? stream.rtp : undefined };
   }
 
   async pause(): Promise<void> {
-    this.until = undefined;
+    this.until = this.untilTime = undefined;
     if (!this.over) await this.stream.pause();
   }
 

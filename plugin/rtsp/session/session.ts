@@ -3,7 +3,7 @@ import { authority } from "../../http/listen.ts";
 import type { EndReason, SessionEvent } from "../../playout/session/request.ts";
 import type { Attached, Connection } from "../protocol/connection.ts";
 import type { Fields } from "../protocol/message.ts";
-import { formatTime } from "../protocol/range.ts";
+import { formatDate, formatTime } from "../protocol/range.ts";
 import { senderReport } from "../protocol/rtcp.ts";
 import type { MediaPath } from "./media-path.ts";
 import { noticeOf } from "./ngod.ts";
@@ -124,7 +124,7 @@ export class RtspSession implements Attached {
     }
     const notice = this.options.announces && noticeOf(event);
     if (!notice) return;
-    const date = event.at.replace(/[-:]/g, "");
+    const date = formatDate(event.at);
     const Notice = `${notice} event-date=${date} npt=${formatTime(this.options.playback.position)}`;
     for (const connection of this.#connections)
       connection.sendRequest("ANNOUNCE", this.controlUrl(connection), { ...this.fields, Notice });

@@ -1,5 +1,8 @@
 // RTSP sessions: who may set one up, what it plays, where its packets go, and how it is controlled.
+
 import { randomBytes } from "node:crypto";
+import { SlicecastError } from "../../../adapters/errors.ts";
+import { keyOfTitle } from "../../../adapters/origins/keys.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
 import { authority } from "../../http/listen.ts";
 import type { Playout } from "../../playout/playout.ts";
@@ -108,10 +111,13 @@ export class Sessions {
       const playlist = contentOfPlaylist(request, titleTemplate);
       const requested: RequestedContent = playlist ?? contentOfUrl(url, ignoreQuery);
       // A back office has checked its subscriber, and is no viewer whom the origin would have to check.
-      const grant = await this.#authorize(requested, request, {
-        ...rule,
-        guarded: rule.guarded && !(playlist && backOffice),
-      });
+      const isVouchedFor = playlist !== undefined && backOffice;
+      const grant = await this.#authorize(
+        requested,
+        request,
+        { ...rule, guarded: rule.guarded && !isVouchedFor },
+        isVouchedFor,
+      );
 
       const setup = {
         id: randomBytes(16).toString("hex"),
@@ -121,6 +127,7 @@ export class Sessions {
         isPlaylist: playlist !== undefined,
         track: transport.rtp ? url : undefined,
         key: requested.key,
+        endTime: requested.endTime,
         onDemandId: requested.onDemandId,
       };
       const session = await this.#open(
@@ -173,6 +180,7 @@ export class Sessions {
     const save = () => ({
       ...setup,
       until: playback.until !== undefined && playback.stream.scale > 0 ? playback.until : undefined,
+      untilTime: playback.untilTime !== undefined && playback.stream.scale > 0 ? playback.untilTime : undefined,
     });
     const keep = (stream: Session) => {
       if (isSaved) persistence.keep(stream, save);
@@ -195,7 +203,10 @@ export class Sessions {
       () => this.#play(grant, request, play).then(keep),
       silent,
     );
-    playback.until = setup.until;
+    // A live title's positions mean nothing to another process.
+    playback.until = first.isLive ? undefined : setup.until;
+    playback.untilTime = setup.untilTime;
+    playback.endTime = setup.endTime;
     keep(first);
     const announces = setup.isPlaylist || transport.client !== "player";
     const session = new RtspSession({
@@ -235,10 +246,23 @@ export class Sessions {
   }
 
   /** Every title must be allowed. The first grant among the answers says who is watching. */
-  async #authorize({ titles, query }: RequestedContent, { connection, headers }: Request, rule: ViewingRule) {
+  async #authorize(
+    { titles, query }: RequestedContent,
+    { connection, headers }: Request,
+    rule: ViewingRule,
+    isVouchedFor = false,
+  ) {
     const viewer = { kind: "rtsp", clientAddress: connection.client, headers: Object.fromEntries(headers) } as const;
     let grant: Grant | undefined;
     for (const title of new Set(titles)) {
+      if (
+        this.#options.playout.library.channels?.find(keyOfTitle(title))?.admits(query ?? "") === false &&
+        !isVouchedFor
+      )
+        throw new SlicecastError(
+          "forbidden",
+          "The server that this channel is published to wants a valid signature for it.",
+        );
       const verdict = await mayView(rule, { ...viewer, title, query });
       if (!verdict) throw refusal(rule);
       if (verdict !== true) grant ??= verdict;

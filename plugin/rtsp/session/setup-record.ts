@@ -16,6 +16,9 @@ export const setupRecordSchema = z.object({
   onDemandId: z.string().optional(),
   /** Where the latest PLAY is to pause. */
   until: z.number().optional(),
+  /** The same as a time of day, and the end of the URL's playseek, in milliseconds since the epoch. */
+  untilTime: z.number().optional(),
+  endTime: z.number().optional(),
 });
 
 export type SetupRecord = z.output<typeof setupRecordSchema>;

@@ -4,7 +4,7 @@ import { OriginError } from "../../../adapters/origins/exchange.ts";
 import { pathOfKey } from "../../../adapters/origins/keys.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Cache } from "../../cache/cache.ts";
-import type { SegmentList } from "../segmented/segment-list.ts";
+import type { Places, SegmentList } from "../segmented/segment-list.ts";
 import type { Extent, Wait } from "../source.ts";
 import { Converter } from "./converter.ts";
 import type { Listing } from "./part.ts";
@@ -75,6 +75,10 @@ export class PlaylistSource implements SegmentList {
 
   get duration(): Seconds {
     return this.#window.duration;
+  }
+
+  get places(): Places {
+    return this.#window;
   }
 
   indexAt(position: Seconds): number {

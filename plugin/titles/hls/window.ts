@@ -1,6 +1,7 @@
 import type { MediaPlaylist } from "../../../adapters/hls/playlist.ts";
 import { lastAtOrBefore } from "../../../adapters/search.ts";
 import type { Seconds } from "../../../adapters/time.ts";
+import type { Mark } from "../source.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 /** RFC 8216, 6.3.3: a client starts no nearer to a live playlist's end. */
@@ -49,9 +50,53 @@ export class Window {
 
   indexAt(position: Seconds): number {
     const { segments } = this.playlist;
-    const index = lastAtOrBefore(segments.length, (n) => this.start + (segments[n]?.start ?? 0), position);
     const lastPlayable = segments.findLastIndex((segment) => !segment.gap);
-    return this.index + Math.min(index, Math.max(0, lastPlayable));
+    return this.index + Math.min(this.#numberAt(position), Math.max(0, lastPlayable));
+  }
+
+  markAt(position: Seconds): Mark {
+    const n = this.#numberAt(position);
+    return { sequence: this.playlist.sequence + n, offset: position - this.#startOf(n) };
+  }
+
+  /** For a segment that has left, the oldest position. For one that is not listed yet, nothing. */
+  positionOfMark({ sequence, offset }: Mark): Seconds | undefined {
+    const n = sequence - this.playlist.sequence;
+    if (n >= this.playlist.segments.length) return undefined;
+    return n < 0 ? this.start : Math.max(this.start, this.#startOf(n) + offset);
+  }
+
+  timeAt(position: Seconds): number | undefined {
+    const { segments } = this.playlist;
+    const dated = this.#firstDated;
+    const n = Math.max(dated, this.#numberAt(position));
+    return dated < 0 ? undefined : (segments[n]?.time as number) + (position - this.#startOf(n)) * 1000;
+  }
+
+  /** A time between two recordings is the start of the second, and one near a live edge is where play can begin. */
+  positionAt(time: number): Seconds | undefined {
+    const { segments, ended } = this.playlist;
+    const dated = this.#firstDated;
+    if (dated < 0) return undefined;
+    const n = dated + lastAtOrBefore(segments.length - dated, (k) => segments[dated + k]?.time as number, time);
+    const offset = Math.min((time - (segments[n]?.time as number)) / 1000, segments[n]?.duration ?? 0);
+    const latest = ended ? this.duration : this.#startOf(this.entry - this.index);
+    return Math.max(this.start, Math.min(this.#startOf(n) + offset, latest));
+  }
+
+  /** Every segment after it has a time too, so a playlist without dates needs no search. */
+  get #firstDated(): number {
+    const { segments } = this.playlist;
+    return segments.at(-1)?.time === undefined ? -1 : segments.findIndex(({ time }) => time !== undefined);
+  }
+
+  /** Both count the snapshot's segments. */
+  #numberAt(position: Seconds): number {
+    return lastAtOrBefore(this.playlist.segments.length, (n) => this.#startOf(n), position);
+  }
+
+  #startOf(n: number): Seconds {
+    return this.start + (this.playlist.segments[n]?.start ?? 0);
   }
 
   /** The window after a reload. A stale copy stands still or catches up; a restarted encoder stays behind and moves. */

@@ -25,6 +25,8 @@ export class Channel {
   readonly window: Window;
   /** Each is called after every tick, and once more when the channel is gone. */
   readonly httpViewers = new Set<() => void>();
+  /** For a viewer who has not come through the host, by the query of their URL. */
+  admits: (query: string) => boolean = () => true;
   readonly #cache: Cache;
   readonly #counts = noCounts();
   readonly #awaitingReady = new Set<() => void>();

@@ -27,6 +27,8 @@ export interface ChannelFeed {
   write(bytes: Uint8Array): void;
   /** What is written next does not follow what has been. */
   interrupt(): void;
+  /** False once the channel has been deleted. */
+  isOpen(): boolean;
   /** Deletes the channel. */
   close(): void;
 }
@@ -82,8 +84,8 @@ export class Channels {
     return this.#put(name, validate(channelOptionsSchema, request, "invalid-request"), "call");
   }
 
-  /** Makes a channel whose bytes the caller writes. It is not kept across a restart. */
-  publish(name: string, request: WindowRequest = {}): ChannelFeed {
+  /** Makes a channel whose bytes the caller writes. It is not kept across a restart. `admits` is asked about RTSP viewers. */
+  publish(name: string, request: WindowRequest = {}, admits?: Channel["admits"]): ChannelFeed {
     const options = validate(windowOptionsSchema, request, "invalid-request");
     this.#checkRoom(name);
     if (this.#entries.has(name))
@@ -93,10 +95,12 @@ export class Channels {
       input.sink = undefined;
     };
     const channel = new Channel(this.#cache, name, options, [{ shown: "(published)", input, tick() {}, close }]);
+    if (admits) channel.admits = admits;
     this.#set({ channel, madeBy: "code" });
     return {
       write: (bytes) => input.write(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length), 0, bytes.length),
       interrupt: () => input.interrupt(),
+      isOpen: () => input.sink !== undefined,
       close: () => void (input.sink && this.delete(name)),
     };
   }

@@ -2,6 +2,10 @@ import type { Ticks } from "../../../adapters/mpegts/clock.ts";
 import type { Format } from "../../../adapters/mpegts/format.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Extent, Wait } from "../source.ts";
+import type { Title } from "../title.ts";
+
+/** Names for positions that mean the same to another opening of the title. */
+export type Places = Required<Pick<Title, "markAt" | "positionOfMark" | "timeAt" | "positionAt">>;
 
 /** What a segmented kind of title provides: its extents, each with a duration. */
 export interface SegmentList {
@@ -17,6 +21,7 @@ export interface SegmentList {
   readonly format?: Format | undefined;
   /** The presentation time of position zero, where one clock runs through every extent. */
   readonly zero?: Ticks;
+  readonly places?: Places;
   readonly notes?: readonly string[];
   /** Its PAT and PMT come as often as broadcast needs them. */
   readonly hasFrequentTables?: boolean;

@@ -9,7 +9,7 @@ import { CachedTitle } from "../cached-title.ts";
 import { Findings } from "../findings.ts";
 import { probeHead } from "../probe.ts";
 import { LONGEST_GOP, LOOK_BACK, ROUNDING, readFrames, searchKeyframe } from "../seek.ts";
-import type { Approach, Cursor, Extent, Frame, Location, NextExtent, Positioner, Wait } from "../source.ts";
+import type { Approach, Cursor, Extent, Frame, Location, Mark, NextExtent, Positioner, Wait } from "../source.ts";
 import type { Title, TrickHint } from "../title.ts";
 import type { SegmentList } from "./segment-list.ts";
 
@@ -149,6 +149,22 @@ export class SegmentedTitle extends CachedTitle implements Title {
   }
 
   payloadBitrate(): undefined {}
+
+  markAt(position: Seconds): Mark | undefined {
+    return this.#list.places?.markAt(position);
+  }
+
+  positionOfMark(mark: Mark): Seconds | undefined {
+    return this.#list.places?.positionOfMark(mark);
+  }
+
+  timeAt(position: Seconds): number | undefined {
+    return this.#list.places?.timeAt(position);
+  }
+
+  positionAt(time: number): Seconds | undefined {
+    return this.#list.places?.positionAt(time);
+  }
 
   bytesPerSecondOf(extent: Extent): number {
     return rateOf(extent);
