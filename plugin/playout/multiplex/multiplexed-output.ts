@@ -56,8 +56,9 @@ export class MultiplexedOutput extends Output {
     this.#carrier.pull();
   }
 
+  /** Its packets leave in the carrier's datagrams, or are dropped with them. */
   override poll() {
-    this.#carrier.poll();
-    return super.poll();
+    const { sentDatagrams, droppedDatagrams } = this.#carrier.poll();
+    return Object.assign(super.poll(), { sentDatagrams, droppedDatagrams });
   }
 }
