@@ -1,5 +1,5 @@
 // Descriptor loops (ISO 13818-1, 2.6), and the descriptors that name a language or a PID.
-import { u8, u16 } from "./packet.ts";
+import { NULL_PID, u8, u16 } from "./packet.ts";
 
 export interface Descriptor {
   readonly tag: number;
@@ -35,8 +35,11 @@ export function languagesIn(loop: Uint8Array): string[] {
 export const isSameLanguage = (a: string, b: string): boolean =>
   a === b || Intl.getCanonicalLocales(a)[0] === Intl.getCanonicalLocales(b)[0];
 
-const ecmPidOf = ({ tag, data }: Descriptor): number | undefined =>
-  tag === CA_TAG && data.length >= 4 ? u16(data, 2) & 0x1fff : undefined;
+/** A descriptor with the null PID names no ECMs. ISDB marks the clear streams of a scrambled programme that way. */
+function ecmPidOf({ tag, data }: Descriptor): number | undefined {
+  const pid = tag === CA_TAG && data.length >= 4 ? u16(data, 2) & 0x1fff : NULL_PID;
+  return pid === NULL_PID ? undefined : pid;
+}
 
 /** The PIDs that a PMT's CA descriptors name. */
 export const ecmPidsIn = (loop: Uint8Array): number[] => [...descriptorsIn(loop)].flatMap((one) => ecmPidOf(one) ?? []);

@@ -18,6 +18,8 @@ export interface Layout extends Omit<SyntheticOptions, "audioPid"> {
   firstPid?: number;
   /** Gives the programme a CA descriptor of this system, and ECMs. */
   caSystem?: number;
+  /** Gives each track but the video a CA descriptor with the null PID, which says that it is in the clear. */
+  marksClear?: boolean;
   serviceName?: string;
 }
 
@@ -34,7 +36,7 @@ function marked(packet, pid, mark) {
 
 export function titleWith(layout: Layout) {
   const { number = 1, audio = ["eng"], subtitles = [], firstPid = 0x101, caSystem, serviceName, ...options } = layout;
-  const { pmtPid = 0x1000 } = options;
+  const { pmtPid = 0x1000, marksClear } = options;
   const source = synthetic({ bitrate: 500_000, duration: 2.4, ...options, audioPid: SOURCE_AUDIO_PID });
   const language = (tag, code, ...rest) =>
     writeDescriptors(code === "und" ? [] : [{ tag, data: Uint8Array.of(...Buffer.from(code), ...rest) }]);
@@ -45,7 +47,11 @@ export function titleWith(layout: Layout) {
       mark: `[subtitles ${code}]`,
       descriptors: language(0x59, code, 0x10, 0, 1, 0, 1),
     })),
-  ].map((track, n) => ({ ...track, pid: firstPid + n }));
+  ].map((track, n) => ({
+    ...track,
+    pid: firstPid + n,
+    descriptors: Buffer.concat([track.descriptors, Buffer.from(marksClear ? "09040005ffff" : "", "hex")]),
+  }));
   const ecmPid = firstPid + tracks.length;
   const ca = caSystem && Uint8Array.of(caSystem >> 8, caSystem & 0xff, 0xe0 | (ecmPid >> 8), ecmPid & 0xff);
   const service = { number, name: serviceName, provider: "", isRadio: false, isScrambled: false };
