@@ -1,6 +1,7 @@
 import { SingleBar } from "cli-progress";
 import { Command } from "commander";
 import { z } from "zod";
+import { formatBitrate } from "../../adapters/bitrate.ts";
 import { parseDestination } from "../../adapters/destination.ts";
 import { type ErrorCode, SlicecastError } from "../../adapters/errors.ts";
 import { flag, optionsSchema, seconds, whole } from "../config.ts";
@@ -71,8 +72,8 @@ function showProgress(session: Session, { loop, repeat = 1, start = 0, duration 
 }
 
 /** With no route, say, the kernel refuses every datagram. Stops the streams if so, and gives the function that throws why. */
-function watchForRefusal(sessions: Session[], stop: () => unknown) {
-  const nothingLeft = () => sessions.every((session) => session.sentBytes === 0);
+function watchForRefusal(playout: Playout, sessions: Session[], stop: () => unknown) {
+  const nothingLeft = () => playout.stats().sentBytes === 0;
   let cause = "Sending fails.";
   const timer = setInterval(() => {
     const trouble = sessions[0]?.trouble;
@@ -103,8 +104,14 @@ async function send(input: Input, destinations: string[], options: Options, sign
     if (!carrierRate) return [await playout.play({ ...request, ...titles, destination }, play)];
     const multiplex = `replay-${index + 1}`;
     await playout.multiplexes.put(multiplex, { destination, bitrate: carrierRate, networkName: "slicecast" });
-    const programs = input.titles.map((title, n) => ({ title, multiplex, service: service ?? serviceFor(title, n) }));
-    return Promise.all(programs.map((one) => playout.play({ ...request, ...one }, play)));
+    const join = (title: string, n: number): Promise<Session> =>
+      playout
+        .play({ ...request, title, multiplex, service: { ...serviceFor(title, n), ...service } }, play)
+        .catch((error: unknown) => {
+          if (!(error instanceof SlicecastError && error.code === "no-capacity")) throw error;
+          throw new SlicecastError(error.code, `${JSON.stringify(title)} does not fit. ${error.detail}`);
+        });
+    return Promise.all(input.titles.map(join));
   };
   const relay = await startRelay(
     input,
@@ -119,7 +126,7 @@ async function send(input: Input, destinations: string[], options: Options, sign
     if (signal.aborted) await stop();
     signal.addEventListener("abort", stop);
     if (sessions[0]) endProgress = showProgress(sessions[0], options);
-    const throwIfRefused = watchForRefusal(sessions, stop);
+    const throwIfRefused = watchForRefusal(relay.playout, sessions, stop);
     const ends = await Promise.all(sessions.map((session) => session.finished));
     signal.removeEventListener("abort", stop);
     const stats = relay.playout.stats();
@@ -133,7 +140,7 @@ async function send(input: Input, destinations: string[], options: Options, sign
   }
 }
 
-function report({ sessions, stats }: Awaited<ReturnType<typeof send>>, json: boolean): void {
+function report({ sessions, stats }: Awaited<ReturnType<typeof send>>, { json, multiplex }: Options): void {
   const most = (field: "playedSeconds" | "skippedBytes") => Math.max(...sessions.map((one) => one[field]));
   const sum = (field: "sentBytes" | "underruns") => sessions.reduce((total, one) => total + one[field], 0);
   const totals = {
@@ -152,6 +159,7 @@ function report({ sessions, stats }: Awaited<ReturnType<typeof send>>, json: boo
   const rate = ((sentBytes * 8) / 1e6 / (playedSeconds || 1)).toFixed(2);
   const lines = [
     `Sent ${sentBytes} bytes to ${where} in ${playedSeconds.toFixed(1)} s (${rate} Mb/s).`,
+    multiplex && `Tables and null packets filled the rest of the multiplex's ${formatBitrate(multiplex)}.`,
     skippedBytes && `Dropped ${skippedBytes} bytes of the input to regain sync.`,
     underruns && `Underruns, where the input came too slowly: ${underruns}.`,
     droppedDatagrams && `Datagrams that this machine could not send: ${droppedDatagrams}.`,
@@ -179,6 +187,8 @@ async function replay(source: string, rest: string[], flags: ReportOptions): Pro
   const destinations = destination ? stepped(destination, options.streams) : [];
   const inputs = await Promise.all(sources.map((one) => openInput(one, options.flow)));
   const input = { ...together(inputs), redirectHosts: options.redirectHosts };
+  if (options.multiplex && input.titles.length > 1 && (options.pids ?? options.service?.number))
+    throw usage("The programmes of a multiplex cannot all have the same --pids or --service number. Leave them out.");
   if (!options.verify && input.titles.length > MOST_ITEMS)
     throw usage(`${source} has ${input.titles.length} streams, and at most ${MOST_ITEMS} can be sent as one.`);
 
@@ -186,7 +196,7 @@ async function replay(source: string, rest: string[], flags: ReportOptions): Pro
   const interrupted = new AbortController();
   for (const name of ["SIGINT", "SIGTERM"]) process.once(name, () => interrupted.abort());
   const { signal } = interrupted;
-  if (!options.verify) return report(await send(input, destinations, options, signal), options.json);
+  if (!options.verify) return report(await send(input, destinations, options, signal), options);
 
   const analyses = [];
   const isPartial = options.start !== undefined || options.duration !== undefined;

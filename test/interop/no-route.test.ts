@@ -14,12 +14,15 @@ async function run(...args) {
   return { code, stderr };
 }
 
-test("replay with no route fails with the cause, even in a loop", async () => {
-  expect(await run("replay", "fixtures/mpeg2-cbr.m2t", GROUP, "--loop")).toEqual({
-    code: 1,
-    stderr: expect.stringMatching(/destination-unusable: Nothing went to .*ENETUNREACH.*localaddr/),
-  });
-});
+test.each(["--streams=1", "--multiplex=8M"])(
+  "replay %s with no route fails with the cause, even in a loop",
+  async (flag) => {
+    expect(await run("replay", "fixtures/mpeg2-cbr.m2t", GROUP, "--loop", flag)).toEqual({
+      code: 1,
+      stderr: expect.stringMatching(/destination-unusable: Nothing went to .*ENETUNREACH.*localaddr/),
+    });
+  },
+);
 
 test("a replay too short to be polled fails too", async () => {
   expect(await run("replay", "fixtures/mpeg2-cbr.m2t", GROUP, "--duration", "0.1")).toEqual({
