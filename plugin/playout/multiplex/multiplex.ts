@@ -107,7 +107,7 @@ export class Multiplex {
     this.#checkFree(options.service?.number, fixedPidsOf(options.pids));
     let number = 1;
     while (this.#memberNumbered(number)) number++;
-    return { ...options, service: options.service ?? { number } };
+    return { ...options, service: { ...options.service, number: options.service?.number ?? number } };
   }
 
   lastPmtOn(pid: number): string | undefined {
@@ -184,7 +184,7 @@ export class Multiplex {
     const taken = new Set(this.takenPids());
     const pid = pids.find((one) => taken.has(one));
     if (pid === undefined && !this.#memberNumbered(number)) return;
-    const [what, field] = pid === undefined ? [`programme ${number}`, "service"] : [`PID ${pid}`, "pids"];
+    const [what, field] = pid === undefined ? [`programme ${number}`, "service.number"] : [`PID ${pid}`, "pids"];
     throw new SlicecastError(
       "multiplex-conflict",
       `The multiplex ${JSON.stringify(this.name)} has ${what} already. Choose another, or leave "${field}" out.`,

@@ -1,5 +1,6 @@
 // An edge's multiplexes, by name.
 
+import { z } from "zod";
 import { parseDestination } from "../../../adapters/destination.ts";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { validate } from "../../validation.ts";
@@ -85,7 +86,7 @@ export class Multiplexes {
   }
 
   #plan(name: string, request: MultiplexRequest, targetOf = this.#parts.targetOf) {
-    validate(multiplexNameSchema, name, "invalid-request");
+    validate(z.object({ name: multiplexNameSchema }), { name }, "invalid-request");
     const options = validate(multiplexOptionsSchema, request, "invalid-request");
     const target = targetOf(options.destination);
     const old = this.#entries.get(name)?.multiplex;

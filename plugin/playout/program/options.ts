@@ -29,7 +29,7 @@ export const languagesSchema = z
 
 const serviceSchema = z
   .strictObject({
-    number: integer(1, 0xffff),
+    number: integer(1, 0xffff).optional(),
     name: dvbText.optional(),
     provider: dvbText.optional(),
     transportStreamId: integer(0, 0xffff).optional(),

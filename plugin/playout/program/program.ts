@@ -68,7 +68,8 @@ const pmtsOf = (formats: readonly Format[]): Pmt[] =>
 
 /**
  * For each kind, the tracks of the item that has the most. So every item fits, and a list whose items have one language
- * each keeps its sound on one PID. The PIDs are wishes: the first item's own, where it has the track.
+ * each keeps its sound on one PID. The PIDs are wishes: the first item's own, where it has the track. Unless the options
+ * give an order, those tracks come first, since a box plays the first sound that the PMT lists.
  */
 function wishedTracks(pmts: readonly Pmt[], options: ProgramOptions): Track[] {
   const items = pmts.map((pmt) => selectTracks(pmt, options));
@@ -76,9 +77,13 @@ function wishedTracks(pmts: readonly Pmt[], options: ProgramOptions): Track[] {
   const kinds = new Set(["video", "audio", "subtitles", ...items.flat().map(({ kind }) => kind)]);
   const tracks = [...kinds].flatMap((kind) => {
     const ofKind = items.map((item) => item.filter((track) => track.kind === kind));
-    return ofKind.sort((a, b) => b.length - a.length || named(b) - named(a))[0]?.map(trackOf) ?? [];
+    const [opening = []] = ofKind;
+    const most = ofKind.toSorted((a, b) => b.length - a.length || named(b) - named(a))[0]?.map(trackOf) ?? [];
+    const matched = matchTracks(opening, most);
+    for (const [source, track] of matched) track.pid = source.pid;
+    const isOrdered = (kind === "audio" || kind === "subtitles") && options[kind] !== undefined;
+    return isOrdered ? most : [...new Set([...opening.flatMap((source) => matched.get(source) ?? []), ...most])];
   });
-  for (const [source, track] of matchTracks(items[0] ?? [], tracks)) track.pid = source.pid;
   return tracks.slice(0, MOST_TRACKS);
 }
 

@@ -69,6 +69,25 @@ test("a programme on the PIDs of one that has left goes on with its counters and
   expect(errorsIn(bytes)).toEqual({});
 });
 
+test("a programme is billed for the time that it has played, and not for the carrier's or a pause", async () => {
+  const deck = await startDeck({ film: synthetic({ bitrate: 600_000, duration: 20 }) });
+  const mux = await startMultiplex(deck, { bitrate: "2M" });
+  await deck.run(3);
+  const session = await mux.play({ title: "film" });
+  await deck.run(4);
+  await session.pause();
+  await deck.run(3);
+  expect((await session.stop()).playedSeconds).toBeCloseTo(4, 0);
+});
+
+test("a programme that has only a name gets the lowest free number", async () => {
+  const deck = await startDeck({ film: synthetic({ bitrate: 600_000 }) });
+  const mux = await startMultiplex(deck, { bitrate: "2M" });
+  for (const name of ["One", "Two"]) await mux.play({ title: "film", service: { name } });
+  expect(mux.info().programs.map(({ number, name }) => `${number} ${name}`)).toEqual(["1 One", "2 Two"]);
+  await expect(deck.playout.multiplexes.put("a/b", mux.options)).rejects.toThrow("name: must be");
+});
+
 describe("admission", () => {
   const film = synthetic({ duration: 2 });
 

@@ -37,6 +37,15 @@ describe("in a list", () => {
     expect(contentsOf(bytes)).toEqual(["257: audio eng", "258: audio deu"]);
   });
 
+  test("the first item's sound stays first and on its PID, wherever a later item has that language", async () => {
+    const { bytes, service } = await played({
+      advert: titleWith({ seed: 1 }),
+      film: titleWith({ seed: 2, audio: ["deu", "eng"] }),
+    });
+    expect(contentsOf(bytes)).toEqual(["257: audio eng", "258: audio deu"]);
+    expect(service.tracks.map(({ language }) => language)).toEqual([undefined, "eng", "deu"]);
+  });
+
   test("items with one language each keep their sound on one PID, and the PMT says which it is", async () => {
     const titles = Object.fromEntries(
       ["eng", "fra", "und"].map((code, n) => [code, titleWith({ seed: n, audio: [code] })]),
@@ -96,6 +105,17 @@ describe("a request", () => {
     expect(bytes.length / source.length).toBeCloseTo(1, 2);
   });
 
+  test("keeps a CA descriptor that has the null PID as it is, and does not take it for one that names ECMs", async () => {
+    const { bytes } = await played({ film: titleWith({ marksClear: true }) }, { extract: true });
+    expect(sectionsOn(1, bytes)).toEqual([]);
+    expect(sectionsOn(0x1000, bytes)[0].toString("hex")).toContain("09040005ffff");
+  });
+
+  test("that only names its service keeps the title's number", async () => {
+    const { bytes, service } = await played({ film: titleWith({ number: 12 }) }, { service: { name: "Cinema" } });
+    expect([service.number, sectionsOn(0x11, bytes)[0].includes("Cinema")]).toEqual([12, true]);
+  });
+
   test("names its service in any script", async () => {
     const service = { number: 77, name: "Кино 电影", provider: "Hotel", transportStreamId: 5, networkId: 9 };
     const { bytes } = await played({ film }, { service });
@@ -111,7 +131,7 @@ describe("a request", () => {
     [{ pids: { pmt: 0x11 } }, "pids.pmt: must be a whole number from 32 to 8190"],
     [{ audio: ["German"] }, "audio[0]: must be an ISO 639 code"],
     [{ audio: "deu" }, "audio: must be a list"],
-    [{ service: { name: "A" } }, "service.number: must be a whole number from 1 to 65535"],
+    [{ service: { number: 0 } }, "service.number: must be a whole number from 1 to 65535"],
     [{ service: { number: 1, name: "é".repeat(126) } }, "must fit in 252 bytes"],
     [{ service: { number: 1, name: "a\nb" } }, "must have no control characters"],
   ])("with %j is refused", async (request, message) => {
