@@ -160,7 +160,7 @@ export async function createRig(flags: Partial<Load>, { switchPort = false } = {
   async function restart(wanted: Partial<Load>) {
     await current?.process.close();
     current = undefined;
-    return (await edgeWith(loadOf(wanted))).process.call;
+    return (await edgeWith(loadOf(wanted))).process;
   }
 
   return {

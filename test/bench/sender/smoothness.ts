@@ -67,7 +67,7 @@ export async function port({ flags }: Rig) {
     const edge = { ...ONE_HOST.edge, stateFile: join(folder, "state.json") };
     const { streams } = await rig.run({ ...ONE_HOST, streams: 230, seconds: 3, edge }, { keep: true });
     console.log("killed, and resumed from its state file");
-    const subject = await rig.restart({ edge });
+    const { call: subject } = await rig.restart({ edge });
     await sleep(rig.loadOf({}).seconds * 1000);
     target("streams resumed", await subject.adopt(), "exactly", streams);
     nothingDropped();
