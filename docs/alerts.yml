@@ -7,6 +7,17 @@ groups:
         for: 1m
         labels: { severity: page, at: edge }
         annotations: { summary: "{{ $labels.instance }} does not answer" }
+      - alert: SourceDamaged
+        expr: sum without (kind) (increase(slicecast_source_faults_total[5m])) > 0
+        for: 10m
+        labels: { severity: warning, at: source }
+        annotations: { summary: "Viewers of {{ $labels.instance }} are playing damaged titles; its history names them" }
+      - alert: ChannelInTrouble
+        expr: slicecast_channel_troubled == 1
+        for: 30s
+        labels: { severity: page, at: source }
+        annotations:
+          { summary: "Channel {{ $labels.channel }} on {{ $labels.instance }} is silent, damaged or short of memory" }
       - alert: StreamsRunDry
         expr: increase(slicecast_underruns_total[5m]) > 0
         labels: { severity: page, at: origin }
@@ -39,6 +50,12 @@ groups:
         for: 1m
         labels: { severity: warning, at: network }
         annotations: { summary: "Streams from {{ $labels.instance }} do not reach their destinations" }
+      - alert: MultiplexNearlyFull
+        expr: slicecast_multiplex_booked_bytes_per_second / slicecast_multiplex_size_bytes_per_second > 0.9
+        for: 10m
+        labels: { severity: warning, at: network }
+        annotations:
+          { summary: "Multiplex {{ $labels.multiplex }} on {{ $labels.instance }} is close to refusing sessions" }
       - alert: BillingAtRisk
         expr: >
           slicecast_webhook_queued_events > 1000

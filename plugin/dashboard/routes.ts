@@ -50,5 +50,5 @@ export function dashboardRoutes(): Hono {
       const folder = new URL(context.req.url).pathname.split("/").at(-1);
       return folder ? context.redirect(`./${folder}/`) : send(context, "index.html");
     })
-    .get("/assets/:name{[a-z-]+\\.(?:js|css|svg)}", (context) => send(context, context.req.param("name")));
+    .get("/assets/:name{(?:[a-z]+/)?[a-z-]+\\.(?:js|css|svg)}", (context) => send(context, context.req.param("name")));
 }

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.ts";
 import { docExample } from "../support/docs.ts";
+import { startReceiver } from "../support/receiver.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { closing, PATIENT, stage } from "../support/stage.ts";
 import { startWebhook } from "../support/webhook.ts";
@@ -15,6 +16,10 @@ const manual = readFileSync("docs/monitoring.md", "utf8");
 async function busyEdge() {
   const { url: webhook } = await closing(startWebhook());
   const staged = await stage({ readToken: "reader", rtsp: 0, webhook, stateFile: join(scratchFolder(), "state.json") });
+  const [carrier, source] = [await closing(startReceiver()), await startReceiver()];
+  await source.close();
+  await staged.api("PUT", "multiplexes/qam-1", { destination: carrier.destination, bitrate: "500k" });
+  await staged.api("PUT", "channels/news", { source: source.destination, window: 10 });
   await staged.edge.play({ id: "viewer-7", title: "long.ts", destination: staged.destination });
   return staged;
 }
@@ -39,7 +44,7 @@ test("promtool accepts the metrics and the rules, and these and the manual agree
 });
 
 test("Prometheus scrapes an edge as the manual says, answers its queries, and alerts on a refusal", async () => {
-  const { url: edgeUrl, api, receiver } = await busyEdge();
+  const { url: edgeUrl, api } = await busyEdge();
   const scraping = docExample("monitoring.md", "yaml").replace("10.20.0.2:8080", new URL(edgeUrl).host);
   const folder = scratchFolder({
     "prometheus.yml": `global: { evaluation_interval: 500ms }\n${scraping.replace("15s", "500ms")}`,
@@ -64,7 +69,8 @@ test("Prometheus scrapes an edge as the manual says, answers its queries, and al
 
   const firing = 'ALERTS{alertname="SessionsRefused", alertstate="firing"}';
   expect(await values(firing)).toEqual([]);
-  const greedy = { title: "long.ts", destination: `udp://127.0.0.2:${receiver.port}`, padTo: "900M" };
-  expect((await api("POST", "sessions", greedy)).body.code).toBe("no-capacity");
+  const program = { title: "long.ts", multiplex: "qam-1" };
+  expect((await api("POST", "sessions", program)).status).toBe(201);
+  expect((await api("POST", "sessions", program)).body.code).toBe("no-capacity");
   await expect.poll(() => values(firing), PATIENT).toEqual([1]);
 });

@@ -37,12 +37,19 @@ export function list<Item>(
   let rows = new Map<string, Row<Item>>();
   return (items) => {
     const before = rows;
+    const focused = document.activeElement;
+    const focusedRow = [...parent.children].findIndex((child) => child.contains(focused));
     rows = new Map(items.map(keyOf).map((key) => [key, before.get(key) ?? createRow(key)]));
     for (const [key, row] of before) if (!rows.has(key)) row.element.remove();
     for (const [at, { element }] of [...rows.values()].entries()) {
       if (parent.children[at] !== element) parent.insertBefore(element, parent.children[at] ?? null);
     }
     for (const item of items) rows.get(keyOf(item))?.show(item);
+    if (focusedRow < 0 || document.activeElement === focused) return;
+    // An element that is moved loses the focus. If its row has gone, the row in its place takes it.
+    const heir = (parent.children[focusedRow] ?? parent.lastElementChild)?.querySelector("button");
+    const next = focused?.isConnected ? focused : (heir ?? parent.closest("section"));
+    if (next instanceof HTMLElement) next.focus({ preventScroll: true });
   };
 }
 
@@ -57,6 +64,28 @@ export function facts(parent: HTMLDListElement): (items: readonly Fact[]) => voi
       return { element: create("div", "", create("dt", "", name), value), show: ([, text]) => setText(value, text) };
     },
   );
+}
+
+export function gauge(className = "") {
+  const [meter, label] = [create("span", "meter"), create("span")];
+  const show = (share: number, text: string, tone?: Tone) => {
+    meter.style.setProperty("--share", `${Math.min(share || 0, 1) * 100}%`);
+    if (tone) meter.dataset.tone = tone;
+    setText(label, text);
+  };
+  return { element: create("div", `gauge ${className}`, meter, label), show };
+}
+
+export function dialog(selector: string): HTMLDialogElement {
+  const element = find<HTMLDialogElement>(selector);
+  find(".close", element).onclick = () => element.close();
+  element.addEventListener("close", () => {
+    setText(find(".error", element), "");
+    // The browser gives the focus back to what opened the dialog, but that row may have gone.
+    const { activeElement } = document;
+    if (!element.open && (activeElement === document.body || element.contains(activeElement))) find("#search").focus();
+  });
+  return element;
 }
 
 /** Runs what the operator asked for, and says in `within` why it failed, if it did. */

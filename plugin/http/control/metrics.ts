@@ -1,5 +1,6 @@
-// An edge's stats as Prometheus metrics. Every label is from a fixed set: none names a session or a title.
+// An edge's stats as Prometheus metrics. No label names a session or a title.
 import { type Metric, Registry } from "prom-client";
+import type { FaultCounts } from "../../playout/splice/source-faults.ts";
 import type { EdgeStats } from "../../stats.ts";
 
 type Value = number | boolean | undefined;
@@ -15,10 +16,18 @@ const perPacer = (field: keyof EdgeStats["playout"]["pacers"][number]) => (stats
     stats.playout.pacers.map((pacer) => pacer[field]),
   );
 
+/** Nothing, where there are none. */
+const byName = <Item extends { name: string }>(label: string, items: Item[], read: (item: Item) => Value) =>
+  items.length > 0 ? by(label, Object.fromEntries(items.map((one) => [one.name, read(one)]))) : undefined;
+
 const perChannel = (read: (channel: EdgeStats["channels"][number]) => Value) => (stats: EdgeStats) =>
-  stats.channels.length > 0
-    ? by("channel", Object.fromEntries(stats.channels.map((one) => [one.name, read(one)])))
-    : undefined;
+  byName("channel", stats.channels, read);
+
+const perMultiplex = (read: (multiplex: EdgeStats["multiplexes"][number]) => Value) => (stats: EdgeStats) =>
+  byName("multiplex", stats.multiplexes, read);
+
+const byFaultKind = ({ continuityErrors, transportErrors, syncLosses }: FaultCounts): Sample[] =>
+  by("kind", { continuity: continuityErrors, transport: transportErrors, sync: syncLosses });
 
 const totals = (name: string, count: number, sum: number): Sample[] => [
   { metricName: `slicecast_${name}_sum`, value: sum },
@@ -42,6 +51,22 @@ const FAMILIES: Family[] = [
   ["troubled_sessions", "Running sessions in trouble, by where it lies.", (s) => by("at", s.troubles)],
   ["refused_sessions_total", "Sessions refused for lack of capacity.", (s) => s.playout.refusals],
   ["underruns_total", "Times that a stream ran dry.", (s) => s.playout.underruns],
+  [
+    "source_faults_total",
+    "Titles' own faults, counted each time that a session plays one.",
+    (s) => byFaultKind(s.playout.sourceFaults),
+  ],
+  ["history_sessions", "Sessions in the history.", (s) => s.history.sessions],
+  ["history_seconds", "How far back the history reaches.", (s) => s.history.seconds],
+  ["multiplex_size_bytes_per_second", "The constant rate of each multiplex.", perMultiplex((m) => m.bitrate / 8)],
+  [
+    "multiplex_booked_bytes_per_second",
+    "What its programmes and tables have booked.",
+    perMultiplex((m) => m.bookedBitrate / 8),
+  ],
+  ["multiplex_programs", "Its programmes.", perMultiplex((m) => m.programs)],
+  ["multiplex_sent_bytes_total", "Bytes that it has sent.", perMultiplex((m) => m.sentBytes)],
+  ["multiplex_troubled", "1 while its carrier is in trouble.", perMultiplex((m) => m.trouble !== undefined)],
   ["booked_bytes_per_second", "The rate that admission has booked.", (s) => s.playout.bookedBitrate / 8],
   ["sent_bytes_total", "Bytes sent.", (s) => by("protocol", { udp: s.playout.sentBytes, http: s.http.sentBytes })],
   ["sent_datagrams_total", "Datagrams sent.", (s) => s.playout.sentDatagrams],
@@ -72,10 +97,11 @@ const FAMILIES: Family[] = [
     "summary",
   ],
   ["fills", "Fills.", (s) => by("state", { active: s.cache.fillsActive, waiting: s.cache.fillsWaiting })],
-  ["origin_up", "0 while the origin does not answer.", (s) => !s.cache.originDown],
+  ["origin_up", "0 while the origin fails or refuses whatever it is asked.", (s) => !s.cache.originDown],
   ["origin_received_bytes_total", "Bytes pulled from the origin.", (s) => s.cache.originBytes],
   ["origin_requests_total", "Requests to the origin.", (s) => s.cache.originRequests],
   ["origin_errors_total", "Requests to the origin that failed.", (s) => s.cache.originErrors],
+  ["origin_refusals_total", "Those of them that it refused, as with 403 or 404.", (s) => s.cache.originRefusals],
   ["origin_round_trip_seconds", "The origin's measured round trip.", (s) => s.cache.roundTripSeconds],
   ["http_requests_total", "Media requests.", (s) => s.http.requests],
   ["http_refused_requests_total", "Media requests that were not authorized.", (s) => s.http.refused],

@@ -28,7 +28,7 @@ const entrySchema = z.object({
     "ended",
   ]),
   position: z.number().describe("Where the viewer was, in seconds into the title"),
-  to: z.number().optional().describe("Where a seek landed, or the new scale"),
+  to: z.number().optional().describe("Where a seek landed, where the last of some faults was, or the new scale"),
   stage: z.enum(STAGES).optional().describe("Where the fault lay"),
   detail: z.string().optional(),
 });
@@ -61,6 +61,9 @@ export const failureOf = ({ code, detail }: NonNullable<SessionInfo["error"]>) =
   stage: STAGE_OF_CODE[code],
   detail,
 });
+
+/** A trouble whose words count the seconds is still the same one. */
+const withoutFigures = (trouble: SessionInfo["trouble"]) => trouble?.detail.replace(/\d+/g, "");
 
 export class SessionTimeline {
   readonly #entries: Entry[] = [];
@@ -101,7 +104,7 @@ export class SessionTimeline {
 
   /** Makes an entry if the trouble is another than it was. */
   noteTrouble(trouble: SessionInfo["trouble"], position: () => Seconds): void {
-    if (trouble?.detail === this.#trouble?.detail) return;
+    if (withoutFigures(trouble) === withoutFigures(this.#trouble)) return;
     this.#trouble = trouble;
     if (trouble) this.add("trouble", position(), { stage: trouble.at, detail: trouble.detail });
     else this.add("recovered", position());
@@ -112,8 +115,9 @@ export class SessionTimeline {
     const before = this.#faults;
     if (!faults || faults === before) return;
     this.#faults = faults;
-    if (!this.#damage || now - this.#damage.seenAt > DAMAGE_LASTS) {
-      const position = faults.latest.find((place) => !before?.latest.includes(place))?.position ?? 0;
+    const places = faults.latest.filter((place) => !before?.latest.includes(place));
+    if (!this.#damage || now - this.#damage.seenAt > DAMAGE_LASTS || this.#damage.entry !== this.#entries.at(-1)) {
+      const position = places[0]?.position ?? 0;
       this.#damage = {
         entry: this.add("source-fault", position, { stage: "source" }),
         counts: noFaults(),
@@ -127,14 +131,15 @@ export class SessionTimeline {
       totals[kind] += added;
     }
     damage.seenAt = now;
+    damage.entry.to = places.at(-1)?.position;
     damage.entry.detail = describeFaults(damage.counts);
   }
 
   /** The session's trouble, if it has just played a fault of its source. */
   recentDamage(now: Seconds): SessionInfo["trouble"] {
     if (!this.#damage || now - this.#damage.seenAt > DAMAGE_LASTS) return undefined;
-    const { detail, position } = this.#damage.entry;
-    return { at: "source", detail: `The title itself is damaged: ${detail}, from ${position.toFixed(1)} s on.` };
+    const { detail, position, to = position } = this.#damage.entry;
+    return { at: "source", detail: `The title itself is damaged: ${detail}, the last at ${to.toFixed(1)} s.` };
   }
 
   toJSON(): TimelineInfo {

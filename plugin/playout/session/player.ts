@@ -216,6 +216,9 @@ export class Player {
       await this.#feeder.goTo(leg, position, {
         before: () => {
           this.poll();
+          // An item that was reached since the last step has its event before it is left.
+          const { run } = this.playhead;
+          if (run) this.#reach(run);
           if (!splicer.discardRest()) throw new SlicecastError("session-over", "The session has just ended.");
           onSwitch?.();
         },
@@ -295,13 +298,16 @@ export class Player {
         'The edge is short of memory for this part of the title, so it reads less far ahead. Raise "memory".';
       return { at: "edge", detail };
     }
-    const { trouble: ofSource } = this.#options.items.of(this.#reached).title;
+    const { title } = this.#options.items.of(this.#reached);
     if (this.#feeder.isInGap && this.#options.items.isExhausted)
       return { at: "origin", detail: 'No item of the list can play. See "skippedItems".' };
-    if (ofSource) return { at: "source", detail: ofSource };
+    if (title.trouble) return { at: "source", detail: title.trouble };
     const isKeptWaiting = this.#state === "starting" && this.#options.clock() - this.#readyAt > LONGEST_START;
-    if (this.#state === "stalled" || (isKeptWaiting && this.#options.output.hasStarted))
-      return { at: "origin", detail: "The stream has run dry, and waits for the origin." };
+    const isDry = this.#state === "stalled" || (isKeptWaiting && this.#options.output.hasStarted);
+    // A title that can tell of its source has no origin. It is low at its live edge, and refills after a silence.
+    if ("trouble" in title)
+      return isDry ? { at: "source", detail: "The stream has run dry, and waits for its channel." } : undefined;
+    if (isDry) return { at: "origin", detail: "The stream has run dry, and waits for the origin." };
     const isBehind = this.#state === "playing" && !this.#splicer.isEnded && this.#feeder.behindFor > ORIGIN_LATE;
     const isLow = isBehind && this.bufferedSeconds < this.#options.readAhead / 4;
     return isLow ? { at: "origin", detail: "The origin is slower than the stream, which is running low." } : undefined;

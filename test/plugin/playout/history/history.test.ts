@@ -12,7 +12,10 @@ test("a timeline has the viewer's buttons, a stall and the source's faults, in o
   const deck = await startDeck({ title }, { memory: 4 << 20, sliceSize: 64 << 10, readAhead: 2 });
   const { session } = await deck.play({ title: "title" });
   await deck.run(5);
-  expect(session.trouble).toEqual({ at: "source", detail: expect.stringMatching(/1 continuity error, from 3\.\d s/) });
+  expect(session.trouble).toEqual({
+    at: "source",
+    detail: expect.stringMatching(/1 continuity error, the last at 3\.\d s/),
+  });
   await deck.run(8);
   expect(session.trouble).toBeUndefined();
   await session.seek(30);
@@ -71,6 +74,21 @@ test.each([4, 16])("no button on a cached title blames the origin (read-ahead %d
   expect([...troubles]).toEqual([undefined]);
 });
 
+test("faults that follow one another are one entry, but not across a seek", async () => {
+  const deck = await startDeck(
+    { title: damaged(new SyntheticTitle({ bitrate: 800_000, duration: 60 }), [1, 3, 41]) },
+    { sliceSize: 16 << 10 },
+  );
+  const { session } = await deck.play({ title: "title" });
+  await deck.run(5);
+  await session.seek(40);
+  await deck.run(3);
+  expect(entriesOf(session).filter(({ stage }) => stage)).toMatchObject([
+    { position: expect.closeTo(1, 0), to: expect.closeTo(3, 0), detail: "2 continuity errors" },
+    { position: expect.closeTo(41, 0), detail: "1 continuity error" },
+  ]);
+});
+
 test("a full timeline keeps its start, its latest entries, and faults before buttons", () => {
   const timeline = new SessionTimeline();
   timeline.add("started", 0);
@@ -103,7 +121,7 @@ test("ended sessions are found by user, destination, or any title that they play
   const { edge, api, destination, receiver } = await stage({ readToken: "reader" });
   const items = [{ title: "short.ts" }, { title: "long.ts" }];
   const first = await edge.play({ id: "one", items, destination, user: "Zoë", metadata: "secret" });
-  await expect.poll(() => first.item, { timeout: 30_000 }).toBe(1);
+  await expect.poll(() => entriesOf(first).at(-1).type, { timeout: 30_000 }).toBe("item");
   await first.seek(50);
   expect((await api("GET", "sessions/one/timeline")).body.entries.at(-1)).toMatchObject({ type: "seek" });
   await first.stop();

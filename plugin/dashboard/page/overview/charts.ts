@@ -1,9 +1,11 @@
-import { find } from "./dom.ts";
+import { find } from "../dom.ts";
+import { bitrate, clockTime, delay, NOTHING, percent } from "../format.ts";
 import type { Figures } from "./figures.ts";
-import { bitrate, delay, NOTHING, percent } from "./format.ts";
 
 const WINDOW_SECONDS = 300;
 const FIRST_WINDOW_SECONDS = 30;
+const TAP_LASTS_MS = 3000;
+const SYNC_KEY = "time";
 const HEIGHT = 132;
 const [BLUE, VIOLET, AMBER, GREEN] = ["#5ab0ff", "#b08cff", "#ffc857", "#41d39a"];
 
@@ -38,15 +40,17 @@ const CHARTS: Chart[] = [
   },
 ];
 
+let release: number | undefined;
+
 function plot({ selector, format, leastTop, lines }: Chart): (history: readonly Figures[]) => void {
   const card = find(selector);
   const axis = { stroke: "#8f9bb1", font: "11px Inter, system-ui, sans-serif", ticks: { show: false } };
-  const time = (seconds: number) => new Date(seconds * 1000).toLocaleTimeString("en-GB");
+  const time = (seconds: number) => clockTime(seconds * 1000);
   const options: uPlot.Options = {
     width: 0,
     height: HEIGHT,
     padding: [12, 24, 0, 0],
-    cursor: { y: false, drag: { x: false }, sync: { key: "time" } },
+    cursor: { y: false, drag: { x: false }, sync: { key: SYNC_KEY } },
     legend: { markers: { width: 0, fill: (_, index) => lines[index - 1]?.[1] ?? "" } },
     scales: {
       x: { range: (_, min, max) => [Math.min(min, max - FIRST_WINDOW_SECONDS), max] },
@@ -57,7 +61,7 @@ function plot({ selector, format, leastTop, lines }: Chart): (history: readonly 
       { ...axis, size: 62, space: 24, grid: { stroke: "#1f2532", width: 1 }, values: (_, ticks) => ticks.map(format) },
     ],
     series: [
-      {},
+      { label: "At", value: (_, seconds, _series, index) => (index === null ? "now" : time(seconds)) },
       ...lines.map(
         ([label, colour]): uPlot.Series => ({
           label,
@@ -75,6 +79,16 @@ function plot({ selector, format, leastTop, lines }: Chart): (history: readonly 
     ],
   };
   const chart = new uPlot(options, [[], ...lines.map(() => [])], card);
+  const point = (share: number, top: number) => {
+    for (const one of uPlot.sync(SYNC_KEY).plots) one.setCursor({ left: share * one.over.clientWidth, top });
+  };
+  // A finger never leaves the chart as a mouse does, so what it has pointed at is let go after a while.
+  chart.over.onpointerdown = ({ pointerType, offsetX, offsetY }) => {
+    clearTimeout(release);
+    if (pointerType === "mouse") return;
+    point(offsetX / chart.over.clientWidth, offsetY);
+    release = setTimeout(() => point(-1, -1), TAP_LASTS_MS);
+  };
   new ResizeObserver(([entry]) => chart.setSize({ width: entry?.contentRect.width ?? 0, height: HEIGHT })).observe(
     card,
   );

@@ -1,13 +1,14 @@
-import { create, type Fact, facts, find, setText, type Tone } from "./dom.ts";
+import { create, type Fact, facts, find, setText, type Tone } from "../dom.ts";
+import { bitrate, count, delay, NOTHING, percent, plural, size } from "../format.ts";
+import type { Stage } from "../shapes.ts";
 import type { Figures } from "./figures.ts";
-import { bitrate, count, delay, NOTHING, percent, plural, size } from "./format.ts";
-import type { Stage } from "./shapes.ts";
 
 export const STAGE_NAMES: Record<Stage, string> = { source: "Source", origin: "Origin", edge: "Edge", network: "LAN" };
 
 /** Admission refuses streams from this share of the pacers on. */
 const PACER_FULL = 0.85;
 const LOOP_FULL = 0.9;
+const SLOW_FILL_SECONDS = 0.5;
 
 type Finding = readonly [Tone, string];
 
@@ -21,21 +22,35 @@ interface Verdict {
 const optional = (value: number | undefined, format: (value: number) => string) =>
   value === undefined ? NOTHING : format(value);
 
-const VERDICTS: Record<Exclude<Stage, "source">, (figures: Figures) => Verdict> = {
+function troubleAt(stage: Stage, { troubled }: Figures): Finding | undefined {
+  const [first, ...others] = troubled.filter(({ at }) => at === stage);
+  return first && ["bad", `${first.of}${others.length > 0 ? ` and ${others.length} more` : ""}: ${first.detail}`];
+}
+
+const VERDICTS: Record<Stage, (figures: Figures) => Verdict> = {
+  source: (now) => ({
+    findings: [now.sourceFaults > 0 && ["bad", `${plural(now.sourceFaults, "fault")} of the source played just now`]],
+    otherwise: "No damage is being played",
+    facts: [
+      ["Continuity", count(now.sourceFaultsInAll.continuityErrors)],
+      ["Transport", count(now.sourceFaultsInAll.transportErrors)],
+      ["Sync lost", count(now.sourceFaultsInAll.syncLosses)],
+    ],
+  }),
   origin: (now) => ({
     findings: [
-      now.originDown && ["bad", "It does not answer"],
+      now.originDown && ["bad", now.originFault ?? "It does not answer"],
       now.originErrors > 0 && ["warn", `${plural(now.originErrors, "request")} failed just now`],
-      now.advisedReadAhead > 0 && [
-        "warn",
-        `It is slow enough to need ${Math.ceil(now.advisedReadAhead)} s of read-ahead`,
-      ],
+      (now.fillSeconds ?? 0) > SLOW_FILL_SECONDS && ["warn", "Fills are slow"],
     ],
-    otherwise: "No fill is failing or late",
+    otherwise:
+      now.advisedReadAhead > 0
+        ? `After a delay earlier, streams read ${Math.ceil(now.advisedReadAhead)} s ahead`
+        : "No fill is failing or late",
     facts: [
       ["Pulling", optional(now.originBitrate, bitrate)],
       ["Fill latency", optional(now.fillSeconds, delay)],
-      ["Fills waiting", count(now.fillsWaiting)],
+      ["Waiting", count(now.fillsWaiting)],
     ],
   }),
   edge: (now) => ({
@@ -58,12 +73,12 @@ const VERDICTS: Record<Exclude<Stage, "source">, (figures: Figures) => Verdict> 
     facts: [
       ["Sending", optional(now.streamBitrate, bitrate)],
       ["Booked", bitrate(now.bookedBitrate)],
-      ["Dropped in all", count(now.droppedInAll)],
+      ["Dropped", count(now.droppedInAll)],
     ],
   }),
 };
 
-function card(stage: Exclude<Stage, "source">, choose: (stage: Stage) => void): (figures: Figures) => void {
+function card(stage: Stage, choose: (stage: Stage) => void): (figures?: Figures) => void {
   const [pill, reason, figuresList] = [create("button", "pill"), create("p", "hint"), create("dl")];
   const heading = create("div", "bar", create("h2", "", STAGE_NAMES[stage]), pill);
   const element = create("article", "card stage", heading, reason, figuresList);
@@ -71,10 +86,17 @@ function card(stage: Exclude<Stage, "source">, choose: (stage: Stage) => void): 
   element.id = stage;
   pill.onclick = () => choose(stage);
   find("#path").append(element);
+  pill.title = "List the sessions that it is harming";
   return (figures) => {
+    if (!figures) {
+      element.dataset.tone = "idle";
+      setText(pill, "Unknown");
+      setText(reason, "The edge does not answer");
+      return;
+    }
     const verdict = VERDICTS[stage](figures);
     const harmed = figures.troubles[stage];
-    const finding = verdict.findings.find((one) => one !== false);
+    const finding = troubleAt(stage, figures) ?? verdict.findings.find((one) => one !== false);
     const tone = harmed > 0 ? "bad" : (finding?.[0] ?? "good");
     const label = tone === "good" ? "Healthy" : tone === "warn" ? "Strained" : "At fault";
     element.dataset.tone = tone;
@@ -84,9 +106,9 @@ function card(stage: Exclude<Stage, "source">, choose: (stage: Stage) => void): 
   };
 }
 
-/** A card for each stage on a stream's way, which says whether the fault lies there. */
-export function stages(choose: (stage: Stage) => void): (figures: Figures) => void {
-  const cards = (["origin", "edge", "network"] as const).map((stage) => card(stage, choose));
+/** A card for each stage on a stream's way, which says whether the fault lies there. Without figures, none can say. */
+export function stages(choose: (stage: Stage) => void): (figures?: Figures) => void {
+  const cards = (Object.keys(STAGE_NAMES) as Stage[]).map((stage) => card(stage, choose));
   return (figures) => {
     for (const show of cards) show(figures);
   };

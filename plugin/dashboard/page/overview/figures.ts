@@ -1,9 +1,12 @@
-import type { Stats } from "./shapes.ts";
+import type { FaultCounts, Stats } from "../shapes.ts";
 
 export type Figures = ReturnType<typeof figuresOf>;
 
 /** Nothing, where there is nothing to divide by: a gap in a chart, not a zero. */
 const ratio = (part: number, whole: number): number | undefined => (whole > 0 ? part / whole : undefined);
+
+export const faultsIn = ({ continuityErrors, transportErrors, syncLosses }: FaultCounts): number =>
+  continuityErrors + transportErrors + syncLosses;
 
 /** The bound of the bucket that holds this share of the bursts. Past the last bound, that bound. */
 function quantile(bounds: readonly number[], counts: readonly number[], share: number): number | undefined {
@@ -35,10 +38,20 @@ export function figuresOf(earlier: Stats, last: Stats, now: Stats) {
     at: Date.now() / 1000,
     sessions: starting + playing + paused + stalled,
     troubles: now.troubles,
+    /** The channels and multiplexes that are in trouble, whether or not anyone watches them. */
+    troubled: [
+      ...now.channels.flatMap(({ name, trouble }) => (trouble ? { ...trouble, of: `Channel ${name}` } : [])),
+      ...now.multiplexes.flatMap(({ name, trouble }) => (trouble ? { ...trouble, of: `Multiplex ${name}` } : [])),
+    ],
+
+    sourceFaults: rise((stats) => faultsIn(stats.playout.sourceFaults), earlier),
+    sourceFaultsInAll: playout.sourceFaults,
 
     originBitrate: perSecond((stats) => stats.cache.originBytes * 8),
     originDown: cache.originDown,
-    originErrors: rise((stats) => stats.cache.originErrors, earlier),
+    originFault: cache.originFault,
+    // A refusal may be a mistyped title. If the origin refuses everything, it is down.
+    originErrors: rise((stats) => stats.cache.originErrors - stats.cache.originRefusals, earlier),
     fillSeconds: ratio(fillSeconds, fills),
     fillsWaiting: cache.fillsWaiting,
     advisedReadAhead: cache.advisedReadAhead,
