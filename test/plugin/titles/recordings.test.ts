@@ -123,7 +123,7 @@ test("many seeks at once get through the least memory, though PCRs are blocks ap
   const { cache } = await startDeck(files, { memory: 4 << 20, sliceSize: 64 << 10 });
   while (cache.reserve(1));
   const wait = { deadline: 0, signal: new AbortController().signal };
-  const seek = async (key, n) => (await (await openTitle(cache, key, {}, wait)).keyframeAt(4.8 * n, wait)).position;
+  const seek = async (key, n) => (await (await openTitle({ cache }, key, {}, wait)).keyframeAt(4.8 * n, wait)).position;
   const keys = Object.keys(files);
   expect(await Promise.all(keys.map(seek))).toEqual(keys.map((_, n) => expect.closeTo(4.8 * n)));
   expect(cache.stats().pinnedBytes).toBe(0);
@@ -169,7 +169,7 @@ test("stream type 0x80 is MPEG-2 video", async () => {
 test("a first PAT that lists no programme does not hide the tracks", async () => {
   const empty = sectionPackets(0, writePat({ transportStreamId: 1, version: 0, programs: [] }));
   const { cache } = await startDeck({ title: Buffer.concat([empty, clean]) });
-  const { tracks } = await openTitle(cache, "title", {}, { deadline: 0, signal: new AbortController().signal });
+  const { tracks } = await openTitle({ cache }, "title", {}, { deadline: 0, signal: new AbortController().signal });
   expect(tracks.map(({ kind }) => kind)).toEqual(["video", "audio"]);
 });
 
@@ -177,7 +177,7 @@ test("a title's peak rate rises to that of the loudest second that anyone has pl
   const parts = [0, 1, 2].map((n) => ({ bitrate: n === 1 ? 4e6 : 5e5, duration: n === 1 ? 2.4 : 24 }));
   const title = Buffer.concat(parts.map((part, n) => synthetic({ ...part, firstPcr: [10, 34, 36.4][n] * SECOND })));
   const deck = await startDeck({ title });
-  const open = () => openTitle(deck.cache, "title", {}, { deadline: 0, signal: new AbortController().signal });
+  const open = () => openTitle(deck, "title", {}, { deadline: 0, signal: new AbortController().signal });
   expect((await open()).peakBitrate).toBeLessThan(3e6);
   await (await deck.play({ title: "title" })).toEnd();
   expect((await open()).peakBitrate / 4e6).toBeCloseTo(1, 1);
