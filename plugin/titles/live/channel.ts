@@ -6,7 +6,8 @@ import type { Cache } from "../../cache/cache.ts";
 import type { ChannelInfo } from "./options.ts";
 import { Failover } from "./sources/failover.ts";
 import { type LiveSource, noCounts } from "./sources/input.ts";
-import { Window, type WindowOptions } from "./window/window.ts";
+import type { WindowOptions } from "./window/size.ts";
+import { Window } from "./window/window.ts";
 
 export const CHANNEL_FOLDER = "live/";
 

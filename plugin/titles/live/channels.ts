@@ -20,6 +20,7 @@ import { HttpSource } from "./sources/http-source.ts";
 import { Input, type LiveSource } from "./sources/input.ts";
 import { Sockets } from "./sources/sockets.ts";
 import { UdpSource } from "./sources/udp-source.ts";
+import { leastBlocksFor, memoryError } from "./window/size.ts";
 
 /** How code gives a channel its transport stream. */
 export interface ChannelFeed {
@@ -113,16 +114,16 @@ export class Channels {
 
   /**
    * For the `channels` option: `commit` makes or changes those that it names, and deletes those that it named before.
-   * Their sockets are opened now, so this throws if one cannot be had.
+   * Their sockets are opened now, so this throws if one of those, or their memory, cannot be had.
    */
   prepare(wanted: Readonly<Record<string, ChannelOptions>>, onError: (name: string, error: unknown) => void) {
+    this.#checkAll(wanted);
     const trial = this.#openSources(Object.values(wanted).flatMap(({ source }) => source));
     const discard = (): void => {
       for (const source of trial) source.close();
     };
     const commit = (): void => {
-      for (const [name, { madeBy }] of this.#entries)
-        if (madeBy === "option" && !Object.hasOwn(wanted, name)) this.delete(name);
+      for (const { name } of this.#leaving(wanted)) this.delete(name);
       const failures: [string, unknown][] = [];
       for (const [name, options] of Object.entries(wanted)) {
         try {
@@ -163,13 +164,34 @@ export class Channels {
       throw new SlicecastError("no-capacity", `An edge holds at most ${MOST_CHANNELS} channels.`);
   }
 
+  #checkProgram(name: string, { program }: ChannelOptions): void {
+    const old = this.#entries.get(name);
+    if (!old || old.options?.program === program) return;
+    const detail = `The channel ${JSON.stringify(name)} holds another programme's pictures. Delete it first.`;
+    throw new SlicecastError("channel-conflict", detail);
+  }
+
+  #leaving(wanted: object): Channel[] {
+    return [...this.#entries].flatMap(([name, { channel, madeBy }]) => (madeBy === "option" && !Object.hasOwn(wanted, name) ? channel : []));
+  }
+
+  #checkAll(wanted: Readonly<Record<string, ChannelOptions>>): void {
+    const bookedBy = (channel?: Channel): number => channel?.window.ring.booking.blocks ?? 0;
+    let blocks = -this.#leaving(wanted).reduce((sum, channel) => sum + bookedBy(channel), 0);
+    for (const [name, options] of Object.entries(wanted)) {
+      this.#checkProgram(name, options);
+      blocks += Math.max(0, leastBlocksFor(this.#cache, options) - bookedBy(this.#entries.get(name)?.channel));
+    }
+    if (blocks <= 0) return;
+    const trial = this.#cache.reserve(blocks);
+    if (!trial) throw memoryError(this.#cache, blocks);
+    trial.release();
+  }
+
   #put(name: string, options: ChannelOptions, madeBy: Entry["madeBy"]): boolean {
     this.#checkRoom(name);
     const old = this.#entries.get(name);
-    if (old && old.options?.program !== options.program) {
-      const detail = `The channel ${JSON.stringify(name)} holds another programme's pictures. Delete it first.`;
-      throw new SlicecastError("channel-conflict", detail);
-    }
+    this.#checkProgram(name, options);
     const sources = isDeepStrictEqual(old?.options?.source, options.source)
       ? undefined
       : this.#openSources(options.source);

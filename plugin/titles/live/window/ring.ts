@@ -1,7 +1,7 @@
 // window/ is what a channel keeps: its bytes in a ring of arena blocks, their times, and where the keyframes are.
-import { PACKET_BYTES } from "../../../../adapters/mpegts/packet.ts";
 import type { Seconds } from "../../../../adapters/time.ts";
 import type { Block, Cache, WritableBooking } from "../../../cache/cache.ts";
+import { packetBytesIn } from "./size.ts";
 import { SpanTable } from "./span-table.ts";
 
 /** Whole packets. They can be read as soon as they are written. */
@@ -41,7 +41,7 @@ export class Ring {
 
   constructor(cache: Cache, key: string) {
     this.booking = cache.reserveWritable(key);
-    this.blockBytes = cache.blockBytes - (cache.blockBytes % PACKET_BYTES);
+    this.blockBytes = packetBytesIn(cache);
   }
 
   get oldest(): RingBlock | undefined {

@@ -9,23 +9,12 @@ import type { Frame } from "../../source.ts";
 import type { LiveWindow } from "../../title.ts";
 import { Indexer } from "./indexer.ts";
 import { Ring } from "./ring.ts";
+import { blocksFor, GRACE, leastBlocksFor, memoryError, SPARE_BLOCKS, SURVEY_BYTES, type WindowOptions } from "./size.ts";
 import { SourceClock } from "./source-clock.ts";
 
-export interface WindowOptions {
-  readonly window: Seconds;
-  readonly bitrate?: number | undefined;
-  readonly program?: number | undefined;
-}
-
 /** A viewer starts at least this far behind the source: a splice looks 1.2 s ahead, and packets come in batches. */
-export const LIVE_DELAY: Seconds = 1.5;
-/** Kept beyond the window, for viewers that are about to be moved on. */
-const GRACE: Seconds = 4;
-/** What is booked before the rate is known, and the most that is read to learn the format. */
-const SURVEY_BYTES = 2 << 20;
+const LIVE_DELAY: Seconds = 1.5;
 const FIRST_SURVEY_BYTES = 16 << 10;
-/** One block is being filled, and one is leaving. */
-const SPARE_BLOCKS = 2;
 /** A stream that has yet to show all that its tables list is taken as it is after this long. */
 const SURVEY_TIMEOUT: Seconds = 2;
 /** Less than this share of the window is a shortage, and more than this many times its memory is given back. */
@@ -131,12 +120,8 @@ export class Window implements LiveWindow {
   /** Throws, and changes nothing, if the least that the options need is not free. */
   resize(options: WindowOptions): void {
     const { booking } = this.ring;
-    const blocks = this.#leastBlocks(options);
-    if (blocks > booking.blocks && !booking.resize(blocks)) {
-      const needed = `${((blocks * this.#cache.blockBytes) / 2 ** 20).toFixed(1)} MiB`;
-      const detail = `The channel needs ${needed} of memory, and that is not free. Raise "memory", or shorten "window".`;
-      throw new SlicecastError("no-capacity", detail);
-    }
+    const blocks = leastBlocksFor(this.#cache, options);
+    if (blocks > booking.blocks && !booking.resize(blocks)) throw memoryError(this.#cache, blocks);
     this.#options = options;
   }
 
@@ -183,7 +168,7 @@ export class Window implements LiveWindow {
     if (ring.to > 0) this.#firstByteAt ??= now;
     if (ring.to < this.#nextSurvey) return;
     this.#nextSurvey = ring.to + Math.min(ring.to, SURVEY_BYTES) / 2;
-    while (ring.length > this.#surveyBlocks) ring.dropOldest();
+    while ((ring.length - 1) * ring.blockBytes > SURVEY_BYTES) ring.dropOldest();
     const views = Array.from({ length: ring.length }, (_, n) => ring.viewAt(ring.from + n * ring.blockBytes));
     try {
       const { format, isComplete } = survey(Buffer.concat(views), { program: this.#options.program });
@@ -195,18 +180,6 @@ export class Window implements LiveWindow {
       if (!(error instanceof SlicecastError)) throw error;
       this.surveyFailure = error;
     }
-  }
-
-  get #surveyBlocks(): number {
-    return Math.ceil(SURVEY_BYTES / this.#cache.blockBytes);
-  }
-
-  #blocksFor(window: Seconds, bitrate: number): number {
-    return Math.ceil(((window + GRACE) * bitrate) / 8 / this.ring.blockBytes) + SPARE_BLOCKS;
-  }
-
-  #leastBlocks({ window, bitrate = 0 }: WindowOptions): number {
-    return Math.max(this.#surveyBlocks, this.#blocksFor(window, bitrate));
   }
 
   /** Before each new block: drops what is too old, and books what the window takes at the source's rate. */
@@ -223,7 +196,7 @@ export class Window implements LiveWindow {
     const isOld = ({ offset, endPosition } = { offset: kept, endPosition: 0 }) =>
       offset + ring.blockBytes <= kept && endPosition < index.position - window - GRACE;
     while (isOld(ring.oldest)) ring.dropOldest();
-    const needed = Math.max(this.#leastBlocks(this.#options), this.#blocksFor(window, index.bitrate));
+    const needed = Math.max(leastBlocksFor(this.#cache, this.#options), blocksFor(this.#cache, window, index.bitrate));
     const isStuck = index.timedTo < ring.to - SURVEY_BYTES || ring.length > 2 * needed;
     const wanted = Math.max(needed, booking.hasRoom || isStuck ? 0 : booking.blocks + 1);
     if (wanted > booking.blocks) booking.resize(Math.min(wanted, booking.largest));
