@@ -18,7 +18,14 @@ const SETTLED_AFTER = 20;
 export async function watchDrifting(ppm: number, hours: number) {
   let now = 0;
   const origin = createOrigin({ origin: () => new Response(null, { status: 404 }) });
-  const cache = new Cache({ origin, memory: 8 << 20, sliceSize: 1 << 20, protection: 0, heat: "lru", clock: () => now });
+  const cache = new Cache({
+    origin,
+    memory: 8 << 20,
+    sliceSize: 1 << 20,
+    protection: 0,
+    heat: "lru",
+    clock: () => now,
+  });
   const channels = new Channels(cache);
   const playout = new Playout({ cache, channels, readAhead: 4, burstMs: 12, threads: 1, destinations: [] });
   const feed = channels.publish("one", { window: 30 });
@@ -55,7 +62,10 @@ export async function watchDrifting(ppm: number, hours: number) {
     }
   };
   while (now < 5) step();
-  const session = await playout.play({ title: "live/one", destination: "udp://127.0.0.1:9" }, { delivery: { sink: { write } } });
+  const session = await playout.play(
+    { title: "live/one", destination: "udp://127.0.0.1:9" },
+    { delivery: { sink: { write } } },
+  );
   for (let n = 0; now < hours * 3600; n++) {
     step();
     if (n % 1000 === 0) await Promise.resolve();

@@ -172,7 +172,9 @@ export class Channels {
   }
 
   #leaving(wanted: object): Channel[] {
-    return [...this.#entries].flatMap(([name, { channel, madeBy }]) => (madeBy === "option" && !Object.hasOwn(wanted, name) ? channel : []));
+    return [...this.#entries].flatMap(([name, { channel, madeBy }]) =>
+      madeBy === "option" && !Object.hasOwn(wanted, name) ? channel : [],
+    );
   }
 
   #checkAll(wanted: Readonly<Record<string, ChannelOptions>>): void {

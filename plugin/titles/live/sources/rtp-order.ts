@@ -4,30 +4,34 @@ import { parseRtp, RTP_HEADER_BYTES } from "../../../../adapters/rtp.ts";
 import type { Seconds } from "../../../../adapters/time.ts";
 import type { Input } from "./input.ts";
 
-/** How long a missing datagram is waited for. Its parity may come two matrices later, but viewers must not run dry. */
-const REORDER_TIMEOUT: Seconds = 0.15;
-const REPAIR_TIMEOUT: Seconds = 0.8;
+/** How long a missing datagram is waited for, to the next tick. Its parity may come two matrices later, but viewers must not run dry. */
+const REORDER_TIMEOUT: Seconds = 0.05;
+const REPAIR_TIMEOUT: Seconds = 0.65;
 /** A longer step, either way, means that the sender has started again. */
 const LONGEST_STEP = 3000;
+/** So does a stream whose every datagram has been too late for this long. */
+const RESTART_TIMEOUT: Seconds = 0.05;
 const PLAIN_HEADER = 0x80;
 
 interface Held {
   readonly payload: Buffer;
   readonly isRepaired: boolean;
-  readonly since: Seconds;
+  /** The first tick that found it waiting. */
+  since?: Seconds;
 }
 
 export class RtpOrder {
   readonly #input: Input;
   /** Those that came early, by sequence number. */
   readonly #held = new Map<number, Held>();
-  /** Made when the first parity comes, since it copies every datagram. */
+  /** Made only once parity is expected, since it copies every datagram. */
   #decoder: FecDecoder | undefined;
   #ssrc: number | undefined;
   #next = 0;
-  #now: Seconds = 0;
-  /** Since when every datagram has been too late. */
+  /** How many datagrams in a row have been too late, and since when. */
+  #behind = 0;
   #behindSince: Seconds | undefined;
+  #isBehindForGood = false;
 
   constructor(input: Input) {
     this.#input = input;
@@ -38,9 +42,10 @@ export class RtpOrder {
     const sequence = batch.readUInt16BE(from + 2);
     const ssrc = batch.readInt32BE(from + 8);
     const step = ((sequence - this.#next) << 16) >> 16;
-    this.#behindSince = step < 0 ? (this.#behindSince ?? this.#now) : undefined;
-    const isBehindForGood = this.#now - (this.#behindSince ?? this.#now) > REORDER_TIMEOUT;
-    if (ssrc !== this.#ssrc || Math.abs(step) > LONGEST_STEP || isBehindForGood) this.#restart(ssrc, sequence);
+    if (ssrc !== this.#ssrc || Math.abs(step) > LONGEST_STEP || (step < 0 && this.#isBehindForGood))
+      this.#restart(ssrc, sequence);
+    if (((sequence - this.#next) & 0x8000) !== 0) this.#behind++;
+    else if (this.#behind > 0) [this.#behind, this.#behindSince, this.#isBehindForGood] = [0, undefined, false];
     if (sequence === this.#next && batch[from] === PLAIN_HEADER && this.#held.size === 0) {
       this.#next = (sequence + 1) & 0xffff;
       this.#input.write(batch, from + RTP_HEADER_BYTES, to);
@@ -51,17 +56,22 @@ export class RtpOrder {
   addParity(datagram: Buffer): void {
     const packet = parseFec(datagram);
     if (!packet) return;
+    this.expectParity().addParity(packet);
+  }
+
+  expectParity(): FecDecoder {
     this.#decoder ??= new FecDecoder((repaired) => this.#hold(repaired, true));
-    this.#decoder.addParity(packet);
+    return this.#decoder;
   }
 
   /** Gives up on what has been waited for long enough. */
   tick(now: Seconds): void {
-    this.#now = now;
+    if (this.#behind > 1) this.#behindSince ??= now;
+    this.#isBehindForGood = now - (this.#behindSince ?? now) > RESTART_TIMEOUT;
     const latest = now - (this.#decoder ? REPAIR_TIMEOUT : REORDER_TIMEOUT);
-    for (const [sequence, { since }] of this.#held) {
-      if (since >= latest) return;
-      while (this.#held.has(sequence)) this.#giveUpNext();
+    for (const [sequence, held] of this.#held) {
+      held.since ??= now;
+      while (held.since < latest && this.#held.has(sequence)) this.#giveUpNext();
     }
   }
 
@@ -70,13 +80,12 @@ export class RtpOrder {
     if (this.#ssrc !== undefined) this.#input.interrupt();
     this.#ssrc = ssrc;
     this.#next = sequence;
-    this.#behindSince = undefined;
   }
 
   #hold(datagram: Buffer, isRepaired: boolean): void {
     const rtp = parseRtp(datagram);
     if (!rtp || ((rtp.sequence - this.#next) & 0xffff) > LONGEST_STEP || this.#held.has(rtp.sequence)) return;
-    this.#held.set(rtp.sequence, { payload: Buffer.from(rtp.payload), isRepaired, since: this.#now });
+    this.#held.set(rtp.sequence, { payload: Buffer.from(rtp.payload), isRepaired });
     this.#release();
     // What is held must stay well within one step, or a fast stream would seem to have started again.
     while (this.#held.size > LONGEST_STEP / 2) this.#giveUpNext();

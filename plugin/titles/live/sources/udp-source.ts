@@ -28,6 +28,7 @@ export class UdpSource implements LiveSource, DatagramSink {
   constructor({ shown, listen, fec }: Extract<SourceAddress, { kind: "udp" }>, sockets: Sockets) {
     this.shown = shown;
     this.#expectsRtp = listen.protocol === "rtp";
+    if (fec === "required") this.#order.expectParity();
     const parity: DatagramSink = { take: (batch, from, to) => this.#order.addParity(batch.subarray(from, to)) };
     for (const offset of [0, ...(fec === "off" ? [] : FEC_PORT_OFFSETS)]) {
       try {

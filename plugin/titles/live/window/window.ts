@@ -9,7 +9,15 @@ import type { Frame } from "../../source.ts";
 import type { LiveWindow } from "../../title.ts";
 import { Indexer } from "./indexer.ts";
 import { Ring } from "./ring.ts";
-import { blocksFor, GRACE, leastBlocksFor, memoryError, SPARE_BLOCKS, SURVEY_BYTES, type WindowOptions } from "./size.ts";
+import {
+  blocksFor,
+  GRACE,
+  leastBlocksFor,
+  memoryError,
+  SPARE_BLOCKS,
+  SURVEY_BYTES,
+  type WindowOptions,
+} from "./size.ts";
 import { SourceClock } from "./source-clock.ts";
 
 /** A viewer starts at least this far behind the source: a splice looks 1.2 s ahead, and packets come in batches. */

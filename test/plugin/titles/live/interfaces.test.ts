@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { onFreePorts } from "../../../support/fec.ts";
 import { ask, stalledClient } from "../../../support/http.ts";
+import { startOrigin } from "../../../support/origin.ts";
 import { scratchFolder } from "../../../support/scratch.ts";
 import { closing, PATIENT, SHORT, stage } from "../../../support/stage.ts";
 import { framesIn, synthetic } from "../../../support/synthetic.ts";
@@ -26,7 +27,10 @@ test.each([
   const { edge, url, feed } = await onAir();
   const request = new Request(`${url}/live/one.ts${query}`);
   const response = await (way === "Node" ? fetch(request) : edge.fetch(request));
-  expect(Object.fromEntries(response.headers)).toMatchObject({ "content-type": "video/mp2t", "cache-control": "no-store" });
+  expect(Object.fromEntries(response.headers)).toMatchObject({
+    "content-type": "video/mp2t",
+    "cache-control": "no-store",
+  });
   const body = response.arrayBuffer();
   feed.write(SOURCE.subarray(HALF));
   const from = Number(response.headers.get("slicecast-offset").split(":")[1]);
@@ -41,16 +45,19 @@ test.each([
 });
 
 test("the route is guarded like other media, and leaves other files in live/ to the origin", async () => {
-  const origin = scratchFolder({ "live/film.ts": SHORT });
+  const { url: origin } = await closing(startOrigin({ "live/film.ts": SHORT }));
   const authorize = ({ query }) => query.includes("pass") && { user: "ann" };
   const { edge, url, api } = await onAir({ origin, authorize });
-  for (const path of ["/live/one.ts", "/live/%6Fne.ts", "/%6Cive/one.ts"]) expect((await ask(url, path)).status).toBe(403);
+  for (const path of ["/live/one.ts", "/live/%6Fne.ts", "/%6Cive/one.ts"])
+    expect((await ask(url, path)).status).toBe(403);
   expect((await ask(url, "/live/film.ts?pass")).body.equals(SHORT)).toBe(true);
   expect((await ask(url, "/live/one.ts?pass&start=yesterday")).status).toBe(400);
   expect((await ask(url, "/live/one.ts?pass", {}, { method: "HEAD" })).status).toBe(200);
   const response = await fetch(`${url}/live/one.ts?pass`);
   expect(response.headers.get("cache-control")).toMatch(/no-store/);
-  expect((await api("GET", "sessions?kind=http")).body).toContainEqual(expect.objectContaining({ user: "ann", title: "live/one.ts" }));
+  expect((await api("GET", "sessions?kind=http")).body).toContainEqual(
+    expect.objectContaining({ user: "ann", title: "live/one.ts" }),
+  );
   await response.body.cancel();
   await expect.poll(() => edge.channels.get("one").toJSON().httpViewers, PATIENT).toBe(0);
 });
@@ -83,7 +90,10 @@ test("calls make, change and delete a channel, and refuse what cannot be had", a
   const [port] = onFreePorts((port) => edge.channels.put("probe", { source: `udp://127.0.0.1:${port}` }));
   edge.channels.delete("probe");
   const source = `udp://127.0.0.1:${port}`;
-  expect(await api("PUT", "channels/one", { source, window: 10 })).toMatchObject({ status: 201, body: { source, window: 10 } });
+  expect(await api("PUT", "channels/one", { source, window: 10 })).toMatchObject({
+    status: 201,
+    body: { source, window: 10 },
+  });
   expect(await api("PUT", "channels/one", { source, window: 20 })).toMatchObject({ status: 200, body: { window: 20 } });
   expect((await api("PUT", "channels/one", { source, window: 3600, bitrate: "4M" })).body.code).toBe("no-capacity");
   expect((await api("GET", "channels")).body).toMatchObject([{ name: "one", window: 20 }]);
