@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
+import { listen } from "../../../plugin/http/listen.ts";
 import type { Edge, EdgeOptions, PlayRequest, Session } from "../../../plugin/index.ts";
 
 let edge: Edge;
@@ -22,6 +23,8 @@ export const warm = (titles: string[]) => load.warm(edge, titles);
 export const measure = (seconds: number) => load.measure(edge, seconds);
 export const ceiling = (...args: Parameters<typeof load.ceilingGbpsPerCore>) => load.ceilingGbpsPerCore(...args);
 export const leastBuffered = () => Math.min(...sessions.map((session) => session.bufferedSeconds));
+export const configure = (options: Partial<EdgeOptions>) => edge.configure(options);
+export const serve = async (host: string) => (await listen({ host, port: 0 }, "listen", edge.middleware)).url;
 export const stats = () => edge.stats();
 export const memory = () => process.memoryUsage();
 
