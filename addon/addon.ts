@@ -4,6 +4,7 @@ import type { EngineExports } from "./binding/engine.ts";
 import type { FileLockExports } from "./binding/file-lock.ts";
 import type { PacketizerExports } from "./binding/packetizer.ts";
 import type { ReceiverExports } from "./binding/receiver.ts";
+import type { TcpExports } from "./binding/tcp.ts";
 import { loadBinary } from "./load.ts";
 
 export * from "./binding/arena.ts";
@@ -12,6 +13,6 @@ export * from "./binding/receiver.ts";
 export type * from "./binding/snapshot.ts";
 export * from "./binding/statistics.ts";
 
-export type Native = ArenaExports & EngineExports & FileLockExports & PacketizerExports & ReceiverExports;
+export type Native = ArenaExports & EngineExports & FileLockExports & PacketizerExports & ReceiverExports & TcpExports;
 
 export const loadAddon = (): Native => loadBinary() as Native;

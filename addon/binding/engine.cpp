@@ -77,7 +77,8 @@ public:
                         InstanceMethod<&Self::startIn>("startIn"),   InstanceMethod<&Self::guarantee>("guarantee"),
                         InstanceMethod<&Self::forecast>("forecast"), InstanceMethod<&Self::stopAt>("stopAt"),
                         InstanceMethod<&Self::restore>("restore"),   InstanceMethod<&Self::setBurst>("setBurst"),
-                        InstanceMethod<&Self::setCap>("setCap"),     InstanceMethod<&Self::close>("close")});
+                        InstanceMethod<&Self::setCap>("setCap"),     InstanceMethod<&Self::setDrift>("setDrift"),
+                        InstanceMethod<&Self::close>("close")});
   }
 
 private:
@@ -204,6 +205,10 @@ private:
   }
 
   void guarantee(Info info) { engine().guarantee(idOf(info[0]), rateOf(info[1])); }
+  void setDrift(Info info) {
+    constexpr double kSteepest = 0.01;
+    engine().setDrift(idOf(info[0]), ticksOf(info[1]), numberIn<double>(info[2], -kSteepest, kSteepest));
+  }
   Napi::Value free(Info info) { return Napi::Boolean::New(info.Env(), engine().free(idOf(info[0]))); }
 
   /// Sets the patch of the runs that are pushed from now on.

@@ -102,6 +102,7 @@ interface NativeEngine {
   restore(stream: number, snapshot: ShaperSnapshot): void;
   startIn(stream: number, carrier: number, notBefore: Ticks, pids: Uint16Array): Ticks;
   guarantee(stream: number, bitrate: number): void;
+  setDrift(stream: number, offset: Ticks, slope: number): void;
   free(stream: number): boolean;
   patch(stream: number, patch: Patch): void;
   push(stream: number, start: Ticks, end: Ticks, flags: number, packets: Uint8Array): number;
@@ -181,6 +182,11 @@ export class Stream {
   /** The rate that it gets of its multiplex, whatever the other programmes want. */
   guarantee(bitrate: number): void {
     this.#engine.guarantee(this.#id, bitrate);
+  }
+
+  /** By its time `t` it is to have gained `offset + slope * t` on the wall's clock, or on its carrier's. */
+  setDrift(offset: Ticks, slope: number): void {
+    this.#engine.setDrift(this.#id, offset, slope);
   }
 
   /** Applies to the runs that are pushed from now on. */

@@ -8,6 +8,7 @@ Napi::Object define(Napi::Env /*env*/, Napi::Object exports) {
   slicecast::defineFileLock(exports);
   slicecast::definePacketizer(exports);
   slicecast::defineReceiver(exports);
+  slicecast::defineTcp(exports);
   return exports;
 }
 

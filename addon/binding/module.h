@@ -15,6 +15,7 @@ void defineEngine(Napi::Object exports);
 void defineFileLock(Napi::Object exports);
 void definePacketizer(Napi::Object exports);
 void defineReceiver(Napi::Object exports);
+void defineTcp(Napi::Object exports);
 
 /// The arena behind a JavaScript object. Throws unless it is one, and open.
 std::shared_ptr<Arena> arenaOf(const Napi::Value& value);

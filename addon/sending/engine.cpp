@@ -124,6 +124,12 @@ void Engine::guarantee(Id id, double bitrate) {
   member.carrier->multiplexer->guarantee(member.program, bitrate);
 }
 
+void Engine::setDrift(Id id, Ticks offset, double slope) {
+  Entry& stream = entry(id);
+  const std::scoped_lock held(stream.hold);
+  stream.program.drift.set(offset, slope);
+}
+
 bool Engine::free(Id id) {
   Entry& freed = entry(id);
   if (freed.multiplexer && !freed.multiplexer->isEmpty()) {

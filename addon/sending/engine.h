@@ -77,6 +77,8 @@ public:
   /// Starts a stream as a programme of a padded one, no earlier than that one's time `notBefore`. Returns that time.
   Ticks startIn(Id id, Id carrierId, Ticks notBefore, std::span<const Pid> pids);
   void guarantee(Id id, double bitrate);
+  /// See `ClockDrift`.
+  void setDrift(Id id, Ticks offset, double slope);
   /// Frees a stream, unless its pacer must let go of it first: then it is stopped, and the result is false.
   bool free(Id id);
 

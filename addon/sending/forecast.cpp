@@ -38,6 +38,7 @@ std::int64_t Forecast::packetsOf(const Program& program) const {
 Program& Forecast::copy(const Program& program) {
   Program& copied = copies_.emplace_back(program.shaper.shape());
   copied.shaper = program.shaper;
+  copied.drift = program.drift;
   copyOf_[&program] = &copied;
   return copied;
 }

@@ -33,6 +33,8 @@ public:
     const Ticks next = program_->shaper.due();
     return next < until_ ? next : kNever;
   }
+  /// Moves the schedule by what the programme's clock has gained. Needs the hold.
+  void followDrift() { schedule.epoch -= program_->drift.take(program_->shaper.time()); }
   /// No datagram leaves that is due at `time` or later, since another process sends those. Needs the hold.
   void stopAt(Ticks time) { until_ = time; }
 

@@ -173,6 +173,7 @@ void Scheduler::serveTurn(Turn& turn) {
     return;
   }
 
+  output.followDrift();
   Output::Burst last{.meanBytes = turn.bytes, .next = output.due()};
   const auto isDue = [&] { return schedule.epoch + last.next <= now_ && schedule.notBefore <= now_; };
   for (std::int64_t sent = 0; isDue() && !last.isCapped && queue.allows(turn, sent); sent += last.bytes) {

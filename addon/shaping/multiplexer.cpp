@@ -97,6 +97,7 @@ void Multiplexer::fill(std::span<std::uint8_t> packets, std::int64_t firstSlot) 
       const auto earliest = static_cast<double>((due_[index] - kTolerance).count());
       member.allowedAt = std::max(member.allowedAt, earliest) + member.interval;
     }
+    member.origin -= member.program->drift.take(now - member.origin);
     member.program->shaper.shapePacket(packet, now - member.origin);
     ++member.packets;
     look(index);

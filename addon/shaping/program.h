@@ -1,6 +1,7 @@
 // Shaping: from runs of stored packets to the timed packets of one programme. It knows no socket and no wall clock.
 #pragma once
 
+#include "shaping/clock_drift.h"
 #include "shaping/shaper.h"
 #include "system/prefetch.h"
 #include "system/published.h"
@@ -12,8 +13,8 @@ namespace slicecast {
 /// One programme: its runs, its shaper, and how far it has come. Whoever sends it takes `hold`, asks `shaper` for what
 /// is due, calls `mark`, and calls `publish` once those bytes have left.
 ///
-/// The JavaScript thread owns `queue`. Whoever holds `hold` owns `shaper`: a pacer only ever tries for it, and
-/// JavaScript takes it for the moment in which it cuts the queue.
+/// The JavaScript thread owns `queue`. Whoever holds `hold` owns `shaper` and `drift`: a pacer only ever tries for it,
+/// and JavaScript takes it for the moment in which it cuts the queue.
 class Program {
 public:
   explicit Program(const Shape& shape) : shaper(shape, queue.front()) {}
@@ -34,6 +35,7 @@ public:
   } status;
 
   std::mutex hold;
+  ClockDrift drift;
   RunQueue queue;
   Shaper shaper;
 
@@ -54,7 +56,7 @@ public:
 
   /// Starts loading what shaping reads first.
   void prefetch() const {
-    prefetchBytes(&marked, sizeof marked + sizeof status + sizeof hold);
+    prefetchBytes(&marked, sizeof marked + sizeof status + sizeof hold + sizeof drift);
     prefetchBytes(&shaper, Shaper::kHotBytes);
   }
 };

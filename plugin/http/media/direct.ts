@@ -25,7 +25,12 @@ function descriptorOf(response: ServerResponse): number | undefined {
     response.writableLength === 0 &&
     !response.chunkedEncoding &&
     !response.strictContentLength;
-  const fd = isPlain ? socket._handle?.fd : undefined;
+  return isPlain ? socketUnder(response) : undefined;
+}
+
+/** The descriptor of a response's connection, whatever lies between. */
+export function socketUnder(response: ServerResponse): number | undefined {
+  const fd = (response as unknown as Partial<Private>).socket?._handle?.fd;
   return typeof fd === "number" && fd >= 0 ? fd : undefined;
 }
 

@@ -1,7 +1,7 @@
 // `GET /live/<channel>.ts`: a channel's own bytes without end, for players and for another edge.
 import type { ServerResponse } from "node:http";
 import { SlicecastError } from "../../../adapters/errors.ts";
-import type { Arena } from "../../../addon/addon.ts";
+import { type Arena, loadAddon } from "../../../addon/addon.ts";
 import type { Channel } from "../../titles/live/channel.ts";
 import { formatOffset, OFFSET_HEADER, parseOffset } from "../../titles/live/sources/http-source.ts";
 import type { RingBlock } from "../../titles/live/window/ring.ts";
@@ -9,6 +9,7 @@ import { positionOf, type Start, startSchema } from "../../titles/start.ts";
 import { validate } from "../../validation.ts";
 import { cutResponse } from "../bridge.ts";
 import { triesDirectly } from "./delivery.ts";
+import { socketUnder } from "./direct.ts";
 import type { Fields } from "./representation.ts";
 import { COPY_BYTES, type Meter, WINDOW_BYTES } from "./transfer.ts";
 
@@ -86,6 +87,9 @@ export class LiveTransfer {
   /** For a response whose head is set. */
   writeTo(response: ServerResponse): void {
     response.on("close", () => this.close());
+    // At 1% loss and 40 ms, a connection that backs off at every loss carries less than one SD channel.
+    const socket = response.req.headers[OFFSET_HEADER] === undefined ? undefined : socketUnder(response);
+    if (socket !== undefined) loadAddon().setCongestionControl(socket, "bbr");
     this.#end = (failure) => (failure ? cutResponse(response) : response.end());
     const send = (): void => {
       this.#send = send;

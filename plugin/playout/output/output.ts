@@ -42,6 +42,7 @@ export class Output {
   readonly #sink: Sink | undefined;
   /** The clock's reading at the stream's time zero. */
   #epoch: Seconds | undefined;
+  #drift = { offset: 0, slope: 0 };
   #trouble: (NonNullable<SessionInfo["trouble"]> & { readonly seenAt: Seconds }) | undefined;
 
   constructor(
@@ -80,6 +81,20 @@ export class Output {
 
   /** The stream's time. */
   now(): Ticks {
+    return (this.elapsed() + this.#drift.offset) / (1 - this.#drift.slope);
+  }
+
+  /** From now on its time runs so many times as fast as the clock that paces it, to keep up with a live source. */
+  setClockRate(rate: number): void {
+    const slope = 1 - 1 / rate;
+    const old = this.#drift;
+    if (slope === old.slope || !this.hasStarted) return;
+    this.#drift = { offset: Math.round(old.offset + (old.slope - slope) * this.now()), slope };
+    this.stream.setDrift(this.#drift.offset, slope);
+  }
+
+  /** Its time, but for what it has gained by `setClockRate`. */
+  protected elapsed(): Ticks {
     return this.#epoch === undefined ? 0 : (this.#clock() - this.#epoch) * SECOND - this.status.slipped;
   }
 

@@ -4,7 +4,7 @@ import https from "node:https";
 import type { Seconds } from "../../../../adapters/time.ts";
 import { Input, type LiveSource } from "./input.ts";
 
-/** `STREAM:BYTE`. An answer says where its body starts, and a request where it would like it to. */
+/** `STREAM:BYTE`. An answer says where its body starts, and a request where it would like it to, or `new`. */
 export const OFFSET_HEADER = "slicecast-offset";
 
 export const formatOffset = (stream: string, offset: number): string => `${stream}:${offset}`;
@@ -72,7 +72,7 @@ export class HttpSource implements LiveSource {
     const place = this.#place;
     const headers = {
       "user-agent": "slicecast",
-      ...(place && { [OFFSET_HEADER]: formatOffset(place.stream, place.offset) }),
+      [OFFSET_HEADER]: place ? formatOffset(place.stream, place.offset) : "new",
     };
     this.#due = this.#now + (place ? SILENCE_TIMEOUT : ANSWER_TIMEOUT);
     try {
