@@ -30,27 +30,50 @@ const network = createNetwork();
 const origin = await startOrigin(network.sender);
 const file = titleFile({ bitrate: BITRATE, duration: 40, vbr: false });
 const [{ call: edge, url }, { call: headend }] = await Promise.all([
-  startEdgeIn(network.sender, SENDER.v4, { origin: origin.url, memory, destinations: [...NETWORKS, "127.0.0.1"], channels: channelsOf(count) }),
-  startEdgeIn(network.qam, QAM.v4, { memory: "128MiB", destinations: [{ network: "239.77.0.0/16", localaddr: QAM.v4 }] }),
+  startEdgeIn(network.sender, SENDER.v4, {
+    origin: origin.url,
+    memory,
+    destinations: [...NETWORKS, "127.0.0.1"],
+    channels: channelsOf(count),
+  }),
+  startEdgeIn(network.qam, QAM.v4, {
+    memory: "128MiB",
+    destinations: [{ network: "239.77.0.0/16", localaddr: QAM.v4 }],
+  }),
 ]);
-await headend.start(times(count, (n) => ({ title: file, loop: true, destination: group(n) })), 1);
+await headend.start(
+  times(count, (n) => ({ title: file, loop: true, destination: group(n) })),
+  1,
+);
 await sleep(5000);
 
 const sum = (channels, read) => channels.reduce((total, channel) => total + read(channel), 0);
-const describe = ({ total, javascript }) => `${total.toFixed(3)} cores, ${javascript.toFixed(3)} of them in user space outside the pacers`;
+const describe = ({ total, javascript }) =>
+  `${total.toFixed(3)} cores, ${javascript.toFixed(3)} of them in user space outside the pacers`;
 
 const before = await edge.stats();
 const ingest = await edge.measure(seconds);
 if (parts.includes("ingest")) {
   const after = await edge.stats();
   const bytes = sum(after.channels, (one) => one.receivedBytes) - sum(before.channels, (one) => one.receivedBytes);
-  console.log(`${count} channels: ${((bytes * 8) / ingest.seconds / 1e6).toFixed(0)} Mb/s on ${describe(ingest.cores)}`);
+  console.log(
+    `${count} channels: ${((bytes * 8) / ingest.seconds / 1e6).toFixed(0)} Mb/s on ${describe(ingest.cores)}`,
+  );
   target("cores to take them in", ingest.cores.total, "at most", 0.1);
 }
 
 if (parts.includes("start")) {
-  const waits = (await clientsIn(network.sender).startTimes(url, times(150, (n) => `live/${n % count}`))).slice(10).sort((a, b) => a - b);
-  console.log(`From a request to the keyframe: median ${waits[waits.length >> 1].toFixed(1)} ms, worst ${waits.at(-1).toFixed(1)} ms`);
+  const waits = (
+    await clientsIn(network.sender).startTimes(
+      url,
+      times(150, (n) => `live/${n % count}`),
+    )
+  )
+    .slice(10)
+    .sort((a, b) => a - b);
+  console.log(
+    `From a request to the keyframe: median ${waits[waits.length >> 1].toFixed(1)} ms, worst ${waits.at(-1).toFixed(1)} ms`,
+  );
   target("95% of starts, in ms", waits[Math.floor(waits.length * 0.95)], "at most", 20);
 }
 
@@ -71,7 +94,8 @@ if (parts.includes("viewers")) {
     console.log(`${streams} viewers of ${kind}: ${run.gbps.toFixed(2)} Gb/s on ${describe(run.cores)}`);
     cores[kind] += run.cores.total - ingest.cores.total;
     target("viewers carried without an underrun", run.underruns === 0 ? streams : null, "exactly", viewers);
-    if (kind === "live") target("bytes booked by viewers", cache.reservedBytes - sum(channels, (one) => one.memoryBytes), "exactly", 0);
+    if (kind === "live")
+      target("bytes booked by viewers", cache.reservedBytes - sum(channels, (one) => one.memoryBytes), "exactly", 0);
   }
   target("live over files, both without the channels' own cost", cores.live / cores.files, "at most", 1.15);
 }
@@ -83,7 +107,10 @@ target("datagrams lost or dropped, and continuity errors", faults, "exactly", 0)
 if (parts.includes("http")) {
   await edge.configure({ channels: channelsOf(count / 2) });
   const clients = clientsIn(network.qam);
-  await clients.watch(url, times(2 * count, (n) => `live/${n % (count / 2)}`));
+  await clients.watch(
+    url,
+    times(2 * count, (n) => `live/${n % (count / 2)}`),
+  );
   await sleep(3000);
   const from = await clients.received();
   const run = await edge.measure(seconds);

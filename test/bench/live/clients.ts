@@ -18,7 +18,8 @@ export function watch(url: string, titles: string[]) {
     return true;
   };
   const onread = { buffer: Buffer.alloc(1 << 20), callback };
-  for (const title of titles) connect({ host, port: Number(port), onread }).write(`GET /${title}.ts HTTP/1.1\r\nHost: edge\r\n\r\n`);
+  for (const title of titles)
+    connect({ host, port: Number(port), onread }).write(`GET /${title}.ts HTTP/1.1\r\nHost: edge\r\n\r\n`);
 }
 
 /** Milliseconds from each request to the first datagram of a keyframe. */

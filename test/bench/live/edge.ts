@@ -6,7 +6,9 @@ import type { Namespace } from "../../support/network.ts";
 import { TITLES } from "../sender/origin.ts";
 
 export async function startEdgeIn(namespace: Namespace, host: string, options: Partial<EdgeOptions>) {
-  const { call } = namespace.load<typeof import("../sender/subject.ts")>(new URL("../sender/subject.ts", import.meta.url));
+  const { call } = namespace.load<typeof import("../sender/subject.ts")>(
+    new URL("../sender/subject.ts", import.meta.url),
+  );
   await call.open(fileURLToPath(new URL("../../..", import.meta.url)), { origin: TITLES, token: TOKEN, ...options });
   return { call, url: await call.serve(host) };
 }

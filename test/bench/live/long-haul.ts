@@ -30,10 +30,14 @@ await sleep(OUTAGE_MS);
 link.mend();
 await sleep((seconds * 2000) / 3 - OUTAGE_MS);
 
-const [sent, copied] = await Promise.all([first, second].map(async ({ call }) => (await call.stats()).channels[0].receivedBytes));
+const [sent, copied] = await Promise.all(
+  [first, second].map(async ({ call }) => (await call.stats()).channels[0].receivedBytes),
+);
 const copy = await clientsIn(link.hub).capture(`${second.url}/live/one.ts?start=0`);
 const original = await clientsIn(link.headend).capture(`${first.url}/live/one.ts?start=0`);
-console.log(`With ${congestion}, the copy has ${copy.length} bytes, and was ${(((sent - copied) * 8) / BITRATE).toFixed(1)} s behind`);
+console.log(
+  `With ${congestion}, the copy has ${copy.length} bytes, and was ${(((sent - copied) * 8) / BITRATE).toFixed(1)} s behind`,
+);
 target("seconds copied", (copy.length * 8) / BITRATE, "at least", seconds / 2);
 target("bytes that differ", copy.filter((byte, n) => byte !== original[n]).length, "exactly", 0);
 target("seconds behind at the end", ((sent - copied) * 8) / BITRATE, "at most", 1.5);
