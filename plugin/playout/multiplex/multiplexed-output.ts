@@ -42,7 +42,7 @@ export class MultiplexedOutput extends Output {
     return super.trouble ?? this.#carrier.trouble;
   }
 
-  override now(): Ticks {
+  protected override elapsed(): Ticks {
     return this.#origin === undefined ? 0 : Math.max(0, this.#carrier.now() - this.#origin);
   }
 

@@ -375,10 +375,11 @@ export class Player {
     return Math.min(RUNNING_DRY, this.#options.readAhead / 4);
   }
 
-  /** A live title's window moves on, and takes along whoever is at its end. */
+  /** A live title sets the pace of the stream's clock, and its window takes along whoever is at its end. */
   #followSource({ leg, position }: Playhead): void {
     if (this.#moveFailure) throw this.#moveFailure;
-    const { window } = this.#options.items.of(leg).title;
+    const { window, clockRate = 1 } = this.#options.items.of(leg).title;
+    this.#options.output.setClockRate(clockRate);
     if (this.#asked || !window?.hasLeft(position)) return;
     // Before its first run, and in a gap of its list, it holds nothing of the title.
     if (this.#feeder.isInGap || !(this.#options.output.hasStarted || this.#splicer.next)) return;
