@@ -6,7 +6,7 @@ import { keyOfEntry, titleOfKey } from "../../../adapters/origins/keys.ts";
 import { isCapture } from "../../../adapters/pcap/capture.ts";
 import type { SourceOptions } from "../../playout/session/options.ts";
 
-const STREAM_FILE = /^[^.].*\.(ts|m2t|m2ts|mts|mpegts|trp)$/is;
+const STREAM_FILE = /^[^.].*\.(ts|m2t|m2ts|mts|mpegts|trp|mp4|m4v|mov)$/is;
 
 export interface Input {
   origin: string | ((request: Request) => Promise<Response>);
@@ -42,7 +42,10 @@ async function fromFolder(folder: string): Promise<Found> {
     .map(({ name }) => name)
     .sort(new Intl.Collator("en", { numeric: true }).compare);
   if (first) return { origin: folder, titles: [first, ...rest], isFolder: true };
-  throw new SlicecastError("title-not-found", `${folder} holds no .ts, .m2t, .m2ts, .mts, .mpegts or .trp file.`);
+  throw new SlicecastError(
+    "title-not-found",
+    `${folder} holds no .ts, .m2t, .m2ts, .mts, .mpegts, .trp, .mp4, .m4v or .mov file.`,
+  );
 }
 
 async function fromPath(given: string, flow: string | undefined): Promise<Found> {
