@@ -213,7 +213,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
   async #openItems(request: ValidRequest, play: PlayOptions, extract: boolean): Promise<ItemList> {
     const { key, schedule } = play.source ?? {};
     const { program, bitrate, maxVariantBitrate } = request;
-    const options = { program, extract, bitrate, maxVariantBitrate, schedule };
+    const options = { program, extract, bitrate, maxVariantBitrate, schedule, samplesRate: !!request.multiplex };
     const keyOf = (name: string): string => (name !== request.fallback && key) || keyOfTitle(name);
     const opener = new ItemOpener(
       (name, startsAtHead) => this.#open(keyOf(name), { ...options, startsAtHead }),

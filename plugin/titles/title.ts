@@ -11,6 +11,8 @@ import type { Span } from "./span.ts";
 export interface TitleOptions extends SurveyOptions {
   readonly maxVariantBitrate?: number;
   readonly schedule?: Schedule;
+  /** The stream cannot rise far above its booking, so a playlist's rate is worth a few more segments to measure. */
+  readonly samplesRate?: boolean;
   /** Play is about to begin at the title's first byte. */
   readonly startsAtHead?: boolean;
 }

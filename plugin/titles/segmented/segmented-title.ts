@@ -5,7 +5,7 @@ import type { Format } from "../../../adapters/mpegts/format.ts";
 import type { SurveyOptions } from "../../../adapters/mpegts/timing/survey.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Cache, Sharing } from "../../cache/cache.ts";
-import { CachedTitle } from "../cached-title.ts";
+import { CachedTitle, type Peak } from "../cached-title.ts";
 import { Findings } from "../findings.ts";
 import { probeHead } from "../probe.ts";
 import { LONGEST_GOP, LOOK_BACK, ROUNDING, readFrames, searchKeyframe } from "../seek.ts";
@@ -26,7 +26,19 @@ function unlessJunk(error: unknown): undefined {
 
 const formats = new Findings<Format>();
 
-const rateOf = ({ from, to, duration }: Extent): number => (to - from) / Math.max(duration ?? 0, 0.01);
+/** Kept with a title's first segment, so that each viewer is booked by what those before have met. */
+const peaks = new Findings<Peak>();
+
+export type RateSample = Pick<Extent, "from" | "to" | "duration">;
+
+const rateOf = ({ from, to, duration }: RateSample): number => (to - from) / Math.max(duration ?? 0, 0.01);
+
+/** In bits a second, and over a second at least. */
+function meanOf(samples: readonly RateSample[]): number {
+  const bytes = samples.reduce((sum, { from, to }) => sum + to - from, 0);
+  const seconds = samples.reduce((sum, { duration }) => sum + (duration ?? 0), 0);
+  return (bytes * 8) / Math.max(seconds, 1);
+}
 
 /** A list's extents, placed in the cache's heat and probed for their formats. */
 class Segments {
@@ -94,23 +106,37 @@ export class SegmentedTitle extends CachedTitle implements Title {
   readonly #list: SegmentList;
   #brokenSegments = 0;
 
-  static async open(cache: Cache, key: string, list: SegmentList, options: SurveyOptions, wait: Wait): Promise<Title> {
+  /** With `sample`, its rates are at least those of the first segment and of the samples. */
+  static async open(
+    cache: Cache,
+    key: string,
+    list: SegmentList,
+    options: SurveyOptions,
+    wait: Wait,
+    sample?: () => Promise<RateSample[]>,
+  ): Promise<Title> {
     const segments = new Segments(cache, key, list, options);
-    return new SegmentedTitle(cache, key, segments, await segments.cursor(list.firstIndex, wait));
+    const { probed, ...start } = await segments.cursor(list.firstIndex, wait);
+    const samples = sample ? [probed, ...(await sample())] : [];
+    const peak = await peaks.of(probed.version, [key, probed.from, list.peakBitrate], async () => ({ bitrate: 0 }));
+    peak.bitrate = Math.max(peak.bitrate, list.peakBitrate ?? 0, ...samples.map((one) => meanOf([one])));
+    const stated = list.bitrate ?? (samples.length > 1 ? 0 : rateOf(probed) * 8);
+    return new SegmentedTitle(cache, key, segments, start, { mean: Math.max(stated, meanOf(samples)), peak });
   }
 
   private constructor(
     cache: Cache,
     key: string,
     segments: Segments,
-    { probed, ...start }: Cursor & { probed: Extent },
+    start: Cursor,
+    { mean, peak }: { mean: number; peak: Peak },
   ) {
     const { list } = segments;
-    super(cache, key, start, { bitrate: list.peakBitrate ?? 0 });
+    super(cache, key, start, peak);
     this.#segments = segments;
     this.#list = list;
     this.hasSparseTables = !list.hasFrequentTables;
-    this.bitrate = list.bitrate ?? rateOf(probed) * 8;
+    this.bitrate = mean;
   }
 
   get duration(): Seconds {

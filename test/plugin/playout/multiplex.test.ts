@@ -7,6 +7,7 @@ import { neededFor } from "../../../plugin/playout/multiplex/capacity.ts";
 import { press, presses } from "../../support/buttons.ts";
 import { startDeck } from "../../support/deck.ts";
 import { cut, recount } from "../../support/faults.ts";
+import { masterPlaylist, mediaPlaylist } from "../../support/hls.ts";
 import { lateFramesOf, pcrErrorOf, startMultiplex } from "../../support/multiplex.ts";
 import { errorsIn, packetsIn } from "../../support/soundness.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";
@@ -102,6 +103,44 @@ describe("admission", () => {
     expect(new Set(sessions.flatMap(pidsOf)).size).toBe(20);
     expect(sessions.map(({ service }) => lateFramesOf(mux.bytes(), service))).toEqual(Array(10).fill(0));
     expect(sessions.map(({ trouble }) => trouble)).toEqual(Array(10).fill(undefined));
+  });
+
+  describe("of a playlist that opens quietly", () => {
+    const rates = [400_000, 2e6, 2e6, 2e6];
+    const segments = Object.fromEntries(
+      rates.map((bitrate, n) => [
+        `${n}.ts`,
+        synthetic({ firstPcr: (10 + 1.92 * n) * SECOND, bitrate, duration: 1.92 }),
+      ]),
+    );
+    const files = {
+      ...segments,
+      "media.m3u8": mediaPlaylist(Object.keys(segments), { seconds: 1.92 }),
+      "low.m3u8": masterPlaylist({ "media.m3u8": 900_000 }),
+    };
+
+    test.each(["media.m3u8", "low.m3u8"])("goes by its segments, whatever %s states", async (title) => {
+      const deck = await startDeck(files);
+      const mux = await startMultiplex(deck, { bitrate: "4.4M" });
+      const sessions = [await mux.play({ title }), await mux.play({ title })];
+      await expect(mux.play({ title })).rejects.toThrow("no-capacity");
+      await deck.run(7);
+      expect(sessions.map(({ service }) => lateFramesOf(mux.bytes(), service))).toEqual([0, 0]);
+    });
+
+    test("takes it though a sampled segment is missing", async () => {
+      const deck = await startDeck({ "media.m3u8": files["media.m3u8"], "0.ts": segments["0.ts"] });
+      const mux = await startMultiplex(deck, { bitrate: "4.4M" });
+      expect((await mux.play({ title: "media.m3u8" })).bitrate).toBeLessThan(500_000);
+    });
+
+    test("outside a multiplex, books the peak that an earlier viewer has met", async () => {
+      const deck = await startDeck(files);
+      const first = await deck.play({ title: "low.m3u8" });
+      expect(first.session.bitrate).toBe(900_000);
+      await first.toEnd();
+      expect((await deck.play({ title: "low.m3u8" })).session.bitrate).toBeGreaterThan(1_900_000);
+    });
   });
 
   test("lets variable programmes share the room for their peaks", () => {
