@@ -59,7 +59,7 @@ export async function openFile(cache: Cache, version: Version, options: TitleOpt
   const asked = schedule ? { ...options, bitrate: meanRateOf(schedule), ignoresClock: true } : options;
   const opening = await openings.of(
     version,
-    [extent.to, options.program, options.extract, asked.bitrate, asked.ignoresClock],
+    [extent.to, options.program, options.extract ?? false, asked.bitrate, asked.ignoresClock],
     () => probeFile(cache, extent, asked, wait.deadline),
   );
   return new FileTitle(cache, extent, opening, schedule);
