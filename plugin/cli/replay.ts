@@ -5,7 +5,7 @@ import { formatBitrate } from "../../adapters/bitrate.ts";
 import { parseDestination } from "../../adapters/destination.ts";
 import { type ErrorCode, SlicecastError } from "../../adapters/errors.ts";
 import { flag, optionsSchema, seconds, whole } from "../config.ts";
-import { MOST_ITEMS } from "../playout/list/options.ts";
+import { MOST_ITEMS, timeSchema, titleSchema } from "../playout/list/options.ts";
 import type { Playout } from "../playout/playout.ts";
 import type { Session } from "../playout/session/session.ts";
 import { bitrateSchema } from "../units.ts";
@@ -26,6 +26,8 @@ const replaySchema = z.object({
   loop: switchFor("play until interrupted"),
   repeat: flag(whole(1, 1e9).optional(), "count", "play this many times in all"),
   start: flag(seconds(0, 1e9).optional(), "seconds", "begin at the keyframe at or before this position"),
+  at: flag(timeSchema.optional(), "time", "begin at this ISO 8601 time, and send stuffing until then"),
+  fallback: flag(titleSchema.optional(), "name", "a file in the input's folder that fills the gaps of --at or --loop"),
   duration: flag(seconds(0.001, 1e9).optional(), "seconds", "stop after this long"),
   streams: flag(whole(1, 20_000).default(1), "count", "send this many, stepping the port by one, or two for RTP"),
   bitrate: flag(bitrateSchema.optional(), "bps", "the pace of a stream that has no clock"),
@@ -93,7 +95,9 @@ async function send(input: Input, destinations: string[], options: Options, sign
   const { loop, start, bitrate, padTo, program, maxVariantBitrate, repeat, duration, exact } = options;
   const { service, pids, audio, subtitles, extract, multiplex: carrierRate } = options;
   const [title, ...more] = input.titles;
-  const titles = more.length > 0 ? { items: input.titles.map((title) => ({ title })) } : { title };
+  const { at, fallback } = options;
+  const items = [{ title, at }, ...more.map((title) => ({ title }))];
+  const titles = more.length > 0 || at ? { items, fallback } : { title, fallback };
   const request = { loop, start, bitrate, padTo, program, maxVariantBitrate, service, pids, audio, subtitles, extract };
   const play = {
     source: input.source,
@@ -161,6 +165,7 @@ function report({ sessions, stats }: Awaited<ReturnType<typeof send>>, { json, m
     `Sent ${sentBytes} bytes to ${where} in ${playedSeconds.toFixed(1)} s (${rate} Mb/s).`,
     multiplex && `Tables and null packets filled the rest of the multiplex's ${formatBitrate(multiplex)}.`,
     skippedBytes && `Dropped ${skippedBytes} bytes of the input to regain sync.`,
+    ...(sessions[0]?.skippedItems ?? []).map(({ title, error }) => `Skipped ${JSON.stringify(title)}. ${error.detail}`),
     underruns && `Underruns, where the input came too slowly: ${underruns}.`,
     droppedDatagrams && `Datagrams that this machine could not send: ${droppedDatagrams}.`,
     slips && `Slips, where this machine fell behind: ${slips}.`,
@@ -178,6 +183,10 @@ async function replay(source: string, rest: string[], flags: ReportOptions): Pro
     (name) => options[name] !== undefined,
   );
   if (options.exact && changing) throw usage(`--${kebab(changing)} changes the stream, so it cannot go with --exact.`);
+  if ((options.at ?? options.fallback) && (options.exact || options.verify || options.multiplex))
+    throw usage("--at and --fallback cannot go with --exact, --verify or --multiplex.");
+  if (options.at && options.start !== undefined) throw usage("Give --at or --start, not both.");
+  if (options.fallback && !options.at && !options.loop) throw usage("--fallback needs --at or --loop.");
   if (options.loop && options.repeat) throw usage("Give --loop or --repeat, not both.");
   if (options.verify && (destination || options.streams > 1))
     throw usage("--verify takes no destination or --streams.");

@@ -176,3 +176,14 @@ test("wrong usage exits with 2, and an input that cannot be played with 1", asyn
     cases.map(([, code, text]) => ({ code, stderr: expect.stringContaining(text) })),
   );
 });
+
+test("--fallback plays until --at, and --loop reports a file that it skips", async () => {
+  const folder = scratchFolder({ "1.ts": clip(1), "2.ts": "junk", "slate.bin": clip(7) });
+  const at = new Date(Date.now() + 3_600_000).toISOString();
+  const [early, looped] = await Promise.all([
+    replay(join(folder, "1.ts"), "--at", at, "--fallback", "slate.bin", "--duration", "1"),
+    replay(folder, "--loop", "--duration", "1"),
+  ]);
+  expect(new Set(pictures(early.bytes).map(({ seed }) => seed))).toEqual(new Set([7]));
+  expect(looped.summary.sessions[0].skippedItems).toMatchObject([{ title: "2.ts" }]);
+});

@@ -8,7 +8,9 @@ import { errorsIn } from "../../../support/soundness.ts";
 import { PATIENT, stage } from "../../../support/stage.ts";
 import { framesIn, synthetic } from "../../../support/synthetic.ts";
 
-const titles = Object.fromEntries(["a", "b", "c"].map((name, n) => [name, synthetic({ bitrate: 400_000, duration: 0.9, seed: n + 1 })]));
+const titles = Object.fromEntries(
+  ["a", "b", "c"].map((name, n) => [name, synthetic({ bitrate: 400_000, duration: 0.9, seed: n + 1 })]),
+);
 
 test("a channel on a socket takes 100 edits over HTTP, and the last outlives a restart", async () => {
   const options = { origin: scratchFolder(titles), stateFile: join(scratchFolder(), "state.json") };
