@@ -204,6 +204,11 @@ export const optionsSchema = z.strictObject({
   ),
   httpEvents: flag(toggle().default(false), "boolean", "post the events of HTTP viewings too (default: off)"),
   stateFile: flag(text.optional(), "file", "where sessions are kept across a restart"),
+  standby: flag(
+    toggle().default(false),
+    "boolean",
+    "keep the multiplexes silent until another edge hands them over (default: off)",
+  ),
   resumeWithin: flag(
     seconds(0, 604_800).default(600),
     "seconds",

@@ -13,6 +13,7 @@ import { StateFile } from "./billing/state-file.ts";
 import { Webhook } from "./billing/webhook.ts";
 import { Cache } from "./cache/cache.ts";
 import { drainTimeout, type EdgeOptions } from "./config.ts";
+import { Handover, type HandoverResult } from "./handover/handover.ts";
 import { createControl } from "./http/control/api.ts";
 import { authority, type Listener, listen } from "./http/listen.ts";
 import { pathMatcher } from "./http/match.ts";
@@ -56,6 +57,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   readonly #playout: Playout;
   readonly #pipelines: [viewers: Pipeline, apart: Pipeline];
   readonly #webhook: Webhook;
+  readonly #handover: Handover;
   readonly #history: History;
   readonly #users = new UserLimits();
   readonly #viewings: HttpViewings;
@@ -125,7 +127,20 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
     this.#history = new History(cache.now);
     this.#webhook = new Webhook(config.webhook, logger);
     this.#viewings = new HttpViewings(cache, this.#users).on("session", (event) => this.#publish(event));
+    this.#handover = new Handover({
+      cache,
+      logger,
+      playout: this.#playout,
+      users: this.#users,
+      config: () => live.current,
+      token: () => this.token,
+      rtsp: () => this.#rtsp,
+      store: () => this.#sessionStore,
+      isConfigured: (name) => Object.hasOwn(live.current.multiplexes, name),
+      setRefusing: (isRefusing) => this.#setRefusing(isRefusing),
+    });
     const control = createControl({
+      handover: this.#handover,
       name: this.name,
       tokens: () => this.#access.tokens,
       viewings: this.#viewings,
@@ -201,7 +216,12 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
 
   /** Those of the options, and then those that calls made in the process before. */
   async #startMultiplexes(saved: readonly MultiplexState[]): Promise<void> {
-    const { multiplexes: wanted } = this.#config.current;
+    const { multiplexes: wanted, standby } = this.#config.current;
+    for (const name of standby ? Object.keys(wanted) : (this.#stateFile?.saved.elsewhere ?? [])) {
+      if (!Object.hasOwn(wanted, name) || saved.some((one) => one.name === name)) continue;
+      this.multiplexes.elsewhere.add(name);
+      this.#logger.warn({ multiplex: name }, "a multiplex stays silent until it is handed over");
+    }
     await this.multiplexes.configure(wanted, saved);
     for (const { name, options, tables, isConfigured } of saved) {
       if (isConfigured || Object.hasOwn(wanted, name)) continue;
@@ -334,6 +354,14 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   }
 
   /**
+   * Passes every session and multiplex, and the cache, to the edge whose control API is at `to`. This one then takes no
+   * new sessions. If it rejects, what has not moved goes on here.
+   */
+  handover(to: string | URL, { token }: { token?: string } = {}): Promise<HandoverResult> {
+    return this.#handover.to({ to: String(to), token });
+  }
+
+  /**
    * Turns health to 503 and refuses new sessions. Running ones and HTTP responses get `timeout` seconds. Sessions are
    * then saved to `stateFile` and ended, and HTTP viewers are served until `close`. A second call may shorten the wait.
    */
@@ -368,8 +396,13 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
   }
 
   #refuseNew(): void {
-    this.#draining = true;
-    this.#playout.refuseNew();
+    this.#setRefusing(true);
+    this.#handover.drain();
+  }
+
+  #setRefusing(isRefusing: boolean): void {
+    this.#draining = isRefusing;
+    this.#playout.refuseNew(isRefusing);
   }
 
   #endSessions(): Promise<void> {
@@ -377,6 +410,7 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
       this.#refuseNew();
       this.#ending.abort(new SlicecastError("closed", "The edge is closed."));
       this.#viewings.close();
+      await this.#handover.close();
       this.#sessionStore?.freeze();
       await this.#playout.close();
       // Saved before the flush too, since a supervisor may not wait for a webhook that is down.

@@ -1,6 +1,7 @@
 export { type ErrorCode, SlicecastError } from "../adapters/errors.ts";
 export type { EdgeOptions } from "./config.ts";
 export { createEdge, type Edge } from "./edge.ts";
+export type { HandoverResult } from "./handover/handover.ts";
 export type { Logger } from "./logger.ts";
 export type { MultiplexInfo } from "./playout/multiplex/options.ts";
 export type { Authorize, Grant, Viewing } from "./playout/session/authorize.ts";

@@ -44,6 +44,8 @@ export interface Sink {
 
 export interface Origin {
   readonly mirrors: number;
+  /** What its answers have as `generation` now. */
+  readonly generation?: number;
   /** Settles only when it has stopped using the sink. An abort rejects with the signal's reason. */
   get(request: OriginRequest, sink: Sink, signal: AbortSignal): Promise<void>;
   /** The key of a URI found in the object `key`, which was served from `location` if it was redirected. */

@@ -23,6 +23,10 @@ export class ReplaceableOrigin implements Origin {
     return this.#current.mirrors;
   }
 
+  get generation(): number {
+    return this.#generation;
+  }
+
   /** Checks the options, and gives the function that switches to them. */
   prepare(options: OriginOptions): () => void {
     const next = createOrigin(options, this.#cookies);

@@ -72,6 +72,7 @@ Napi::Object programIn(Napi::Env env, const Forecast& forecast, const Program& p
   result["run"] = static_cast<double>(shaper.run().id);
   result["index"] = static_cast<double>(shaper.index());
   result["packets"] = static_cast<double>(forecast.packetsOf(program));
+  result["origin"] = toNumber(forecast.originOf(program));
   result["shaper"] = objectFrom(env, shaper.snapshot());
   return result;
 }

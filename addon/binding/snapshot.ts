@@ -33,6 +33,8 @@ export interface ProgramForecast {
   /** How many it sends until then. */
   readonly packets: number;
   readonly shaper: ShaperSnapshot;
+  /** In a multiplex, the carrier's time at its time zero. */
+  readonly origin: Ticks;
 }
 
 export interface Forecast extends ProgramForecast {

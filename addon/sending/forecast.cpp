@@ -32,7 +32,12 @@ Forecast::Forecast(const Program& stream, const Multiplexer* multiplexer, Ticks 
 std::int64_t Forecast::packetsOf(const Program& program) const {
   const Program& copied = *copyOf_.at(&program);
   return &copied == &copies_.front() ? datagrams_ * static_cast<std::int64_t>(copied.shaper.shape().packetsPerDatagram)
-                                     : multiplexer_->packetsOf(copied);
+                                     : multiplexer_->memberOf(copied).packets;
+}
+
+Ticks Forecast::originOf(const Program& program) const {
+  const Program& copied = *copyOf_.at(&program);
+  return &copied == &copies_.front() ? Ticks::zero() : multiplexer_->memberOf(copied).origin;
 }
 
 Program& Forecast::copy(const Program& program) {

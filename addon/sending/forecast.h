@@ -18,6 +18,8 @@ public:
   [[nodiscard]] Shaper& shaperOf(const Program& program) const { return copyOf_.at(&program)->shaper; }
   /// The packets that it sends before then.
   [[nodiscard]] std::int64_t packetsOf(const Program& program) const;
+  /// The stream's time at a programme's time zero.
+  [[nodiscard]] Ticks originOf(const Program& program) const;
   [[nodiscard]] std::int64_t datagrams() const { return datagrams_; }
   /// When the last of those is due.
   [[nodiscard]] Ticks lastDue() const { return lastDue_; }

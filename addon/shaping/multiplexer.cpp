@@ -55,8 +55,8 @@ std::unique_ptr<Multiplexer> Multiplexer::copyWith(const std::function<Program*(
   return copy;
 }
 
-std::int64_t Multiplexer::packetsOf(const Program& program) const {
-  return std::ranges::find(members_, &program, &Member::program)->packets;
+const Multiplexer::Member& Multiplexer::memberOf(const Program& program) const {
+  return *std::ranges::find(members_, &program, &Member::program);
 }
 
 void Multiplexer::look(std::size_t index) {

@@ -39,7 +39,7 @@ public:
   [[nodiscard]] bool isEmpty() const { return members_.empty(); }
   /// One that gives out the same slots from now on, to copies of the programmes. It counts their packets from zero.
   [[nodiscard]] std::unique_ptr<Multiplexer> copyWith(const std::function<Program*(const Program&)>& copyOf) const;
-  [[nodiscard]] std::int64_t packetsOf(const Program& program) const;
+  [[nodiscard]] const Member& memberOf(const Program& program) const;
 
   void fill(std::span<std::uint8_t> packets, std::int64_t firstSlot) override;
   /// The packets are copies, so their runs are out of use at once.

@@ -12,7 +12,8 @@ import type { Session } from "../playout/session/session.ts";
 import type { Sessions } from "../rtsp/session/sessions.ts";
 import type { SetupRecord } from "../rtsp/session/setup-record.ts";
 import type { Channels } from "../titles/live/channels.ts";
-import type { SavedSession, StateFile } from "./state-file.ts";
+import { resumeSession, type SavedSession, savedSessionOf } from "./saved-session.ts";
+import type { StateFile } from "./state-file.ts";
 import type { Webhook } from "./webhook.ts";
 
 /** Positions are saved this often, and a start or an end sooner. */
@@ -40,6 +41,8 @@ export class SessionStore {
   readonly #resuming = new Map<string, Promise<void>>();
   /** Those that are not playing here: not yet resumed, or frozen for the next process. */
   readonly #dormant = new Map<string, SavedSession>();
+  /** The sessions and the names of the multiplexes that another edge may be about to send. */
+  readonly #withheld = new Set<Session | string>();
   readonly #frozen = new AbortController();
   /** Set by `freeze`. */
   #lastMultiplexes: MultiplexState[] | undefined;
@@ -91,6 +94,19 @@ export class SessionStore {
     if (!this.#saving) this.#schedule();
   }
 
+  /** Resolves once the file no longer has these sessions and multiplexes. */
+  async withhold(all: readonly (Session | string)[]): Promise<void> {
+    for (const one of all) this.#withheld.add(one);
+    while (this.#saving) await this.#saving;
+    await this.#saveNow();
+  }
+
+  /** Saves them again, if they are still here. */
+  release(all: readonly (Session | string)[]): void {
+    for (const one of all) this.#withheld.delete(one);
+    this.saveSoon();
+  }
+
   stats() {
     return { kept: this.#live.size, resuming: this.#dormant.size, failedSaves: this.#failures };
   }
@@ -114,18 +130,7 @@ export class SessionStore {
     // Both lists are taken at once, since a session may move from one to the other during a write.
     const [dormant, live] = [[...this.#dormant.values()], [...this.#live]];
     yield* dormant;
-    for (const [one, terms] of live) {
-      const session = one.toJSON();
-      if (!session.endedAt)
-        yield {
-          request: one.request,
-          session,
-          seenAt: Date.now(),
-          program: one.programState,
-          list: one.listState,
-          rtsp: terms?.(),
-        };
-    }
+    for (const [one, terms] of live) if (!one.isOver && !this.#withheld.has(one)) yield savedSessionOf(one, terms?.());
   }
 
   /** Read after the sessions, so that one that ends during a write leaves its event. */
@@ -136,25 +141,28 @@ export class SessionStore {
   #schedule(): void {
     clearTimeout(this.#timer);
     if (this.#frozen.signal.aborted) return;
-    this.#timer = setTimeout(
-      async () => {
-        this.#changed = false;
-        const idle = this.#live.size === 0 && !this.#options.webhook?.stats().queued;
-        this.#saving = this.#write();
-        await this.#saving;
-        this.#saving = undefined;
-        if (this.#changed || this.#failing || !idle) this.#schedule();
-      },
-      this.#changed ? SAVE_SOON_MS : SAVE_EVERY_MS,
-    );
+    this.#timer = setTimeout(() => this.#saveNow(), this.#changed ? SAVE_SOON_MS : SAVE_EVERY_MS);
+  }
+
+  async #saveNow(): Promise<void> {
+    clearTimeout(this.#timer);
+    this.#changed = false;
+    const idle = this.#live.size === 0 && !this.#options.webhook?.stats().queued;
+    this.#saving = this.#write();
+    await this.#saving;
+    this.#saving = undefined;
+    if (this.#changed || this.#failing || !idle) this.#schedule();
   }
 
   async #write(): Promise<void> {
-    const multiplexes = this.#lastMultiplexes ?? this.#options.playout.multiplexes.states();
+    const all = this.#lastMultiplexes ?? this.#options.playout.multiplexes.states();
+    const multiplexes = all.filter(({ name }) => !this.#withheld.has(name));
+    const withheld = all.filter(({ name }) => this.#withheld.has(name)).map(({ name }) => name);
     try {
       await this.#options.file.write({
         multiplexes,
         channels: this.#options.channels.states(),
+        elsewhere: [...this.#options.playout.multiplexes.elsewhere, ...withheld],
         sessions: this.#entries(),
         events: this.#events(),
       });
@@ -167,18 +175,15 @@ export class SessionStore {
   }
 
   async #resume(entry: SavedSession): Promise<void> {
-    const { request, session, seenAt, rtsp: terms } = entry;
-    const { playout, rtsp } = this.#options;
+    const { session, seenAt } = entry;
     const { id } = session;
-    const checkpoint = { ...session, program: entry.program, list: entry.list };
     const { signal } = this.#frozen;
     let failure: SlicecastError | undefined;
     // After a long absence the back office may have given the destination to someone else.
     while (!signal.aborted && Date.now() - seenAt < this.#options.resumeWithin * 1000) {
       try {
-        if (!terms) this.keep(await playout.play({ ...request, id }, { begin: checkpoint }));
-        else if (rtsp) await rtsp.resume(terms, { ...request, id }, checkpoint);
-        else throw new SlicecastError("invalid-option", 'It was set up over RTSP, and "rtsp" is now off.');
+        const resumed = await resumeSession(entry, this.#options);
+        if (!entry.rtsp) this.keep(resumed);
         return;
       } catch (error) {
         failure = error instanceof SlicecastError ? error : new SlicecastError("internal", String(error));

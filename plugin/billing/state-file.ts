@@ -2,33 +2,18 @@ import { type FileHandle, open, readFile, rename, rm, writeFile } from "node:fs/
 import { z } from "zod";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { loadAddon } from "../../addon/addon.ts";
-import { type ListState, listStateSchema } from "../playout/list/options.ts";
 import { type MultiplexState, multiplexStateSchema } from "../playout/multiplex/options.ts";
-import { type ProgramState, programStateSchema } from "../playout/program/pid-map.ts";
-import { type PlayRequest, type SessionInfo, sessionSchema } from "../playout/session/request.ts";
-import { type SetupRecord, setupRecordSchema } from "../rtsp/session/setup-record.ts";
 import { type ChannelState, channelStateSchema } from "../titles/live/options.ts";
+import { type SavedSession, savedSessionSchema } from "./saved-session.ts";
 import type { Delivery } from "./webhook.ts";
 
 const FORMAT_VERSION = 1;
 
-export interface SavedSession {
-  /** Checked when it is played again, so that one request that is no longer valid costs only its own session. */
-  request: PlayRequest;
-  session: SessionInfo;
-  /** When `session` was last true, in milliseconds since the epoch. */
-  seenAt: number;
-  /** Unless its title is sent as it is. */
-  program?: ProgramState | undefined;
-  /** Once its list is no longer what `request` says. */
-  list?: ListState | undefined;
-  /** For one that was set up over RTSP. */
-  rtsp?: SetupRecord | undefined;
-}
-
 interface State {
   multiplexes: MultiplexState[];
   channels: ChannelState[];
+  /** The multiplexes that another edge has taken over. */
+  elsewhere: string[];
   sessions: SavedSession[];
   events: Delivery[];
 }
@@ -36,16 +21,8 @@ interface State {
 const fileSchema = z.object({
   multiplexes: z.array(multiplexStateSchema).default([]),
   channels: z.array(channelStateSchema).default([]),
-  sessions: z.array(
-    z.object({
-      request: z.custom<PlayRequest>((value) => value instanceof Object),
-      session: sessionSchema,
-      seenAt: z.number(),
-      program: programStateSchema.optional(),
-      list: listStateSchema.optional(),
-      rtsp: setupRecordSchema.optional(),
-    }),
-  ),
+  elsewhere: z.array(z.string()).default([]),
+  sessions: z.array(savedSessionSchema),
   events: z.array(z.object({ id: z.string(), type: z.string(), sessionId: z.string(), body: z.string() })),
 });
 
@@ -60,7 +37,7 @@ async function readState(path: string): Promise<State> {
     if (error.code === "ENOENT") return "";
     throw unusable(path, `cannot be read (${error.code}).`);
   });
-  if (text.trim() === "") return { multiplexes: [], channels: [], sessions: [], events: [] };
+  if (text.trim() === "") return { multiplexes: [], channels: [], elsewhere: [], sessions: [], events: [] };
   let version: unknown;
   try {
     const file = JSON.parse(text);

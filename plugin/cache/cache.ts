@@ -28,6 +28,7 @@ import { OriginVersion } from "./store/origin-version.ts";
 import { type CacheReport, describeStore } from "./store/report.ts";
 import { Store } from "./store/store.ts";
 import type { Version } from "./store/version.ts";
+import { Transfer } from "./transfer.ts";
 
 export type {
   Block,
@@ -79,6 +80,7 @@ export class Cache {
   /** The same memory, ahead of that queue: for what a playing stream reads outside its booking. */
   readonly urgentSpare: Reserve;
   readonly spareBlocks: number;
+  readonly transfer: Transfer;
   readonly #store: Store;
   readonly #pool: OriginPool;
   readonly #fills: Fills;
@@ -104,6 +106,7 @@ export class Cache {
     });
     this.#quota = new Quota(store, now, (version) => this.#sourceOf(version));
     this.#opener = new Opener({ store, fills: this.#fills, now }, options);
+    this.transfer = new Transfer(store, options, now);
     this.spareBlocks = this.#quota.spareBlocks;
     this.spare = new SpareReserve(this.#quota, "ordinary");
     this.urgentSpare = new SpareReserve(this.#quota, "urgent");

@@ -18,6 +18,13 @@ function writerTo(stream: typeof process.stdout | typeof process.stderr): LogWri
   return new LogWriter(stream);
 }
 
+/** Says how it went. What has not moved is then drained. */
+const handOver = (edge: Edge, to: string): Promise<string> =>
+  edge.handover(to).then(
+    ({ edge: name, sessions }) => `${name} has taken over, with ${sessions} sessions.`,
+    (error: unknown) => `The handover failed: ${error instanceof SlicecastError ? error.detail : error}`,
+  );
+
 async function serve(flags: Record<string, unknown>): Promise<void> {
   // Before all else, since SIGHUP ends a process that does not listen for it. Reloads wait for the start, and for each other.
   let started = (_reload: () => Promise<void>): void => {};
@@ -62,8 +69,11 @@ async function serve(flags: Record<string, unknown>): Promise<void> {
 
     const stopped = new Promise((resolve) => {
       let signals = 0;
-      const stop = () => {
-        const timeout = signals++ === 0 ? settings.drainTimeout : 0;
+      const stop = async (signal: NodeJS.Signals) => {
+        const { handoverTo } = settings;
+        const isFirst = signals++ === 0;
+        if (isFirst && signal === "SIGTERM" && handoverTo) say(await handOver(edge, handoverTo));
+        const timeout = signals === 1 ? settings.drainTimeout : 0;
         resolve(edge.drain({ timeout }));
         if (timeout > 0) say(`Draining for up to ${timeout} s. Signal again to stop at once.`);
       };

@@ -6,6 +6,7 @@ import { parse, type YAMLError } from "yaml";
 import { z } from "zod";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { drainTimeout, flag, list, listenAddress, optionsSchema } from "../config.ts";
+import { handoverUrl } from "../handover/handover.ts";
 import { validate } from "../validation.ts";
 import { addFlags, flagsOf, kebab } from "./flags.ts";
 
@@ -23,6 +24,7 @@ const webOrigin = z.string().transform((text, context) => {
 const serveSchema = z.object({
   listen: flag(listenAddress.prefault("127.0.0.1:8080"), "host:port", "the HTTP listener (default: 127.0.0.1:8080)"),
   drainTimeout: flag(drainTimeout, "seconds", "what sessions get after SIGTERM or SIGINT (default: 30)"),
+  handoverTo: flag(handoverUrl.optional(), "url", "the control API that takes the sessions on SIGTERM"),
   cors: flag(list(webOrigin).default([]), "origin...", "web origins whose pages may read media, or *"),
   logLevel: flag(
     z.enum(["debug", "info", "warn", "error", "silent"]).default("info"),

@@ -167,8 +167,17 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     return { sessions, ...this.#totals, sourceFaults: { ...this.#faultTotals }, ...this.#pacers.stats() };
   }
 
-  refuseNew(): void {
-    this.#isDraining = true;
+  /** Whether an id is taken, also by a session that is opening or has just ended. */
+  has(id: string): boolean {
+    return this.#opening.has(id) || this.get(id) !== undefined;
+  }
+
+  get isOpening(): boolean {
+    return this.#opening.size > 0;
+  }
+
+  refuseNew(isRefusing = true): void {
+    this.#isDraining = isRefusing;
   }
 
   async close(): Promise<void> {
@@ -262,7 +271,8 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
       unclaim();
       this.#totals.bookedBitrate -= bookedBitrate;
       this.#running.delete(id);
-      if (!this.#opening.has(id)) this.#ended.set(id, { session, at: this.#clock() });
+      if (!this.#opening.has(id) && session.endReason !== "handover")
+        this.#ended.set(id, { session, at: this.#clock() });
       this.#forgetOld();
     };
     const { ticker } = this;

@@ -90,7 +90,8 @@ export async function answer(request: Request, sessions: Sessions): Promise<Repl
   if (unknown.length > 0)
     throw new Refusal(551, `Require may name ${OPTION_TAGS.join(" or ")}.`, { Unsupported: unknown.join(", ") });
   if (id && !session) throw new Refusal(454, "There is no such session. It may have timed out.");
-  if (session?.isHandedOver) throw new Refusal(503, "The edge is restarting, and keeps the session. Ask again.");
+  if (session?.isHandedOver)
+    throw new Refusal(503, "The session is kept, by another edge or over a restart. Connect again.");
 
   const { fields, body } = await handle(request, session, sessions);
   return { fields: { ...session?.fields, ...fields }, body };

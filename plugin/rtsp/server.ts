@@ -128,6 +128,7 @@ export async function listenRtsp(options: RtspOptions) {
       backOffices = subnetsOf(access);
     },
     resume: sessions.resume.bind(sessions),
+    setups: () => sessions.setups(),
     stats: () => ({
       connections: connections.size,
       sessions: sessions.size,

@@ -135,6 +135,12 @@ export class Span {
     return this.stretch.bytes.subarray(this.at(n), this.at(n) + PACKET_BYTES);
   }
 
+  /** All its packets, one after the other. They are a view where they lie so. */
+  packets(): Uint8Array {
+    if (this.stretch.stride === PACKET_BYTES) return this.stretch.bytes.subarray(this.at(0), this.at(this.count));
+    return Buffer.concat(Array.from({ length: this.count }, (_, n) => this.packet(n)));
+  }
+
   /** What is left when `judge` keeps each packet (true), drops it (false) or gives another in its place. */
   edit(judge: (at: number, n: number) => boolean | Uint8Array): Span[] {
     const spans: Span[] = [];

@@ -5,6 +5,7 @@ import { z } from "zod";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import type { Cache } from "../../cache/cache.ts";
 import { dashboardRoutes } from "../../dashboard/routes.ts";
+import type { Handover } from "../../handover/handover.ts";
 import type { Logger } from "../../logger.ts";
 import type { History } from "../../playout/history/history.ts";
 import type { Playout } from "../../playout/playout.ts";
@@ -16,6 +17,7 @@ import { problem } from "../problem.ts";
 import type { HttpViewings } from "../viewings/viewings.ts";
 import { channelOperations } from "./channels.ts";
 import { clipOperation } from "./clip.ts";
+import { handoverOperations } from "./handover.ts";
 import { historyOperation } from "./history.ts";
 import { METRICS_TYPE, metricsOf } from "./metrics.ts";
 import { multiplexOperations } from "./multiplexes.ts";
@@ -32,6 +34,7 @@ export interface ControlOptions {
   name: string;
   cache: Cache;
   playout: Playout;
+  handover: Handover;
   channels: Channels;
   history: History;
   logger: Logger;
@@ -47,10 +50,11 @@ export type Control = (request: Request) => Promise<Response>;
 function serve(operations: Operation[], options: ControlOptions, pages = new Hono()): Control {
   const app = new Hono({ strict: false });
   const api = new Hono();
-  const limit = bodyLimit({
-    maxSize: MAX_BODY_BYTES,
-    onError: () => problem(new SlicecastError("request-too-large", `A body may have ${MAX_BODY_BYTES} bytes at most.`)),
-  });
+  const limit = (maxSize = MAX_BODY_BYTES) =>
+    bodyLimit({
+      maxSize,
+      onError: () => problem(new SlicecastError("request-too-large", `A body may have ${maxSize} bytes at most.`)),
+    });
   const stamp: MiddlewareHandler = async (context, next) => {
     await next();
     context.res.headers.set("slicecast-edge", options.name);
@@ -64,7 +68,7 @@ function serve(operations: Operation[], options: ControlOptions, pages = new Hon
   });
   for (const one of operations) {
     const guards = one.access === "anyone" ? [] : [requireToken(options.tokens, one.access), stamp];
-    route(api, one, ...guards, ...(one.body ? [limit] : []));
+    route(api, one, ...guards, ...(one.body || one.maxBodyBytes ? [limit(one.maxBodyBytes)] : []));
   }
   app.route(PREFIX, pages).route(PREFIX, api);
   app.notFound(({ req }) =>
@@ -96,6 +100,7 @@ export function createControl(options: ControlOptions): { all: Control; health: 
     ...channelOperations(options.channels),
     clipOperation(playout),
     historyOperation(options.history),
+    ...handoverOperations(options.handover, playout),
     health,
     operation({
       method: "get",

@@ -16,6 +16,10 @@ export interface Operation<Body extends z.ZodType = z.ZodType, Query extends z.Z
   path: string;
   summary: string;
   access: Access;
+  /** One edge makes it of another, so the OpenAPI document leaves it out. */
+  isInternal?: boolean;
+  /** In place of the usual limit. */
+  maxBodyBytes?: number;
   body?: Body;
   query?: Query;
   reply: { status?: ContentfulStatusCode; schema: z.ZodType; type?: string };
@@ -86,7 +90,8 @@ function describe({ path, summary, access, body, query, reply }: Operation) {
 
 export function openApi(operations: Operation[]) {
   const paths: Record<string, object> = {};
-  for (const one of operations) paths[one.path] = { ...paths[one.path], [one.method]: describe(one) };
+  for (const one of operations)
+    if (!one.isInternal) paths[one.path] = { ...paths[one.path], [one.method]: describe(one) };
   const bearer = { type: "http", scheme: "bearer" };
   return {
     openapi: "3.1.0",

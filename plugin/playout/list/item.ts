@@ -3,12 +3,14 @@ import type { Seconds } from "../../../adapters/time.ts";
 import type { Cursor, Frame, Mark, Wait } from "../../titles/source.ts";
 import type { Title } from "../../titles/title.ts";
 import { InPoint } from "../splice/in-point.ts";
+import type { Run } from "../splice/run.ts";
 
 /** Where a reading starts, and what of it is let in. */
 export interface Entry {
   readonly cursor: Cursor;
   readonly position: Seconds;
   readonly inPoint?: InPoint;
+  readonly continues?: Run;
 }
 
 /** A recording whose clock steps back lasts longer than it first seems to. A search at its end brings that to light. */

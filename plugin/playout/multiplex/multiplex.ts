@@ -8,16 +8,15 @@ import { PACKET_BITS, PAT_PID } from "../../../adapters/mpegts/packet.ts";
 import { parsePat } from "../../../adapters/mpegts/psi.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Target } from "../output/networks.ts";
-import type { Sink } from "../output/output.ts";
 import { fixedPidsOf, type ProgramOptions } from "../program/options.ts";
 import { describeProgram, type Program, pidsOf } from "../program/program.ts";
 import { nextVersion, sectionsOn } from "../program/table-version.ts";
 import { serviceOf, writePatOf, writeSdtOf } from "../program/tables.ts";
 import type { Alarm } from "../scheduling/ticker.ts";
 import { guaranteesOf, neededFor, type Rates } from "./capacity.ts";
-import { Carrier, type CarrierParts } from "./carrier.ts";
+import { Carrier, type CarrierOptions, type CarrierParts } from "./carrier.ts";
 import { MultiplexedOutput } from "./multiplexed-output.ts";
-import type { MultiplexInfo, MultiplexOptions } from "./options.ts";
+import type { MultiplexInfo, MultiplexOptions, MultiplexState } from "./options.ts";
 
 const MOST_PROGRAMS = 64;
 const RESUME_TIMEOUT: Seconds = 5;
@@ -56,13 +55,13 @@ export class Multiplex {
     { name, options, tables }: { name: string; options: MultiplexOptions; tables: Uint8Array },
     target: Target,
     parts: CarrierParts,
-    sink?: Sink,
+    carrierOptions: CarrierOptions,
   ) {
     this.name = name;
     this.target = target;
     this.#options = options;
     this.#parts = parts;
-    this.carrier = new Carrier(target, options.bitrate, parts, sink);
+    this.carrier = new Carrier(target, options.bitrate, parts, carrierOptions);
     const listed =
       sectionsOn(PAT_PID, tables)
         .map(parsePat)[0]
@@ -78,6 +77,15 @@ export class Multiplex {
 
   get options(): MultiplexOptions {
     return this.#options;
+  }
+
+  get isClosing(): boolean {
+    return this.#isClosing;
+  }
+
+  /** What another process needs to go on with it. */
+  get state(): Omit<MultiplexState, "isConfigured"> {
+    return { name: this.name, options: this.#options, tables: Buffer.from(this.carrier.tables).toString("base64") };
   }
 
   /** The ids of the sessions that have joined. */

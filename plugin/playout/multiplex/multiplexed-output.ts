@@ -43,12 +43,13 @@ export class MultiplexedOutput extends Output {
   }
 
   protected override elapsed(): Ticks {
-    return this.#origin === undefined ? 0 : Math.max(0, this.#carrier.now() - this.#origin);
+    if (this.#origin === undefined || !this.#carrier.hasStarted) return super.elapsed();
+    return Math.max(0, this.#carrier.now() - this.#origin);
   }
 
   override start(): void {
     const pids = Uint16Array.from(this.membership.ownPids());
-    this.#origin = this.stream.startIn(this.#carrier.stream, this.#carrier.now(), pids);
+    this.#origin = this.stream.startIn(this.#carrier.stream, this.restored?.origin ?? this.#carrier.now(), pids);
     this.membership.onStart();
   }
 

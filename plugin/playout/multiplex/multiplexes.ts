@@ -6,7 +6,8 @@ import { SlicecastError } from "../../../adapters/errors.ts";
 import { validate } from "../../validation.ts";
 import { addressesOf, destinationInUse, type Networks, type Target } from "../output/networks.ts";
 import type { Sink } from "../output/output.ts";
-import type { CarrierParts } from "./carrier.ts";
+import type { OutputRecord } from "../takeover/record.ts";
+import type { CarrierOptions, CarrierParts } from "./carrier.ts";
 import { Multiplex } from "./multiplex.ts";
 import { type MultiplexRequest, type MultiplexState, multiplexNameSchema, multiplexOptionsSchema } from "./options.ts";
 
@@ -34,6 +35,8 @@ const holderName = (name: string): string => `multiplex ${name}`;
 export class Multiplexes {
   /** Called when one is made, changed or deleted. */
   onChange: (() => void) | undefined;
+  /** Those of the `multiplexes` option that another edge sends. */
+  readonly elsewhere = new Set<string>();
   readonly #parts: MultiplexesParts;
   readonly #entries = new Map<string, Entry>();
   /** Changes are made one at a time, since a carrier takes a moment to stop. */
@@ -51,17 +54,47 @@ export class Multiplexes {
   get(name: string): Multiplex {
     const entry = this.#entries.get(name);
     if (entry) return entry.multiplex;
+    if (this.elsewhere.has(name)) {
+      const detail = `Another edge sends the multiplex ${JSON.stringify(name)}. If none does, start it with PUT /multiplexes/<name>.`;
+      throw new SlicecastError("multiplex-not-found", detail);
+    }
     const detail = `There is no multiplex ${JSON.stringify(name.slice(0, 128))}.`;
     throw new SlicecastError("multiplex-not-found", `${detail} Make it with "multiplexes" or PUT /multiplexes/<name>.`);
   }
 
+  /** Of those that it sends. */
   states(): MultiplexState[] {
-    return Array.from(this.#entries.values(), ({ multiplex: { name, options, carrier }, isConfigured }) => ({
-      name,
-      options,
-      isConfigured,
-      tables: Buffer.from(carrier.tables).toString("base64"),
-    }));
+    return [...this.#entries.values()]
+      .filter(({ multiplex }) => multiplex.carrier.output.hasStarted)
+      .map(({ multiplex, isConfigured }) => ({ ...multiplex.state, isConfigured }));
+  }
+
+  /** Makes one that another edge still sends. It is silent until its carrier's `takeOver`. */
+  expect(
+    { name, options: request, tables, isConfigured }: MultiplexState,
+    continues: OutputRecord,
+  ): Promise<Multiplex> {
+    return this.#inTurn(async () => {
+      if (this.#isClosed) throw new SlicecastError("closed", "The edge is closed.");
+      const { options, target } = this.#plan(name, request);
+      const old = this.#entries.get(name);
+      if (old && (old.multiplex.sessions.length > 0 || old.multiplex.options.destination !== options.destination))
+        throw new SlicecastError("multiplex-conflict", `This edge has a multiplex ${JSON.stringify(name)} of its own.`);
+      if (isConfigured) this.elsewhere.add(name);
+      if (old) await this.#remove(old);
+      this.#add({ name, options, tables: Buffer.from(tables, "base64") }, target, isConfigured, { continues });
+      return this.get(name);
+    });
+  }
+
+  /** Drops one that another edge sends. The option that names it will not make it again. */
+  leave(multiplex: Multiplex): Promise<void> {
+    return this.#inTurn(async () => {
+      const entry = this.#entries.get(multiplex.name);
+      if (entry?.multiplex !== multiplex) return;
+      if (entry.isConfigured) this.elsewhere.add(multiplex.name);
+      await this.#remove(entry);
+    });
   }
 
   /** Throws what `configure` would on these networks, but for a lack of capacity. */
@@ -121,7 +154,8 @@ export class Multiplexes {
       const tables = old?.multiplex.carrier.tables ?? Buffer.from(from.tables ?? "", "base64");
       if (old) await this.#remove(old);
       try {
-        this.#add({ name, options, tables }, target, isConfigured, sink);
+        this.#add({ name, options, tables }, target, isConfigured, { sink });
+        this.elsewhere.delete(name);
       } catch (error) {
         // A change that is refused leaves the multiplex as it was.
         if (old) this.#add({ name, options: old.multiplex.options, tables }, old.multiplex.target, old.isConfigured);
@@ -142,7 +176,9 @@ export class Multiplexes {
   /** Makes those that the `multiplexes` option names, and deletes those that it named before. */
   async configure(wanted: Readonly<Record<string, MultiplexRequest>>, saved: readonly MultiplexState[] = []) {
     for (const name of this.#leaving(wanted)) await this.delete(name);
+    for (const name of this.elsewhere) if (!Object.hasOwn(wanted, name)) this.elsewhere.delete(name);
     for (const [name, request] of Object.entries(wanted)) {
+      if (this.elsewhere.has(name)) continue;
       await this.put(name, request, { isConfigured: true, tables: saved.find((one) => one.name === name)?.tables });
     }
   }
@@ -165,11 +201,16 @@ export class Multiplexes {
     return result;
   }
 
-  #add(state: ConstructorParameters<typeof Multiplex>[0], target: Target, isConfigured: boolean, sink?: Sink): void {
+  #add(
+    state: ConstructorParameters<typeof Multiplex>[0],
+    target: Target,
+    isConfigured: boolean,
+    carrier: CarrierOptions = {},
+  ): void {
     const unclaim = this.#parts.claim(target, holderName(state.name));
     try {
       this.#entries.set(state.name, {
-        multiplex: new Multiplex(state, target, this.#parts, sink),
+        multiplex: new Multiplex(state, target, this.#parts, carrier),
         unclaim,
         isConfigured,
       });

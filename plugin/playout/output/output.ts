@@ -2,13 +2,15 @@
 import { randomInt } from "node:crypto";
 import { getSystemErrorMap } from "node:util";
 import type { Destination } from "../../../adapters/destination.ts";
+import { SlicecastError } from "../../../adapters/errors.ts";
 import { MILLISECOND, SECOND, STAMP, type Ticks } from "../../../adapters/mpegts/clock.ts";
 import { PACKET_BITS } from "../../../adapters/mpegts/packet.ts";
 import { RTP_HEADER_BYTES } from "../../../adapters/rtp.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
-import { type Engine, type Shape, Stream, type StreamStatus } from "../../../addon/addon.ts";
+import { type Engine, type ProgramForecast, type Shape, Stream, type StreamStatus } from "../../../addon/addon.ts";
 import { TICK } from "../scheduling/ticker.ts";
 import type { SessionInfo } from "../session/request.ts";
+import type { OutputRecord, Timing } from "../takeover/record.ts";
 
 /** Takes the datagrams as they fall due, with their times on the stream's clock. */
 export interface Sink {
@@ -23,6 +25,8 @@ export interface OutputOptions {
   readonly silent: boolean;
   readonly sink?: Sink | undefined;
   readonly isMultiplexed?: boolean;
+  /** To go on with another process's RTP stream. */
+  readonly rtp?: Shape["rtp"];
 }
 
 /** Filler goes at the booked rate, but with a datagram at least every 35 ms, and at most every 10. */
@@ -38,6 +42,9 @@ export class Output {
   /** As of the last `poll`. */
   readonly status: StreamStatus;
   readonly rtp: Shape["rtp"];
+  /** Set if it goes on with another process's stream. */
+  protected restored: OutputRecord | undefined;
+  readonly #padTo: number;
   readonly #clock: Clock;
   readonly #sink: Sink | undefined;
   /** The clock's reading at the stream's time zero. */
@@ -48,12 +55,13 @@ export class Output {
   constructor(
     engine: Engine,
     clock: Clock,
-    { destination, bookedRate, padTo = 0, padSlack, silent, sink, isMultiplexed }: OutputOptions,
+    { destination, bookedRate, padTo = 0, padSlack, silent, sink, isMultiplexed, rtp }: OutputOptions,
   ) {
     this.#clock = clock;
     this.#sink = sink;
+    this.#padTo = padTo;
     if (destination.protocol === "rtp") {
-      this.rtp = { ssrc: randomInt(2 ** 32), sequence: randomInt(2 ** 15), timestamp: randomInt(2 ** 31) };
+      this.rtp = rtp ?? { ssrc: randomInt(2 ** 32), sequence: randomInt(2 ** 15), timestamp: randomInt(2 ** 31) };
     }
     const { packetsPerDatagram = 7 } = destination;
     const shape = {
@@ -95,7 +103,8 @@ export class Output {
 
   /** Its time, but for what it has gained by `setClockRate`. */
   protected elapsed(): Ticks {
-    return this.#epoch === undefined ? 0 : (this.#clock() - this.#epoch) * SECOND - this.status.slipped;
+    if (this.#epoch === undefined) return this.restored?.shaper.time ?? 0;
+    return (this.#clock() - this.#epoch) * SECOND - this.status.slipped;
   }
 
   get sentBytes(): number {
@@ -114,9 +123,22 @@ export class Output {
     return ((this.rtp?.timestamp ?? 0) + Math.floor(Math.trunc(time) / STAMP)) % 2 ** 32;
   }
 
-  start(): void {
-    this.#epoch = this.#clock();
-    if (!this.#sink) this.stream.start();
+  start(timing?: Timing): void {
+    this.#epoch = timing?.epoch ?? this.#clock();
+    if (!this.#sink) this.stream.start(timing && { now: this.now(), notBefore: timing.notBefore });
+  }
+
+  /** For another process, from a forecast of its stream. */
+  recordOf({ shaper, origin }: ProgramForecast, sequence: number): OutputRecord {
+    return { shaper, origin, rtp: this.rtp && { ...this.rtp, sequence }, padTo: this.#padTo };
+  }
+
+  /** Before it starts, and once it has its first run. */
+  restore(record: OutputRecord): void {
+    if (record.padTo !== this.#padTo)
+      throw new SlicecastError("invalid-option", 'The two edges have another "padTo" for its destination.');
+    this.stream.restore(record.shaper);
+    this.restored = record;
   }
 
   blameEdge(detail: string): void {

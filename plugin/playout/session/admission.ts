@@ -142,6 +142,7 @@ function ownOutput(asked: AdmissionRequest, rules: Rules, { clock, pacers, undo 
     padTo,
     padSlack,
     silent: silent || isExact,
+    rtp: checkpointIn(play)?.takeover?.stream?.output.rtp,
     sink,
   });
   let pacer: RateBooking | undefined;

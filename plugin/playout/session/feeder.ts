@@ -14,11 +14,12 @@ import { type ItemList, numberAfter, type Place } from "../list/item-list.ts";
 import { ITEM_TIMEOUT } from "../list/item-opener.ts";
 import { within } from "../scheduling/deadlines.ts";
 import { Feed, SPLICE_SIGHT } from "../splice/feed.ts";
-import type { Leg } from "../splice/run.ts";
+import type { Leg, Run } from "../splice/run.ts";
 import { SourceFaultLog, type SourceFaults } from "../splice/source-faults.ts";
 import type { Splicer } from "../splice/splicer.ts";
 import type { SpliceKind, SpliceRules } from "../splice/strategy.ts";
 import { TRICK_FRAME_TIME, type TrickFrame, TrickPlay } from "../splice/trick-play.ts";
+import type { Arrived } from "../takeover/remainder.ts";
 import type { StreamMemory } from "./stream-memory.ts";
 import type { TimeSlicer } from "./time-slicer.ts";
 
@@ -93,6 +94,10 @@ export class Feeder {
     return this.#feed?.reading.isAtLiveEdge === true;
   }
 
+  get gapAt(): number | undefined {
+    return this.#gapAt;
+  }
+
   get isInGap(): boolean {
     return this.#gapAt !== undefined;
   }
@@ -126,6 +131,29 @@ export class Feeder {
       await unlessAborted(work, signal);
     } catch (error) {
       if (!signal.aborted) throw error;
+    }
+  }
+
+  /** Goes on after the runs that another process had queued. Resolves once enough has been read to send. */
+  async takeOver({ anchor, nextItem, held, queued }: Arrived, wait: Wait): Promise<void> {
+    const { items, splicer, rules, readAhead } = this.#options;
+    const { leg, position } = anchor?.run ?? held?.runs.at(-1) ?? (queued.at(-1) as Run);
+    if (anchor) {
+      const feed = this.#feedAt(leg, { cursor: anchor.cursor, position, continues: anchor.run }, "in-point");
+      this.#take(feed);
+      await feed.reading.gather(SPLICE_SIGHT, readAhead, wait.signal);
+      wait.signal.throwIfAborted();
+      this.#take(feed);
+      this.#queueFrom(feed, readAhead);
+    } else if (nextItem !== undefined) this.goOnFrom(nextItem);
+    else if (!splicer.isEnded) {
+      const item = items.of(leg);
+      const next = item.bounded(position + (leg.scale * TRICK_FRAME_TIME) / SECOND);
+      const trickPlay = new TrickPlay(item.title, leg.scale, next, item, rules.bookedRate);
+      const first = await trickPlay.next(0, wait);
+      wait.signal.throwIfAborted();
+      this.#turn = leg.turn;
+      this.#startTask((signal) => this.#playTrickFrames(trickPlay, leg, first, signal));
     }
   }
 
@@ -238,7 +266,7 @@ export class Feeder {
     return { signal, deadline: this.#options.clock() + inHand };
   }
 
-  #feedAt(leg: Leg, { cursor, position, inPoint }: Entry, kind: SpliceKind, lease?: Reserve): Feed {
+  #feedAt(leg: Leg, { cursor, position, inPoint, continues }: Entry, kind: SpliceKind, lease?: Reserve): Feed {
     const { splicer, memory, isExact, items } = this.#options;
     const { title, to } = items.of(leg);
     const reading = title.read(cursor, {
@@ -250,7 +278,7 @@ export class Feeder {
       splicer,
       this.#faults,
       reading,
-      { kind, leg, position, inPoint, hasSparseTables: title.hasSparseTables },
+      { kind, leg, position, inPoint, continues, hasSparseTables: title.hasSparseTables },
       to,
     );
   }

@@ -5,6 +5,7 @@ import type { Schedule } from "../../titles/source.ts";
 import type { ListState } from "../list/options.ts";
 import type { Sink } from "../output/output.ts";
 import type { ProgramState } from "../program/pid-map.ts";
+import type { Takeover } from "../takeover/record.ts";
 import type { SessionInfo } from "./request.ts";
 
 export interface SourceOptions {
@@ -32,6 +33,7 @@ export type Checkpoint = Pick<
   | "item"
   | "isFallback"
   | "position"
+  | "scale"
   | "time"
   | "segment"
   | "bitrate"
@@ -42,6 +44,8 @@ export type Checkpoint = Pick<
 > & {
   readonly program?: ProgramState | undefined;
   readonly list?: ListState | undefined;
+  /** Set if the other process is still sending it. */
+  readonly takeover?: Takeover | undefined;
 };
 
 export interface PlayOptions {

@@ -4,8 +4,9 @@ import { SlicecastError } from "../../../adapters/errors.ts";
 import { SECOND } from "../../../adapters/mpegts/clock.ts";
 import { unlessAborted } from "../../../adapters/origins/abort.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import type { StreamStatus } from "../../../addon/addon.ts";
+import type { ProgramForecast, StreamStatus } from "../../../addon/addon.ts";
 import { CALLED_OFF, PASSING } from "../../titles/patience.ts";
+import type { Wait } from "../../titles/source.ts";
 import type { Title } from "../../titles/title.ts";
 import { findTrueDuration, isPastEnd } from "../list/item.ts";
 import type { Place } from "../list/item-list.ts";
@@ -20,6 +21,8 @@ import { isStuffing, type Leg, type Run } from "../splice/run.ts";
 import { type Playhead, type Release, Splicer } from "../splice/splicer.ts";
 import type { SpliceRules } from "../splice/strategy.ts";
 import { checkTrickPlay } from "../splice/trick-play.ts";
+import type { RemainderRecord, StreamRecord, Timing } from "../takeover/record.ts";
+import { readRemainder, writeRemainder } from "../takeover/remainder.ts";
 import { Feeder, type FeederOptions } from "./feeder.ts";
 import { PlayedTime } from "./played-time.ts";
 import { lacksPmt } from "./program-request.ts";
@@ -191,11 +194,13 @@ export class Player {
     this.#measuring?.abort(CALLED_OFF);
     this.#measuring = new AbortController();
     const { signal } = this.#measuring;
-    await unlessAborted(findTrueDuration(title, { signal, deadline: this.#options.clock() }), signal).catch(
-      (error: unknown) => {
+    await unlessAborted(findTrueDuration(title, { signal, deadline: this.#options.clock() }), signal)
+      .catch((error: unknown) => {
         if (!signal.aborted) throw error;
-      },
-    );
+      })
+      .finally(() => {
+        if (this.#measuring?.signal === signal) this.#measuring = undefined;
+      });
     return !signal.aborted;
   }
 
@@ -278,6 +283,47 @@ export class Player {
     this.beginPaused();
     this.#splicer.discardRest();
     this.#feeder.goOnFrom(number);
+  }
+
+  /** Why another process could not take the stream over just now. */
+  get obstacle(): string | undefined {
+    if (this.#asked || this.#measuring || this.#state === "starting") return "It is starting, or seeking.";
+    if (this.#state === "stalled") return "It has run dry, and waits for its title.";
+    return this.failure === undefined ? undefined : "Its title has failed.";
+  }
+
+  get revision(): number {
+    return this.#splicer.revision;
+  }
+
+  /** For how long it is sure what the stream sends. */
+  get foreseeable(): Seconds {
+    return this.#state === "paused" ? Number.POSITIVE_INFINITY : this.bufferedSeconds - 2 * this.#runningDry;
+  }
+
+  remainderAt(forecast: ProgramForecast): RemainderRecord | undefined {
+    const standing = { reached: this.#reached, gapAt: this.#feeder.gapAt };
+    return writeRemainder(this.#splicer.remainderAt(forecast), this.#options.items, standing);
+  }
+
+  /** Gets ready to go on with another process's stream. Nothing is sent until `beginTakenOver`. */
+  async takeOver({ remainder, output: record }: StreamRecord, wait: Wait): Promise<void> {
+    const { items, output, slicer } = this.#options;
+    const arrived = await readRemainder(remainder, items, wait);
+    await slicer.next(wait.signal);
+    wait.signal.throwIfAborted();
+    const { leg } = arrived.held?.runs.at(-1) ?? (arrived.queued.at(-1) as Run);
+    this.#reached = arrived.reached;
+    this.#splicer.takeOver(arrived, items.of(leg).title.start.format);
+    output.restore(record);
+    await this.#feeder.takeOver(arrived, wait);
+  }
+
+  beginTakenOver({ isPaused, output }: StreamRecord, timing: Timing): void {
+    this.#options.output.start(timing);
+    this.#released = { time: output.shaper.time, sequence: output.rtp?.sequence ?? 0 };
+    if (isPaused) this.#promised = this.#splicer.next;
+    else this.#state = "playing";
   }
 
   resume(): void {

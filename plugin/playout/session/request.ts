@@ -72,7 +72,7 @@ export const SESSION_STATES = ["starting", "playing", "paused", "stalled", "ende
 /** Where a fault can lie, in the order of a stream's way. */
 export const STAGES = ["source", "origin", "edge", "network"] as const;
 export type Stage = (typeof STAGES)[number];
-const endReasonSchema = z.enum(["finished", "stopped", "pause-timeout", "timeout", "shutdown", "failed"]);
+const endReasonSchema = z.enum(["finished", "stopped", "pause-timeout", "timeout", "shutdown", "handover", "failed"]);
 
 export const sessionSchema = z.object({
   id: z.string(),

@@ -12,6 +12,7 @@ import { validate } from "../../validation.ts";
 import { failureOf, SessionTimeline } from "../history/timeline.ts";
 import type { ItemList } from "../list/item-list.ts";
 import { type ListChange, type ListState, listChangeSchema } from "../list/options.ts";
+import type { Output } from "../output/output.ts";
 import { languagesSchema } from "../program/options.ts";
 import type { ProgramState } from "../program/pid-map.ts";
 import { describeProgram } from "../program/program.ts";
@@ -19,6 +20,7 @@ import { BUTTON_TIMEOUT, START_TIMEOUT, within } from "../scheduling/deadlines.t
 import { type Alarm, TICK, type Ticker } from "../scheduling/ticker.ts";
 import type { FaultCounts } from "../splice/source-faults.ts";
 import type { Playhead } from "../splice/splicer.ts";
+import type { StreamRecord, Timing } from "../takeover/record.ts";
 import { type Checkpoint, checkpointIn, type PlayOptions } from "./options.ts";
 import { Player, type PlayerOptions } from "./player.ts";
 import {
@@ -72,7 +74,12 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
   readonly #first: ReturnType<ItemList["startFrom"]>;
   /** The last edit. Each waits for the one before. */
   #editing: Promise<unknown> = Promise.resolve();
+  /** Cancels the titles of an edit, or a takeover. */
   #preparing: AbortController | undefined;
+  /** Of a stream that is taken over, once the other process has let go. */
+  #timing: Timing | undefined;
+  /** Set while it is being handed over, with the first reason for which it was told to stop meanwhile. */
+  #frozen: { stopFor?: EndReason } | undefined;
   #steppedAt: Seconds;
   #pausedAt: Seconds;
   #progressAt: Seconds;
@@ -96,7 +103,9 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
     });
     const onProgress = (): void => this.#step();
     const { item = 0, isFallback } = this.#checkpoint ?? {};
-    this.#first = options.items.startFrom({ item, isFallback });
+    this.#first = this.#checkpoint?.takeover?.stream
+      ? { item, isFallback }
+      : options.items.startFrom({ item, isFallback });
     options.items.onSkip = () => this.#last || this.#tell("skipped");
     const player = new Player(options, this.#first, onProgress, (type) => this.#tell(type));
     this.#live = { options, player, alarm: ticker.alarm(onProgress) };
@@ -104,25 +113,10 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
 
   /** Finds the first packet. If that fails, the session is over and has had no event. */
   async open(): Promise<void> {
-    const { options, player } = this.#running();
-    const checkpoint = this.#checkpoint;
-    const { start } = this.request;
+    const takeover = this.#checkpoint?.takeover;
     try {
-      const first = this.#first;
-      const item = options.items.at(first);
-      const isAsAsked =
-        first.item === (checkpoint?.item ?? 0) &&
-        !first.isFallback === !checkpoint?.isFallback &&
-        first.gapAt === undefined;
-      const { title } = item;
-      const asked = (isAsAsked ? start : undefined) ?? item.start;
-      const position = checkpoint ? item.resumeAt(checkpoint) : positionOf(title, asked);
-      const isAtHead = position === 0 && !title.window && (start === undefined || !title.isLive);
-      if (isAsAsked && !checkpoint && isAtHead) player.startPlainly();
-      else
-        await within(options.ticker, START_TIMEOUT, player.startAt(isAsAsked ? position : undefined), () =>
-          player.abandonGoTo(),
-        );
+      await (takeover?.stream ? this.#takeOver(takeover.stream) : this.#findStart());
+      if (takeover) this.#timing = await takeover.ready();
       this.#running();
     } catch (error) {
       this.#end("failed", error);
@@ -131,22 +125,59 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
     }
   }
 
+  async #findStart(): Promise<void> {
+    const { options, player } = this.#running();
+    const checkpoint = this.#checkpoint;
+    const { start } = this.request;
+    const first = this.#first;
+    const item = options.items.at(first);
+    const isAsAsked =
+      first.item === (checkpoint?.item ?? 0) &&
+      !first.isFallback === !checkpoint?.isFallback &&
+      first.gapAt === undefined;
+    const { title } = item;
+    const asked = (isAsAsked ? start : undefined) ?? item.start;
+    const position = checkpoint ? item.resumeAt(checkpoint) : positionOf(title, asked);
+    const isAtHead = position === 0 && !title.window && (start === undefined || !title.isLive);
+    if (isAsAsked && !checkpoint && isAtHead) player.startPlainly();
+    else
+      await within(options.ticker, START_TIMEOUT, player.startAt(isAsAsked ? position : undefined), () =>
+        player.abandonGoTo(),
+      );
+  }
+
+  #takeOver(stream: StreamRecord): Promise<void> {
+    const { options, player } = this.#running();
+    this.#preparing = new AbortController();
+    const { signal } = this.#preparing;
+    const ready = player.takeOver(stream, { deadline: options.clock(), signal });
+    return within(options.ticker, START_TIMEOUT, unlessAborted(ready, signal));
+  }
+
   /** Starts to send, unless it is held. */
   begin(): void {
     const { options, player } = this.#running();
+    const { takeover, scale } = this.#checkpoint ?? {};
     this.#isAnnounced = true;
+    this.#isAtScaleZero = takeover !== undefined && scale === 0;
     if (this.#first.gapAt !== undefined) player.beginInGap(this.#first.gapAt);
-    if (this.#checkpoint?.state === "paused") {
+    if (takeover?.stream && this.#timing) player.beginTakenOver(takeover.stream, this.#timing);
+    else if (this.#checkpoint?.state === "paused") {
       // One that was still held when it was saved has no session at the QAM to keep alive.
       if (this.#checkpoint.sentBytes > 0 && !options.output.hasStarted) player.beginPaused();
     } else if (options.play.begin !== "held") player.resume();
-    this.#tell("started");
-    if (options.items.skipped) this.#tell("skipped");
+    // To whoever bills it, a session that is taken over has started long ago.
+    if (!takeover) this.#tell("started");
+    if (options.items.skipped && !takeover) this.#tell("skipped");
     this.#step();
   }
 
   get state(): SessionState {
     return this.#last?.state ?? this.#running().player.state;
+  }
+
+  get isOver(): boolean {
+    return this.#last !== undefined;
   }
 
   get trouble(): SessionInfo["trouble"] {
@@ -269,7 +300,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
 
   /** Keeps other audio languages from now on, on the same PIDs. */
   async setAudio(audio: readonly string[]): Promise<void> {
-    this.#running().player.selectAudio(validate(languagesSchema, audio, "invalid-request"));
+    this.#steerable().player.selectAudio(validate(languagesSchema, audio, "invalid-request"));
     this.timeline.add("audio", this.#position(), { detail: audio.join(", ") });
     this.#step();
   }
@@ -284,7 +315,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
       this.#running();
       this.#preparing = new AbortController();
       const entries = items && (await unlessAborted(options.items.prepare(items, loop), this.#preparing.signal));
-      this.#running();
+      this.#steerable();
       player.edit(entries, loop);
       this.emit("edit");
       // By then the next item is queued.
@@ -296,7 +327,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
   }
 
   async pause(): Promise<void> {
-    const { options, player } = this.#running();
+    const { options, player } = this.#steerable();
     if (player.state !== "paused") {
       this.#pausedAt = options.clock();
       this.timeline.add("pause", this.#position());
@@ -307,12 +338,12 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
   }
 
   async resume(): Promise<void> {
-    const { options, player } = this.#running();
+    const { options, player } = this.#steerable();
     this.#isAtScaleZero = false;
     // Where no stuffing runs through a pause, the caller is told of the first packet after it, so both must be known.
     const isExacting = options.play.delivery?.silent === true || !options.output.hasStarted;
     if (isExacting) await this.#until(() => player.state !== "paused" || player.isQuiet);
-    if (this.#running().player.state === "paused") this.timeline.add("resume", this.#position());
+    if (this.#steerable().player.state === "paused") this.timeline.add("resume", this.#position());
     player.resume();
     this.#step();
     if (!isExacting) return;
@@ -322,8 +353,40 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
 
   /** Resolves to its last state, with the position to resume from. */
   stop(reason: EndReason = "stopped"): Promise<SessionInfo> {
-    this.#end(reason);
+    if (this.#frozen) this.#frozen.stopFor ??= reason;
+    else this.#end(reason);
     return this.finished;
+  }
+
+  /** For takeover/ alone. */
+  get internals(): { output: Output; player: Player } {
+    const { options, player } = this.#running();
+    return { output: options.output, player };
+  }
+
+  /** While it is frozen, another process has been told how its stream goes on, so nothing may change that. */
+  setFrozen(isFrozen: boolean): void {
+    const { stopFor } = this.#frozen ?? {};
+    this.#frozen = isFrozen ? {} : undefined;
+    if (stopFor) this.#end(stopFor);
+    this.#step();
+  }
+
+  get isStopWanted(): boolean {
+    return this.#frozen?.stopFor !== undefined;
+  }
+
+  /** Ends a frozen session. It has no event, unless it has a `failure`. */
+  endAtCut(failure: unknown): Promise<SessionInfo> {
+    this.#frozen = undefined;
+    this.#end(failure === undefined ? "handover" : "failed", failure);
+    return this.finished;
+  }
+
+  /** For whatever would change the stream's course. */
+  #steerable(): { options: SessionOptions; player: Player } {
+    if (!this.#frozen) return this.#running();
+    throw new SlicecastError("session-moving", "The session is moving to another edge. Make this call there.");
   }
 
   #running(): { options: SessionOptions; player: Player } {
@@ -334,7 +397,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
   readonly #position = (): Seconds => toMilliseconds(this.#live?.player.playhead.position ?? 0);
 
   #goTo(to: Parameters<Player["goTo"]>[0]): Promise<void> {
-    const { options, player } = this.#running();
+    const { options, player } = this.#steerable();
     return within(options.ticker, BUTTON_TIMEOUT, player.goTo(to), () => player.abandonGoTo());
   }
 
@@ -350,7 +413,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
   }
 
   #step(): void {
-    if (!this.#live) return;
+    if (!this.#live || this.#frozen) return;
     const { options, player, alarm } = this.#live;
     const now = options.clock();
     let rest: Seconds | "finished" = TICK;
@@ -414,7 +477,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
     player.unpin();
     options.unbook();
     this.#last = { ...this.#last, sentBytes: options.output.sentBytes + (this.#checkpoint?.sentBytes ?? 0) };
-    this.#tell("ended");
+    if (this.#last.endReason !== "handover") this.#tell("ended");
     this.#resolve(this.#last);
   }
 

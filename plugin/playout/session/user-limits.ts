@@ -9,7 +9,7 @@ export class UserLimits {
 
   /** Counts a session that is about to start, or throws. If it then never starts, `release` it. */
   admit({ user, maxSessions = Number.POSITIVE_INFINITY }: Grant, id: string): void {
-    if ((this.#sessions.get(user)?.size ?? 0) < maxSessions) this.#add(user, id);
+    if ((this.#sessions.get(user)?.size ?? 0) < maxSessions) this.add(user, id);
     else throw new SlicecastError("too-many-sessions", `This user may have ${maxSessions} at once. Stop one first.`);
   }
 
@@ -21,11 +21,11 @@ export class UserLimits {
   /** Sessions that nobody admitted here count too: those of the control API, and those that were resumed. */
   note({ type, session: { user, id } }: SessionEvent): void {
     if (user === undefined) return;
-    if (type === "started") this.#add(user, id);
+    if (type === "started") this.add(user, id);
     else if (type === "ended") this.release(user, id);
   }
 
-  #add(user: string, id: string): void {
+  add(user: string, id: string): void {
     this.#sessions.set(user, (this.#sessions.get(user) ?? new Set<string>()).add(id));
   }
 }

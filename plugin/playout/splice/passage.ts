@@ -6,13 +6,15 @@ import type { Span } from "../../titles/span.ts";
 import { patchOf, type Routing } from "../program/pid-map.ts";
 import type { InPoint } from "./in-point.ts";
 import { type Leg, Run, THINNED, WRITTEN } from "./run.ts";
-import type { SpliceFacts, SpliceKind, SplicePlan, SpliceRules } from "./strategy.ts";
+import type { SpliceKind, SplicePlan, SpliceRules } from "./strategy.ts";
 
 export interface Splice {
   readonly kind: SpliceKind;
   readonly leg: Leg;
   readonly position: Seconds;
   readonly inPoint?: InPoint;
+  /** It is no splice at all: another process had the first packet queued, as this run. */
+  readonly continues?: Run | undefined;
   /** The title's own tables and PCRs may be too far apart, so the output repeats them. */
   readonly hasSparseTables: boolean;
 }
@@ -41,7 +43,7 @@ export class Passage {
   constructor(
     splice: Splice,
     format: Format,
-    { origin, routing }: SpliceFacts,
+    { origin, routing }: { origin: Ticks; routing: Pick<Routing, "replacesTables"> },
     plan: SplicePlan,
     rules: SpliceRules,
     route: Router,
@@ -56,6 +58,10 @@ export class Passage {
     this.#shift = plan.shift;
     this.#inPoint = splice.inPoint;
     this.#openingFlags = plan.openingFlags;
+  }
+
+  get isEntering(): boolean {
+    return this.#inPoint?.isPassed === false;
   }
 
   /** The position that a span's start will have. */

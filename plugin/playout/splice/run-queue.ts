@@ -58,7 +58,7 @@ export class RunQueue {
     this.#patch = patch;
     const cue = span && this.#shiftedCue(span, patch);
     if (!span || cue) run.id = this.#stream.pushPackets(start, end, flags, cue ?? NO_PACKETS);
-    else if (span.stretch.address === undefined) run.id = this.#stream.pushPackets(start, end, flags, packetsOf(span));
+    else if (span.stretch.address === undefined) run.id = this.#stream.pushPackets(start, end, flags, span.packets());
     else {
       const { address, at, stride } = span.stretch;
       run.id = this.#stream.pushExtent(start, end, flags, address + span.at(0) - at, span.count, stride);
@@ -80,7 +80,7 @@ export class RunQueue {
   }
 
   /** The runs from the one that a held shaper stands in. */
-  runsAt({ run }: Standing): Run[] {
+  runsAt({ run }: Pick<Standing, "run">): Run[] {
     return this.#queued.slice(Math.max(0, this.#numberOf(run))).map((one) => {
       const { span, id } = one;
       if (span?.stretch.bytes !== FORGOTTEN) return one;
@@ -130,9 +130,4 @@ export class RunQueue {
     this.#cueShifters.set(pid, shifter);
     return shifter.shift(bytes, span.at(0), offset);
   }
-}
-
-function packetsOf(span: Span): Uint8Array {
-  if (span.stretch.stride === PACKET_BYTES) return span.stretch.bytes.subarray(span.at(0), span.at(span.count));
-  return Buffer.concat(Array.from({ length: span.count }, (_, n) => span.packet(n)));
 }

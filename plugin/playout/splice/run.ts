@@ -49,7 +49,7 @@ export class Run {
 }
 
 /** Flags that act once, as a run starts. */
-const OPENING_FLAGS = RunFlag.rebase | RunFlag.announce | RunFlag.newClock;
+export const OPENING_FLAGS = RunFlag.rebase | RunFlag.announce | RunFlag.newClock;
 
 /** Flags for runs that packets may have been taken out of, or from just before, with their counters and PCRs. */
 export const THINNED = RunFlag.rebase | RunFlag.addPcrs;

@@ -1,13 +1,14 @@
 // splice/ makes one unbroken stream of whatever spans it is given. The old packets stop at an out point, the new ones
 // enter at an in point, and a strategy carries the clock across. The splicer alone touches a stream's runs.
 import { MILLISECOND, roundUpTo, SECOND, STAMP, type Ticks } from "../../../adapters/mpegts/clock.ts";
+import type { Format } from "../../../adapters/mpegts/format.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import { type Patch, RunFlag, type Stream } from "../../../addon/addon.ts";
+import { type Patch, type ProgramForecast, RunFlag, type Stream } from "../../../addon/addon.ts";
 import type { Span } from "../../titles/span.ts";
 import { type PidMap, patchOf } from "../program/pid-map.ts";
 import { findOutPoint, runsFrom, tailRunOf, takeTail } from "./out-point.ts";
 import { Passage, type Router, type Splice } from "./passage.ts";
-import { endlessStuffing, isStuffing, type Leg, partOf, positionIn, Run, timeIn } from "./run.ts";
+import { endlessStuffing, isStuffing, type Leg, OPENING_FLAGS, partOf, positionIn, Run, timeIn } from "./run.ts";
 import { type BlockRange, RunQueue } from "./run-queue.ts";
 import { LastStamps } from "./stamps.ts";
 import { type SpliceFacts, type SpliceRules, strategyFor } from "./strategy.ts";
@@ -27,6 +28,16 @@ type State =
   | { readonly phase: "sending" }
   /** The addon sends stuffing after the out point: in a pause, in an underrun, or in the middle of a seek. */
   | { readonly phase: "holding"; readonly held: Run[]; readonly outPoint: OutPoint };
+
+/** What is yet to be sent from some packet on. */
+export interface Remainder {
+  readonly queued: readonly Run[];
+  readonly held: { readonly runs: readonly Run[]; readonly outPoint: OutPoint } | undefined;
+  /** The stream's time at which packets last followed a hold. */
+  readonly releasedAt: Ticks;
+  /** An in point may yet leave out some of what follows the last run. */
+  readonly isEntering?: boolean;
+}
 
 /** When released packets start to leave, and the RTP sequence number of their first datagram. */
 export interface Release {
@@ -50,6 +61,8 @@ const BACK_TO_OUT_POINT: Ticks = SECOND;
 const NO_RUNS: readonly Run[] = [];
 
 export class Splicer {
+  /** Rises whenever what is queued may be changed, and not just added to. */
+  revision = 0;
   readonly #stream: Stream;
   readonly #queue: RunQueue;
   readonly #pidMap: PidMap;
@@ -59,6 +72,7 @@ export class Splicer {
   #end: Ticks = 0;
   #endPosition: Seconds = 0;
   #isEnded = false;
+  #releasedAt: Ticks = 0;
 
   constructor(stream: Stream, pidMap: PidMap, rules: SpliceRules) {
     this.#stream = stream;
@@ -141,6 +155,12 @@ export class Splicer {
     const { start: origin, stretch } = first[0] as Span;
     const { format } = stretch;
     const repeatsTables = rules.strategy !== "exact" && (rules.isPadded || splice.hasSparseTables);
+    if (splice.continues) {
+      this.#pidMap.route(format, false, repeatsTables, splice.continues.patch.tables);
+      this.#continue(splice, splice.continues, format, origin, repeatsTables);
+      for (const span of first) this.append(span);
+      return;
+    }
     const before = this.#before();
     const facts: SpliceFacts = {
       kind,
@@ -193,6 +213,7 @@ export class Splicer {
 
   /** Takes back all runs but the first so many, and never the one that is being sent. Nothing if the stream is over. */
   #takeBack(countKept: (runs: readonly Run[]) => number): Run[] | undefined {
+    this.revision++;
     const state = this.#state;
     const split = (runs: readonly Run[], least: number): Run[] => {
       const kept = runs.slice(0, Math.max(least, countKept(runs)));
@@ -254,6 +275,7 @@ export class Splicer {
 
   /** Stops at the next out point, and holds the rest back while stuffing goes out. False if the stream is over. */
   hold(): boolean {
+    this.revision++;
     if (this.#state.phase !== "sending") return true;
     return this.#stream.whileHeld((standing) => {
       if (standing.state === "finished" || standing.state === "overrun") return false;
@@ -323,6 +345,7 @@ export class Splicer {
     const runs = this.#held.slice(Math.max(0, this.#held.indexOf(this.#firstHeld as Run)));
     const [first] = runs;
     if (!first) return undefined;
+    this.revision++;
     this.#state = { phase: "sending" };
     return this.#stream.whileHeld((standing) => {
       const sequence = standing.rtpSequence;
@@ -336,8 +359,40 @@ export class Splicer {
       const delay = roundUpTo(beat, Math.max(0, Math.max(state.outPoint.end, soonest) - first.start));
       this.#queue.cut(queued.at(-1) as Run, 0, first.start + delay);
       this.#queueLater(runs, delay);
+      this.#releasedAt = first.start + delay;
       return { time: first.start + delay, sequence };
     });
+  }
+
+  /** All from where the shaper will stand. */
+  remainderAt(forecast: ProgramForecast): Remainder {
+    const state = this.#state;
+    const [current, ...later] = this.#queue.runsAt(forecast) as [Run, ...Run[]];
+    const first = current.span ? partOf(current, current.span.slice(forecast.index)) : current;
+    // Its flags still tell that it was edited. They do not act again, since the snapshot has what entering it did.
+    const queued = [{ ...first, flags: first.flags | (current.flags & OPENING_FLAGS) }, ...later];
+    const held = state.phase === "holding" ? { runs: state.held, outPoint: state.outPoint } : undefined;
+    return { queued, held, releasedAt: this.#releasedAt, isEntering: this.#current.isEntering };
+  }
+
+  /** Starts with what another process had yet to send. `format` is that of the title that it ends in. */
+  takeOver({ queued, held, releasedAt }: Remainder, format: Format): void {
+    for (const run of queued) this.#queue.push(run);
+    this.#state = held ? { phase: "holding", held: [...held.runs], outPoint: held.outPoint } : { phase: "sending" };
+    this.#releasedAt = releasedAt;
+    const last = (held?.runs.at(-1) ?? queued.at(-1)) as Run;
+    this.#end = held?.runs.length === 0 ? held.outPoint.end : last.end;
+    this.#endPosition = positionIn(last, this.#end);
+    this.#isEnded = (last.flags & RunFlag.last) !== 0;
+    const splice = { kind: "in-point", leg: last.leg, position: last.position, hasSparseTables: false } as const;
+    this.#continue(splice, last, format, last.start, this.#rules.isPadded);
+  }
+
+  /** Makes the title's time `origin` the start of a run that another process made, with that run's patch. */
+  #continue(splice: Splice, { start, patch, flags }: Run, format: Format, origin: Ticks, repeatsTables: boolean): void {
+    const plan = { shift: start - origin, patch, stuffs: false, openingFlags: 0, flags: 0 };
+    const routing = { replacesTables: (flags & RunFlag.repeatTables) !== 0 };
+    this.#passage = new Passage(splice, format, { origin, routing }, plan, this.#rules, this.#router(repeatsTables));
   }
 
   get #held(): readonly Run[] {

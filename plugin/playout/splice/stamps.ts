@@ -46,6 +46,10 @@ export class LastStamps {
     return new LastStamps(this.#tracks);
   }
 
+  entries(): [number, PidStamps & Record<string, number | undefined>][] {
+    return Array.from(this.#tracks, ([pid, track]) => [pid, { ...track }]);
+  }
+
   latestPts(pid: number): Ticks | undefined {
     return this.#tracks.get(pid)?.latestPts;
   }

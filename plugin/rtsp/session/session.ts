@@ -8,6 +8,7 @@ import { senderReport } from "../protocol/rtcp.ts";
 import type { MediaPath } from "./media-path.ts";
 import { noticeOf } from "./ngod.ts";
 import type { PlaybackControl } from "./playback-control.ts";
+import type { SetupRecord } from "./setup-record.ts";
 
 /** RFC 3550, 6.2. */
 const REPORT_INTERVAL: Seconds = 5;
@@ -18,6 +19,8 @@ export interface RtspSessionOptions {
   readonly id: string;
   /** It is in the state file, so the next process takes it over. */
   readonly isSaved: boolean;
+  /** Unset if its client would not follow it to another process. */
+  readonly setup: (() => SetupRecord) | undefined;
   readonly playback: PlaybackControl;
   readonly mediaPath: MediaPath;
   readonly track: string | undefined;
@@ -53,10 +56,11 @@ export class RtspSession implements Attached {
     return { Session: `${this.id};timeout=${this.options.timeout}`, ...this.options.fields };
   }
 
-  /** Its stream is in the state file as it was, so nothing here may change it or say that it has ended. */
+  /** Its stream is on another edge, or in the state file as it was, so nothing here may change it or say that it has ended. */
   get isHandedOver(): boolean {
     const { isSaved, playback } = this.options;
-    return isSaved && playback.over && playback.stream.endReason === "shutdown";
+    const { isOver, endReason } = playback.stream;
+    return isOver && (endReason === "handover" || (isSaved && playback.over && endReason === "shutdown"));
   }
 
   controlUrl({ local }: Connection): string {

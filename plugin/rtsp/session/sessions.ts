@@ -146,12 +146,20 @@ export class Sessions {
   }
 
   /** Takes over a session of the process before. Its media path is judged afresh, by this edge's rules. */
-  async resume(setup: SetupRecord, { id = "", ...content }: PlayRequest, checkpoint: Checkpoint): Promise<void> {
+  async resume(setup: SetupRecord, { id = "", ...content }: PlayRequest, checkpoint: Checkpoint): Promise<Session> {
+    const earlier = this.#byId.get(setup.id);
+    if (earlier?.isHandedOver) await earlier.close("handover");
     const backOffice = this.#options.isBackOffice(setup.client);
     const transport = chooseTransport(setup.transport, new Set());
     const mediaPath = mediaPathOf(transport, { ...setup, backOffice }, this.#options.ports);
     const plan = { setup, content, transport, mediaPath, resumed: { id, checkpoint } };
-    await this.#withinQuota(setup.client, backOffice, (release) => this.#open(plan, release));
+    const session = await this.#withinQuota(setup.client, backOffice, (release) => this.#open(plan, release));
+    return session.options.playback.stream;
+  }
+
+  /** Each session's stream, with its setup if another process can take that over. */
+  setups(): Map<Session, (() => SetupRecord) | undefined> {
+    return new Map(Array.from(this.#byId.values(), ({ options }) => [options.playback.stream, options.setup]));
   }
 
   async #withinQuota<T>(client: string, backOffice: boolean, open: (release: () => void) => Promise<T>): Promise<T> {
@@ -175,7 +183,8 @@ export class Sessions {
       delivery: { silent = false },
     } = mediaPath;
     // A player would not follow a new connection, source port and SSRC. A QAM takes whatever comes.
-    const isSaved = persistence !== undefined && !interleaved && (setup.isPlaylist || !silent);
+    const canMove = !interleaved && (setup.isPlaylist || !silent);
+    const isSaved = persistence !== undefined && canMove;
     // Winding ends at a restart, and a range that ran backwards with it.
     const save = () => ({
       ...setup,
@@ -212,6 +221,7 @@ export class Sessions {
     const session = new RtspSession({
       id: setup.id,
       isSaved,
+      setup: canMove ? save : undefined,
       playback,
       mediaPath,
       track: setup.track,
