@@ -230,7 +230,7 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     );
     const checkpoint = checkpointIn(play);
     const items = new ItemList({ request, saved: checkpoint?.list, passes: play.limit?.passes ?? 1, opener });
-    await items.open(!request.start && !checkpoint);
+    await items.open({ startsAtHead: !request.start && !checkpoint, isResumed: checkpoint !== undefined });
     return items;
   }
 

@@ -71,11 +71,11 @@ export class ItemList {
   }
 
   /** Opens every title. It throws unless the list can start. */
-  async open(startsAtHead: boolean): Promise<void> {
+  async open({ startsAtHead, isResumed }: { startsAtHead: boolean; isResumed: boolean }): Promise<void> {
     const [first] = this.#entries;
     const all = this.#fallback ? [...this.#entries, this.#fallback] : this.#entries;
     const onFailure = (entry: ListEntry, error: unknown): void => {
-      if (!this.skipsFailures || (entry === this.#fallback && !this.#isChanged)) throw error;
+      if (!this.skipsFailures || (entry === this.#fallback && !isResumed)) throw error;
       this.#fail(entry, error);
     };
     await this.opener.openAll(all, onFailure, startsAtHead && !first?.request.from ? first : undefined);
@@ -171,7 +171,8 @@ export class ItemList {
       while (n < entries.length && !stopsAt(entries[n] as ListEntry)) n++;
       return n;
     };
-    let found = find(index);
+    const awaited = this.#loop || !this.#timed[0] ? index : this.#first + entries.indexOf(this.#timed[0]);
+    let found = find(Math.min(index, awaited));
     if (found === entries.length && (this.#loop || this.#passesLeft-- > 0)) found = find(this.#loopFrom);
     const entry = entries[found];
     if (entry && plays(entry)) return { item: this.#first + found };

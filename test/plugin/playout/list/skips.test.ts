@@ -63,3 +63,12 @@ test("a missing title is refused where nothing can stand in for it", async () =>
   ])
     await expect(deck.play(request)).rejects.toMatchObject({ code: "title-not-found" });
 });
+
+test("a channel is resumed although its fallback has gone", async () => {
+  const deck = await startListDeck(titles);
+  const request = { items: itemsOf("a", "b"), loop: true, fallback: "slate" };
+  const begin = { ...(await (await deck.play(request)).session.stop()), state: "playing" } as const;
+  deck.origin.delete("slate");
+  const { session } = await deck.play(request, { begin });
+  expect(session.toJSON()).toMatchObject({ title: "a", skippedItems: [{ title: "slate" }] });
+});

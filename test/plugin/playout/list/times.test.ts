@@ -70,6 +70,15 @@ test.each([{}, { fallback: "slate" }, { padTo: "1M" }])(
   },
 );
 
+test("a list that waits for its first item goes on waiting when only `loop` is set", async () => {
+  const deck = await startListDeck(titles);
+  const output = await deck.play({ items: [{ title: "news", at: deck.timeIn(2) }] });
+  await deck.run(1);
+  await output.session.edit({ loop: false });
+  await deck.run(3);
+  expectNewsAt(output, 2);
+});
+
 test("of the items whose time has passed, the last plays", async () => {
   const deck = await startListDeck(titles);
   const items = [{ title: "film", at: deck.timeIn(-60) }, { title: "news", at: deck.timeIn(-5) }, { title: "a" }];
