@@ -36,6 +36,8 @@ export const pieceSchema = z.object({
 export type Piece = z.output<typeof pieceSchema>;
 
 const MOST_PIECE_BYTES = 4 << 20;
+/** A stream may have moved on this far by the time it is handed over, and is found from a keyframe about this far back. */
+const NEAR_BYTES = 1 << 20;
 
 /** What is private, still growing, or made by the edge itself stays where it is. */
 const isTransferable = ({ version }: Slice): boolean =>
@@ -54,28 +56,46 @@ export class Transfer {
   }
 
   /**
-   * Copies of the blocks that are not among `given`, which they then join: first those of the slices that are in use,
-   * and then the others by heat. Each copy is made when it is asked for.
+   * Copies of the blocks that are not among `given`, which they then join: first those that the other edge needs to go on
+   * with the streams, and then all others by heat. Each copy is made when it is asked for.
    */
   *hottest(given: WeakSet<object>): Generator<{ piece: Piece; bytes: Buffer }> {
     const { slices, eviction } = this.#store;
     const now = this.#now();
-    const ranked = [...slices].filter(isTransferable).map((slice) => ({
-      slice,
-      isInUse: Number(slice.blocks.some((block) => block?.holds)),
-      heat: eviction.describe(slice.resident, now).heat,
-    }));
-    for (const { slice } of ranked.sort((a, b) => b.isInUse - a.isInUse || b.heat - a.heat)) {
-      const isWanted = (n: number) => slice.blocks[n]?.ready === true && !given.has(slice.blocks[n]);
-      for (let n = 0; n < slice.blocks.length && isTransferable(slice); n++) {
-        const blocks: CachedBlock[] = [];
-        while (isWanted(n + blocks.length) && blocks.length * this.#store.blockBytes < MOST_PIECE_BYTES)
-          blocks.push(slice.blocks[n + blocks.length] as CachedBlock);
-        if (blocks.length === 0) continue;
-        for (const block of blocks) given.add(block);
-        yield this.#pieceOf(slice.version as OriginVersion, blocks);
+    const ranked = [...slices]
+      .filter(isTransferable)
+      .map((slice) => ({ slice, heat: eviction.describe(slice.resident, now).heat }))
+      .sort((a, b) => b.heat - a.heat)
+      .map(({ slice }) => slice);
+    const needed = this.#neededByReaders(ranked);
+    for (const isWanted of [(block: CachedBlock) => needed.has(block), () => true]) {
+      for (const slice of ranked) {
+        const isNext = (block: CachedBlock | undefined) => block?.ready && !given.has(block) && isWanted(block);
+        for (
+          let from = 0, to = 0;
+          from < slice.blocks.length && isTransferable(slice);
+          from = to = Math.max(to, from + 1)
+        ) {
+          while (isNext(slice.blocks[to]) && (to - from) * this.#store.blockBytes < MOST_PIECE_BYTES) to++;
+          const blocks = slice.blocks.slice(from, to) as CachedBlock[];
+          for (const block of blocks) given.add(block);
+          if (to > from) yield this.#pieceOf(slice.version as OriginVersion, blocks);
+        }
       }
     }
+  }
+
+  /** The blocks around those in use, and those at the ends of their objects, by which a title is opened. */
+  #neededByReaders(slices: readonly Slice[]): Set<CachedBlock | undefined> {
+    const needed = new Set<CachedBlock | undefined>();
+    const reach = Math.ceil(NEAR_BYTES / this.#store.blockBytes);
+    for (const { version, blocks } of slices) {
+      const held = blocks.flatMap((block) => (block?.holds ? block.index : []));
+      const ends = held.length > 0 ? [0, Math.floor(version.length / this.#store.blockBytes)] : [];
+      for (const index of [...held, ...ends])
+        for (let near = index - reach; near <= index + reach; near++) needed.add(version.blocks.get(near));
+    }
+    return needed;
   }
 
   /**

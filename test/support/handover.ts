@@ -7,7 +7,7 @@ import { startOrigin } from "./origin.ts";
 import { type Receiver, startReceiver } from "./receiver.ts";
 import { errorsIn, pcrsIn } from "./soundness.ts";
 import { closing } from "./stage.ts";
-import { framesIn, synthetic } from "./synthetic.ts";
+import { synthetic } from "./synthetic.ts";
 
 export const TITLES = {
   "film.ts": synthetic({ duration: 240, bitrate: 400_000, seed: 1 }),
@@ -62,24 +62,6 @@ export function wireFaultsOf(receiver: Receiver) {
     if (!isNext || (rtp.timestamp - before.timestamp) >>> 0 > 9000) faults.push(`RTP breaks at datagram ${n}`);
   });
   return faults;
-}
-
-/** Where the frames of a PID do not follow one another as a title has them. A title's first may follow anything. */
-export function frameBreaksOf(bytes: Uint8Array, titles = Object.values(TITLES)) {
-  const nameOf = ({ seed, kind, frame }) => `${seed} ${kind === "A" ? "audio" : "video"} ${frame}`;
-  const before = new Map();
-  const pairsIn = (stream) => {
-    const last = new Map();
-    return framesIn(stream).map((frame) => {
-      const pair = [nameOf(frame), last.get(frame.pid)];
-      last.set(frame.pid, pair[0]);
-      return pair;
-    });
-  };
-  for (const [name, earlier] of titles.flatMap(pairsIn)) before.set(name, earlier);
-  return pairsIn(bytes)
-    .filter(([name, earlier]) => earlier && before.get(name) && before.get(name) !== earlier)
-    .map(([name, earlier]) => `${name} after ${earlier}`);
 }
 
 /**

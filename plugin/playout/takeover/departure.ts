@@ -118,11 +118,7 @@ export class Departure {
   #stopAt({ output, time, forecast }: Cut): Timing | undefined {
     const members = this.multiplex ? this.sessions.filter(({ stream }) => stream).map(({ session }) => session) : [];
     const again = forecastOf(output, time, members);
-    const stateOf = ({ shaper, rtpSequence, members }: Forecast) => [
-      shaper,
-      rtpSequence,
-      members.map((one) => [one.shaper, one.origin]),
-    ];
+    const stateOf = (one: Forecast) => [one, ...one.members].map((own) => output.recordOf(own, one.rtpSequence));
     if (!isDeepStrictEqual(stateOf(again), stateOf(forecast))) return undefined;
     // Read anew, with no work in between, since the two clocks are to be compared.
     const { now = time } = output.stream.forecast(0);

@@ -66,10 +66,12 @@ test("a commit whose answer is lost is asked about again, and the state file has
 
 test("a button between the offer and the commit is not lost", async () => {
   const { old, next, watch } = await startPair();
-  const { receiver, session, id } = await watch({ title: "film.ts" });
+  const { receiver, session, id } = await watch({ title: "film.ts" }, "udp");
   let hasSought = false;
   const link = await startLink(next.url, async (call, moment) => {
-    if (call !== "offer" || moment !== "reply" || hasSought) return;
+    if (call !== "offer" || moment !== "reply") return;
+    await receiver.received(receiver.length + 1);
+    if (hasSought) return;
     hasSought = true;
     await session.seek(200);
   });

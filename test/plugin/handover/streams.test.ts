@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { apiOf, frameBreaksOf, hearFrom, sendersOf, startPair, TITLES, wireFaultsOf } from "../../support/handover.ts";
+import { frameOrderOf } from "../../support/frame-order.ts";
+import { apiOf, hearFrom, sendersOf, startPair, TITLES, wireFaultsOf } from "../../support/handover.ts";
 import { pcrErrorOf } from "../../support/multiplex.ts";
 import { startReceiver } from "../../support/receiver.ts";
 import { connectRtsp, setUpPlaylist } from "../../support/rtsp.ts";
@@ -10,6 +11,8 @@ import { closing, PATIENT } from "../../support/stage.ts";
 import { framesIn } from "../../support/synthetic.ts";
 
 const FILM = TITLES["film.ts"];
+const follow = frameOrderOf(Object.values(TITLES));
+const frameBreaksOf = (bytes) => follow()(bytes);
 
 test("every kind of stream goes on from the next datagram, there and back, as one viewing", async () => {
   const { old, next, events, watch } = await startPair();
