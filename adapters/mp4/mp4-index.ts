@@ -2,7 +2,7 @@
 import { SlicecastError } from "../errors.ts";
 import { SECOND, type Ticks } from "../mpegts/clock.ts";
 import { Muxer } from "../remux/muxer.ts";
-import type { RunWriter } from "../remux/packet-runs.ts";
+import type { PacketPlan } from "../remux/packet-plan.ts";
 import { cutOf } from "../remux/schedule.ts";
 import type { Sample } from "../remux/track.ts";
 import { Box, damaged } from "./box.ts";
@@ -11,7 +11,7 @@ import { FragmentIndex, type Window } from "./fragment-index.ts";
 import { idOf, type Movie, readMovie, tablesOf } from "./movie.ts";
 import { type PackedTrack, SamplePacker, unpackSamples } from "./packed-samples.ts";
 import { Profile, type Stretches } from "./profile.ts";
-import { type Range, rangesOf } from "./ranges.ts";
+import { finderIn, type Range, rangesOf } from "./ranges.ts";
 import { SampleTable } from "./sample-table.ts";
 
 const MOST_SAMPLES = 1 << 24;
@@ -28,7 +28,7 @@ export interface Tables {
   readonly profile: Profile;
 }
 
-/** From a "moov" box. The same box always gives the same `packed` bytes, which last as `Muxer.muxInPlace`'s do. */
+/** From a "moov" box. The same box always gives the same `packed` bytes, which lie in a `Workspace`. */
 export function readTables(moov: Buffer, fileBytes: number): { tables: Tables; packed: Buffer } {
   const movie = readMovie(moov);
   const traks = Box.around(moov).get("moov").all("trak");
@@ -48,8 +48,8 @@ export function readTables(moov: Buffer, fileBytes: number): { tables: Tables; p
 export interface StretchInput {
   readonly file: RangedFile;
   readPacked(from: number, to: number): Promise<Buffer>;
-  readMedia(range: Range): Promise<Buffer>;
-  readonly writer?: RunWriter;
+  /** Its bytes, in parts. They are not looked at until the stretch is planned. */
+  readMedia(range: Range): Promise<readonly Uint8Array[]>;
 }
 
 export class Mp4Index {
@@ -100,8 +100,8 @@ export class Mp4Index {
     return this.stretches.bounds.length - 1;
   }
 
-  /** Reads a stretch's samples, and returns the function that remuxes them. See `Muxer.muxInPlace` for its result. */
-  async readStretch(number: number, input: StretchInput): Promise<() => Buffer> {
+  /** Reads a stretch's samples, and returns the function that plans their packets. */
+  async readStretch(number: number, input: StretchInput): Promise<() => PacketPlan> {
     const { shift } = this;
     const { bounds } = this.stretches;
     const boundAt = (n: number) => (n > 0 && n < this.count ? (bounds[n] as number) + shift : undefined);
@@ -117,23 +117,17 @@ export class Mp4Index {
     if (this.#fragments && to !== undefined)
       later.push(this.#fragments.offsetAt(Math.min(...windows.map((window) => window.to))));
     const ranges = rangesOf(needed, to === undefined ? undefined : later);
-    const buffers = await Promise.all(ranges.map((range) => input.readMedia(range)));
-    const samples = needed.map((all) =>
-      all.map(({ at, size, dts, pts, isKey, track }): Sample => {
-        let n = ranges.length - 1;
-        while ((ranges[n] as Range).from > at) n--;
-        return {
-          bytes: buffers[n] as Buffer,
-          at: at - (ranges[n] as Range).from,
-          size,
-          dts: dts + shift,
-          pts: pts + shift,
-          isKey,
-          track,
-        };
-      }),
-    );
-    return () => this.muxer.muxInPlace({ samples, from, to }, input.writer);
+    const media = await Promise.all(ranges.map((range) => input.readMedia(range)));
+    return () => {
+      const partAt = finderIn(ranges, media);
+      const samples = needed.map((all) =>
+        all.map(({ at, size, dts, pts, isKey, track }): Sample => {
+          const { bytes, rest, offset } = partAt(at, size);
+          return { bytes, rest, at: at - offset, size, dts: dts + shift, pts: pts + shift, isKey, track };
+        }),
+      );
+      return this.muxer.plan({ samples, from, to });
+    };
   }
 
   /** Each track's samples in its window, and some after it. */

@@ -1,6 +1,8 @@
 // The few ranges of a file that hold a stretch's samples, however its tracks are interleaved.
 import { SlicecastError } from "../errors.ts";
 import type { Sample } from "../remux/track.ts";
+import { lastAtOrBefore } from "../search.ts";
+import { UNREAD } from "./fragment.ts";
 
 /** Fetching a gap of this size costs less than another request. */
 const LONGEST_GAP_BYTES = 512 << 10;
@@ -51,4 +53,29 @@ export function rangesOf(tracks: readonly (readonly Sample[])[], later: readonly
     to,
     keepFrom: later?.reduce((least, at) => (at >= from ? Math.min(least, at) : least), to) ?? Infinity,
   }));
+}
+
+/** Some bytes of the file, from `offset` on. */
+interface Part extends Pick<Sample, "bytes" | "rest"> {
+  readonly offset: number;
+}
+
+/** Finds a sample in the ranges' bytes, each of which is in parts. */
+export function finderIn(ranges: readonly Range[], media: readonly (readonly Uint8Array[])[]) {
+  const parts: Part[] = [];
+  ranges.forEach(({ from }, n) => {
+    let offset = from;
+    for (const bytes of media[n] ?? []) {
+      parts.push({ bytes, offset });
+      offset += bytes.length;
+    }
+  });
+  const offsetOf = (n: number) => parts[n]?.offset;
+  return (at: number, size: number): Part => {
+    const first = lastAtOrBefore(parts.length, offsetOf, at);
+    const part = parts[first] ?? { bytes: UNREAD, offset: at };
+    if (at + size <= part.offset + part.bytes.length) return part;
+    const later = parts.slice(first + 1, lastAtOrBefore(parts.length, offsetOf, at + size - 1) + 1);
+    return { ...part, rest: later.map(({ bytes }) => bytes) };
+  };
 }

@@ -114,7 +114,7 @@ export class LiveMuxer {
     const queues = this.#queues;
     this.#recording ??= { muxer: new Muxer(queues.map(({ track }) => track)), counters: new Uint8Array(queues.length) };
     const { muxer, counters, from } = this.#recording;
-    this.#output.write(muxer.muxInPlace({ samples: queues.map(({ samples }) => samples), from, to, counters }));
+    this.#output.write(muxer.mux({ samples: queues.map(({ samples }) => samples), from, to, counters }));
     if (to === undefined) return;
     this.#recording.from = to;
     this.#waitingBytes = 0;

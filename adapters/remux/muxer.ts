@@ -3,10 +3,10 @@
 // before it with no break in the clock, the counters or the decoder's buffers.
 import { SlicecastError } from "../errors.ts";
 import { MILLISECOND, SECOND, type Ticks } from "../mpegts/clock.ts";
-import { PACKET_BYTES, PAT_PID, u8, writePcr } from "../mpegts/packet.ts";
+import { PACKET_BYTES, PAT_PID, writePcr } from "../mpegts/packet.ts";
 import { type Pmt, writePat, writePmt } from "../mpegts/psi.ts";
 import { sectionPackets } from "../mpegts/sections.ts";
-import { type RunWriter, writeRuns } from "./packet-runs.ts";
+import { FLAGS_AT, PAYLOAD_BYTES, type PacketPlan, PacketPlanner, packetsOf } from "./packet-plan.ts";
 import { fillCounterCycle, Packetizer } from "./packetizer.ts";
 import { audioPes, type Pes, videoPes } from "./pes.ts";
 import { PAT, PMT_PID, pidOfTrack, pmtOf } from "./program.ts";
@@ -22,7 +22,6 @@ import {
   TABLE_PERIOD,
 } from "./schedule.ts";
 import type { Sample, Track } from "./track.ts";
-import { Workspace } from "./workspace.ts";
 
 export interface Stretch {
   /**
@@ -73,31 +72,29 @@ export class Muxer {
 
   /** The stretch's packets. */
   mux(stretch: Stretch): Buffer {
-    return Buffer.from(this.muxInPlace(stretch));
+    return packetsOf(this.plan(stretch));
   }
 
-  /** The same without a copy: the next call of any muxer overwrites them. */
-  muxInPlace(stretch: Stretch, writer: RunWriter = writeRuns): Buffer {
+  plan(stretch: Stretch): PacketPlan {
     const { from, to, counters } = stretch;
-    const space = new Workspace();
+    const plan = new PacketPlanner();
+    for (const table of this.#tables) plan.own.append(table);
     const pes = this.tracks.map((track, n) => {
       const first = from === undefined ? Number.NEGATIVE_INFINITY : cutOf(track.kind, from);
       const last = to === undefined ? Number.POSITIVE_INFINITY : cutOf(track.kind, to);
       const isTaken = ({ dts, size }: Sample): boolean => dts >= first && dts < last && size >= FEWEST_SAMPLE_BYTES;
       const samples = stretch.samples[n]?.filter(isTaken) ?? [];
-      return track.kind === "video" ? videoPes(space, track, samples) : audioPes(space, track, samples);
+      return track.kind === "video" ? videoPes(plan, track, samples) : audioPes(plan, track, samples);
     });
     if (!counters) pes.forEach(fillCounterCycle);
     const { start, end } = this.#timesOf(pes, stretch);
-    const packetizers = pes.map((all, n) => new Packetizer(space, pidOfTrack(n), all, counters?.[n] ?? 0));
-    const first = space.end;
-    const firsts = this.#interleave(space, pes, packetizers, start, end);
+    const packetizers = pes.map((all, n) => new Packetizer(plan, pidOfTrack(n), all, counters?.[n] ?? 0));
+    const firsts = this.#interleave(plan, pes, packetizers, start, end);
     const clock = packetizers[0] as Packetizer;
     if (to === undefined) clock.writePcrAlone();
-    writer(space.bytes, space.runs);
-    stampPcrs(space.bytes, first, clock.pcrs, firsts, slotTimes(firsts, start));
+    stampPcrs(plan.own.bytes, clock.pcrs, firsts, slotTimes(firsts, start));
     counters?.set(packetizers.map(({ counter }) => counter));
-    return space.bytes.subarray(first, space.end);
+    return plan.finish();
   }
 
   /** When the stretch's first packet is sent, and the next stretch's. */
@@ -120,7 +117,7 @@ export class Muxer {
   }
 
   /** Returns the number of each slot's first packet, and of the packet after the last. */
-  #interleave(space: Workspace, pes: Pes[][], packetizers: Packetizer[], start: Ticks, end: Ticks): number[] {
+  #interleave(plan: PacketPlanner, pes: Pes[][], packetizers: Packetizer[], start: Ticks, end: Ticks): number[] {
     const slots = (end - start) / SLOT;
     const clock = packetizers[0] as Packetizer;
     const pictures = scheduleVideo(this.tracks[0]?.kind === "video" ? (pes[0] as Pes[]) : [], start, slots);
@@ -130,32 +127,27 @@ export class Muxer {
       times.push(Number.POSITIVE_INFINITY);
       return [{ packetizer: packetizers[n] as Packetizer, times, sent: 0 }];
     });
-    const tableBytes = this.#tables.reduce((sum, { length }) => sum + length, 0);
-    const packets = sounds.reduce((sum, { times }) => sum + times.length, (pictures[slots] as number) + slots + 1);
-    space.reserve(packets * PACKET_BYTES + slots * tableBytes);
-
-    const base = space.end;
     const firsts: number[] = [];
     for (let slot = 0; slot < slots; slot++) {
-      const first = space.end;
+      const first = plan.packets;
       const time = start + slot * SLOT;
-      firsts.push((first - base) / PACKET_BYTES);
+      firsts.push(first);
       let video = Math.round(pictures[slot + 1] as number) - Math.round(pictures[slot] as number);
       // A stretch's first picture waits for the tables.
       if (slot > 0 && video > 0 && clock.hasRoomForPcr) {
         clock.write(1, true);
         video--;
       } else clock.writePcrAlone();
-      if (slot % SLOTS_PER_TABLES === 0) this.#writeTables(space, time / TABLE_PERIOD);
+      if (slot % SLOTS_PER_TABLES === 0) this.#writeTables(plan, time / TABLE_PERIOD);
 
-      let count = (space.end - first) / PACKET_BYTES + video;
+      let count = plan.packets - first + video;
       for (const { times, sent } of sounds) for (let n = sent; (times[n] as Ticks) < time + SLOT; n++) count++;
       for (;;) {
         let next = sounds[0];
         for (const sound of sounds) if (dueOf(sound) < dueOf(next as Sound)) next = sound;
         if (!next || dueOf(next) >= time + SLOT) break;
         const place = Math.floor(((dueOf(next) - time) / SLOT) * count);
-        const before = Math.max(0, Math.min(video, place - (space.end - first) / PACKET_BYTES));
+        const before = Math.max(0, Math.min(video, place - (plan.packets - first)));
         clock.write(before);
         video -= before;
         next.packetizer.write(1);
@@ -163,25 +155,25 @@ export class Muxer {
       }
       clock.write(video);
     }
-    firsts.push((space.end - base) / PACKET_BYTES);
+    firsts.push(plan.packets);
     return firsts;
   }
 
-  /** Their counters follow from the time. */
-  #writeTables(space: Workspace, period: number): void {
+  /** They lie at the payload's start. Their counters follow from the time. */
+  #writeTables(plan: PacketPlanner, period: number): void {
+    let at = PACKET_BYTES - PAYLOAD_BYTES;
     for (const table of this.#tables) {
       const count = table.length / PACKET_BYTES;
-      space.append(table);
-      for (let n = 0, at = space.end - table.length + 3; n < count; n++, at += PACKET_BYTES)
-        space.bytes[at] = u8(space.bytes, at) | ((period * count + n) & 15);
+      for (let n = 0; n < count; n++, at += PACKET_BYTES)
+        plan.addRun(at, PAYLOAD_BYTES, table.readInt32BE(n * PACKET_BYTES) | ((period * count + n) & 15), -1);
     }
   }
 }
 
-function stampPcrs(bytes: Buffer, base: number, places: number[], firsts: number[], times: Float64Array): void {
-  let slot = 0;
-  for (const at of places) {
-    const packet = (at - base) / PACKET_BYTES;
+function stampPcrs(bytes: Buffer, pcrs: number[], firsts: number[], times: Float64Array): void {
+  for (let n = 0, slot = 0; n < pcrs.length; n += 2) {
+    const packet = pcrs[n] as number;
+    const at = (pcrs[n + 1] as number) - FLAGS_AT;
     while (slot + 2 < firsts.length && (firsts[slot + 1] as number) <= packet) slot++;
     const first = firsts[slot] as number;
     const time = times[slot] as number;

@@ -1,8 +1,7 @@
 // Cuts one PID's PES packets into transport packets.
-import { PACKET_BYTES, SYNC_BYTE } from "../mpegts/packet.ts";
-import { PAYLOAD_BYTES, UNIT_START } from "./packet-runs.ts";
+import { SYNC_BYTE } from "../mpegts/packet.ts";
+import { FLAGS_AND_PCR_BYTES, PAYLOAD_BYTES, type PacketPlanner, UNIT_START } from "./packet-plan.ts";
 import { PCR_BYTES, type Pes } from "./pes.ts";
-import type { Workspace } from "./workspace.ts";
 
 const HAS_PAYLOAD = 0x10;
 const PCR_FLAG = 0x10;
@@ -14,13 +13,12 @@ export function fillCounterCycle(all: readonly Pes[]): void {
   for (let n = 0; n < missing; n++) (all[Math.floor(((n + 0.5) * all.length) / missing)] as Pes).packets++;
 }
 
-/** Plans packets at the workspace's end, where the room must have been reserved. */
 export class Packetizer {
   /** Of the next packet with a payload. */
   counter: number;
-  /** Where the packets are that have room for a PCR, which is written once all are placed. */
+  /** In pairs: a packet with a PCR, and where the plan has its flags. PCRs are written once all packets are placed. */
   readonly pcrs: number[] = [];
-  readonly #space: Workspace;
+  readonly #plan: PacketPlanner;
   readonly #header: number;
   readonly #all: readonly Pes[];
   #index = 0;
@@ -28,8 +26,8 @@ export class Packetizer {
   #bytes = 0;
   #packets = 0;
 
-  constructor(space: Workspace, pid: number, all: readonly Pes[], counter: number) {
-    this.#space = space;
+  constructor(plan: PacketPlanner, pid: number, all: readonly Pes[], counter: number) {
+    this.#plan = plan;
     this.#header = (SYNC_BYTE << 24) | (pid << 8);
     this.#all = all;
     this.counter = counter;
@@ -43,13 +41,10 @@ export class Packetizer {
 
   /** A packet without payload does not advance the counter (ISO 13818-1, 2.4.3.3). */
   writePcrAlone(): void {
-    this.pcrs.push(this.#space.end);
-    this.#space.addRun(0, 0, this.#header | ((this.counter - 1) & 15), PCR_FLAG);
-    this.#space.end += PACKET_BYTES;
+    this.#plan.addRun(0, 0, this.#header | ((this.counter - 1) & 15), this.#addFlags(PCR_FLAG));
   }
 
   write(count: number, withPcr = false): void {
-    const space = this.#space;
     for (let left = count, flags = withPcr ? PCR_FLAG : 0; left > 0; flags = 0) {
       const pes = this.#all[this.#index] as Pes;
       const isStart = this.#packets === 0;
@@ -60,10 +55,8 @@ export class Packetizer {
       const spare = pes.size - this.#bytes - packetsLeft;
       const packets = flags ? 1 : Math.min(left, packetsLeft, 1 + Math.floor(spare / (PAYLOAD_BYTES - 1)));
       const size = Math.min(spare + packets, flags ? PAYLOAD_BYTES - PCR_BYTES : packets * PAYLOAD_BYTES);
-      if (flags) this.pcrs.push(space.end);
       const header = this.#header | (isStart ? UNIT_START : 0) | HAS_PAYLOAD | this.counter;
-      space.addRun(pes.at + this.#bytes, size, header, flags);
-      space.end += packets * PACKET_BYTES;
+      this.#plan.addRun(pes.at + this.#bytes, size, header, flags ? this.#addFlags(flags) : -1);
       left -= packets;
       this.counter = (this.counter + packets) & 15;
       this.#bytes += size;
@@ -72,5 +65,15 @@ export class Packetizer {
       this.#index++;
       this.#bytes = this.#packets = 0;
     }
+  }
+
+  #addFlags(flags: number): number {
+    const { own, packets } = this.#plan;
+    const at = own.end;
+    own.reserve(FLAGS_AND_PCR_BYTES);
+    own.bytes[at] = flags;
+    own.end += FLAGS_AND_PCR_BYTES;
+    this.pcrs.push(packets, at);
+    return at;
   }
 }

@@ -28,6 +28,8 @@ export type Track = VideoTrack | AudioTrack;
 /** One picture or one frame of sound: `bytes[at, at + size)`. Times are not wrapped. */
 export interface Sample {
   readonly bytes: Uint8Array;
+  /** What follows `bytes`, where the sample goes on past its end. */
+  readonly rest?: readonly Uint8Array[] | undefined;
   readonly at: number;
   readonly size: number;
   readonly dts: Ticks;

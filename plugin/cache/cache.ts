@@ -103,6 +103,7 @@ export class Cache {
     this.#derivations = new Derivations(store, now, {
       sourceOf: (version) => this.#sourceOf(version),
       prefetch: (version, from, to, deadline) => this.prefetch(version, from, to, deadline),
+      window: () => Math.max(1, this.spareBlocks >> 2),
     });
     this.#quota = new Quota(store, now, (version) => this.#sourceOf(version));
     this.#opener = new Opener({ store, fills: this.#fills, now }, options);

@@ -52,7 +52,7 @@ async function remux() {
     bytes.subarray(0, readSync(descriptor, bytes, 0, to - from, from));
   const file = { length: fstatSync(descriptor).size, read, expect() {} };
   // A stretch of this file is one range.
-  const input = Buffer.alloc(16 << 20);
+  const [input, output] = [Buffer.alloc(16 << 20), Buffer.alloc(16 << 20)];
   let bytes = 0;
   const ours = await cpuSeconds(async () => {
     const moov = await findMovie(file);
@@ -60,15 +60,12 @@ async function remux() {
     const packed = Buffer.from(inPlace);
     const index = await Mp4Index.open(tables, moov, file);
     const readPacked = async (from: number, to: number) => packed.subarray(from, to);
-    for (let n = 0; n < index.count; n++)
-      bytes += (
-        await index.readStretch(n, {
-          file,
-          writer: loadAddon().writeRuns,
-          readPacked,
-          readMedia: ({ from, to }) => read(from, to, input),
-        })
-      )().length;
+    const readMedia = async ({ from, to }) => [await read(from, to, input)];
+    for (let n = 0; n < index.count; n++) {
+      const plan = (await index.readStretch(n, { file, readPacked, readMedia }))();
+      loadAddon().writePackets(plan, [output]);
+      bytes += plan.length;
+    }
   });
   const rate = (seconds: number) => ((bytes * 8) / 1e9 / seconds).toFixed(1);
   console.log(`Gb/s per core: slicecast ${rate(ours)}, ffmpeg ${rate(user + system)}`);

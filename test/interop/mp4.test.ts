@@ -5,7 +5,7 @@ import { SECOND } from "../../adapters/mpegts/clock.ts";
 import { loadAddon } from "../../addon/addon.ts";
 import { openTitle, warmTitle } from "../../plugin/titles/open.ts";
 import { startDeck } from "../support/deck.ts";
-import { remuxer, studio } from "../support/mp4.ts";
+import { partsOf, remuxer, studio } from "../support/mp4.ts";
 import { errorsIn, faultsOf, pcrsIn, pesIn } from "../support/soundness.ts";
 
 const { make, ...judge } = studio();
@@ -172,9 +172,15 @@ describe("a session of an MP4", () => {
 });
 
 describe("the remuxer", () => {
-  test("makes the same stretch in any order, and with the addon's writer", async () => {
+  test("makes the same stretch in any order, and with the addon's writer from and into small parts", async () => {
     const whole = await (await remuxer(files["unindexed.mp4"])).whole();
-    const { index, stretch } = await remuxer(files["unindexed.mp4"], loadAddon().writeRuns);
+    const write = (plan) => {
+      const bytes = Buffer.alloc(plan.length);
+      loadAddon().writePackets(plan, partsOf(bytes, 1000));
+      expect(() => loadAddon().writePackets(plan, [Buffer.alloc(plan.length - 1)])).toThrow(RangeError);
+      return bytes;
+    };
+    const { index, stretch } = await remuxer(files["unindexed.mp4"], { write, partBytes: 101 });
     const stretches = [];
     for (let n = index.count - 1; n >= 0; n--) stretches.unshift(await stretch(n));
     expect(stretches.length).toBeGreaterThan(2);

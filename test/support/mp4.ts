@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { afterAll } from "vitest";
 import { findMovie } from "../../adapters/mp4/file.ts";
 import { Mp4Index, readTables } from "../../adapters/mp4/mp4-index.ts";
+import { packetsOf } from "../../adapters/remux/packet-plan.ts";
 
 /** ffmpeg in a folder that is removed after the file's tests. */
 export function studio() {
@@ -37,8 +38,11 @@ export function studio() {
   };
 }
 
-/** Remuxes a file that is in memory, with no cache. */
-export async function remuxer(bytes: Buffer, writer?) {
+export const partsOf = (bytes: Buffer, size: number) =>
+  Array.from({ length: Math.ceil(bytes.length / size) }, (_, n) => bytes.subarray(n * size, (n + 1) * size));
+
+/** Remuxes a file that is in memory, with no cache. Media is read in parts of `partBytes`. */
+export async function remuxer(bytes: Buffer, { write = packetsOf, partBytes = 1 << 30 } = {}) {
   const read = async (from: number, to: number) => bytes.subarray(from, to);
   const file = { length: bytes.length, read, expect() {} };
   const moov = await findMovie(file);
@@ -46,8 +50,8 @@ export async function remuxer(bytes: Buffer, writer?) {
   const packed = Buffer.from(inPlace);
   const index = await Mp4Index.open(tables, moov, file);
   const readPacked = async (from: number, to: number) => packed.subarray(from, to);
-  const input = { file, writer, readPacked, readMedia: ({ from, to }) => read(from, to) };
-  const stretch = async (n: number) => Buffer.from((await index.readStretch(n, input))());
+  const readMedia = async ({ from, to }) => partsOf(await read(from, to), partBytes);
+  const stretch = async (n: number) => write((await index.readStretch(n, { file, readPacked, readMedia }))());
   async function whole() {
     const stretches = [];
     for (let n = 0; n < index.count; n++) stretches.push(await stretch(n));

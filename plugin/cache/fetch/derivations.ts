@@ -5,21 +5,15 @@ import { OriginError } from "../../../adapters/origins/exchange.ts";
 import { titleOfKey } from "../../../adapters/origins/keys.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
 import { Heap, type HeapItem } from "../heap.ts";
-import { type CachedBlock, type CachedVersion, copyInto } from "../store/block.ts";
-import { DerivedVersion, type Read, type Recipe } from "../store/derived-version.ts";
+import type { CachedBlock, CachedVersion } from "../store/block.ts";
+import { DerivedVersion, type Recipe, type Unwritten } from "../store/derived-version.ts";
 import type { Store } from "../store/store.ts";
-import type { Version } from "../store/version.ts";
 import { type BlockSource, dismiss, isOverdue, MEMORY_RETRY, report, type Waiter } from "./block-source.ts";
-import { InputBuffers } from "./input-buffers.ts";
 import { CANCELLED, closedError } from "./origin-pool.ts";
+import { type Inputs, RecipeInput } from "./recipe-input.ts";
 
-/** Each has its input and its result on the JavaScript heap. */
+/** Each may have its input and its result on the JavaScript heap. */
 const MAX_RUNNING = 128;
-
-interface Inputs {
-  sourceOf(version: CachedVersion): BlockSource;
-  prefetch(version: Version, from: number, to: number, deadline: Seconds): void;
-}
 
 /** One run of one recipe. */
 interface Derivation extends HeapItem {
@@ -29,13 +23,13 @@ interface Derivation extends HeapItem {
   /** The blocks that are wanted. One that is only prefetched has no waiter. */
   readonly wanted: Map<CachedBlock, Set<Waiter>>;
   deadline: Seconds;
-  /** The block of its input that it is waiting for. */
-  input?: CachedBlock | undefined;
+  /** Set once it runs. */
+  input?: RecipeInput;
 }
 
 /**
  * Makes the missing blocks of derived objects, earliest deadline first. A pinned block has no memory until its bytes
- * exist, so a recipe uses that share to read its input, one block at a time, and never waits for memory of its own.
+ * exist, so a recipe uses that share to read its input, and never waits for memory of its own.
  */
 export class Derivations implements BlockSource {
   readonly #store: Store;
@@ -43,13 +37,20 @@ export class Derivations implements BlockSource {
   readonly #inputs: Inputs;
   readonly #all = new Map<CachedVersion, Derivation>();
   readonly #queue = new Heap<Derivation>();
-  readonly #buffers = new InputBuffers();
-  #running = 0;
+  readonly #running = new Set<RecipeInput>();
+  /** Takes the bytes of a result that no block needs. */
+  readonly #discarded: Buffer;
 
   constructor(store: Store, now: Clock, inputs: Inputs) {
     this.#store = store;
     this.#now = now;
     this.#inputs = inputs;
+    this.#discarded = Buffer.allocUnsafeSlow(store.blockBytes);
+    store.recall = () => {
+      const borrower = [...this.#running].find(({ lentBlocks }) => lentBlocks > 0);
+      borrower?.recall();
+      return borrower !== undefined;
+    };
   }
 
   versionOf(source: CachedVersion, name: string, recipe: Recipe): DerivedVersion {
@@ -89,12 +90,11 @@ export class Derivations implements BlockSource {
     if (!derivation || deadline >= derivation.deadline) return;
     derivation.deadline = deadline;
     if (derivation.heapIndex >= 0) this.#queue.set(derivation, deadline);
-    if (derivation.input) this.#inputs.sourceOf(derivation.input.version).hurry(derivation.input, deadline);
+    derivation.input?.hurry(deadline);
   }
 
   /** To be called every second or so. */
   sweep(): void {
-    this.#buffers.sweep();
     for (const derivation of this.#all.values()) {
       const waited = this.#now() - derivation.since;
       if (!isOverdue(false, waited)) continue;
@@ -108,7 +108,6 @@ export class Derivations implements BlockSource {
 
   close(): void {
     for (const derivation of this.#all.values()) this.#end(derivation, closedError());
-    this.#buffers.clear();
   }
 
   #want(block: CachedBlock, deadline: Seconds, isImmediate = false): Set<Waiter> {
@@ -129,37 +128,26 @@ export class Derivations implements BlockSource {
   }
 
   #pump(): void {
-    for (let next = this.#queue.top; next && this.#running < MAX_RUNNING; next = this.#queue.top) void this.#run(next);
+    for (let next = this.#queue.top; next && this.#running.size < MAX_RUNNING; next = this.#queue.top)
+      void this.#run(next);
   }
 
   async #run(derivation: Derivation): Promise<void> {
     const { version, control } = derivation;
     this.#queue.delete(derivation);
-    this.#running++;
-    let turn: Promise<unknown> = Promise.resolve();
-    const lent: Buffer[] = [];
-    const read: Read = (input, from, to, keepFrom) => {
-      control.signal.throwIfAborted();
-      this.#inputs.prefetch(input, from, to, derivation.deadline);
-      const length = Math.max(0, Math.min(to, input.length) - from);
-      const bytes = turn.then(async () => {
-        const version = input as Version & CachedVersion;
-        if (keepFrom === undefined) return this.#read(derivation, version, from, Buffer.allocUnsafe(length));
-        await this.#lastArrival(derivation, version, from + length);
-        const into = this.#buffers.take(length);
-        lent.push(into);
-        return this.#read(derivation, version, from, into, keepFrom);
-      });
-      turn = bytes.catch(() => {});
-      return bytes;
-    };
+    const input = new RecipeInput(this.#store, this.#inputs, {
+      signal: control.signal,
+      deadline: () => derivation.deadline,
+      isPatient: () => isPatient(derivation),
+    });
+    derivation.input = input;
+    this.#running.add(input);
     try {
-      const made = await unlessAborted(version.recipe.make(read), control.signal);
-      while (!control.signal.aborted && !this.#publish(derivation, typeof made === "function" ? made() : made)) {
+      const made = await unlessAborted(version.recipe.make(input.read, input.borrow), control.signal);
+      while (!control.signal.aborted && !this.#publish(derivation, typeof made === "function" ? made : () => made)) {
         await sleep(MEMORY_RETRY * 1000);
       }
       this.#end(derivation, CANCELLED);
-      for (const buffer of lent) this.#buffers.give(buffer);
     } catch (cause) {
       const detail = `${titleOfKey(version.key)} could not be converted.`;
       this.#end(
@@ -167,93 +155,45 @@ export class Derivations implements BlockSource {
         cause instanceof SlicecastError ? cause : new SlicecastError("internal", detail, { cause }),
       );
     }
-    this.#running--;
+    this.#running.delete(input);
     // Recipes whose input is in RAM would otherwise run one after another without a turn of the event loop.
     if (this.#queue.top) setImmediate(() => this.#pump());
   }
 
-  async #read(
-    derivation: Derivation,
-    version: CachedVersion,
-    from: number,
-    bytes: Buffer,
-    keepFrom?: number,
-  ): Promise<Buffer> {
-    const store = this.#store;
-    const to = from + bytes.length;
-    for (let offset = from; offset < to; ) {
-      derivation.control.signal.throwIfAborted();
-      const block = store.blockOf(version, Math.floor(offset / store.blockBytes));
-      store.hold(block);
-      store.endPrefetch(block);
-      try {
-        if (!block.ready) await this.#arrival(derivation, block);
-        copyInto(bytes, from, block);
-      } finally {
-        store.release(block);
-      }
-      offset = block.offset + block.length;
-      // Input that nobody else has read, or is about to, would only be the same media cached twice.
-      const isSpent = keepFrom === undefined ? block.offset >= from && offset <= to : offset <= keepFrom;
-      if (!block.wasPinned && block.holds === 0 && isSpent) store.drop(block);
-    }
-    return bytes;
-  }
-
-  /** Input that is on its way needs no buffer until it is all in. Then few buffers serve many recipes. */
-  async #lastArrival(derivation: Derivation, version: CachedVersion, to: number): Promise<void> {
-    const block = version.blocks.get(Math.floor((to - 1) / this.#store.blockBytes));
-    if (!block || block.ready) return;
-    this.#store.hold(block);
-    await this.#arrival(derivation, block).finally(() => this.#store.release(block));
-  }
-
-  async #arrival(derivation: Derivation, block: CachedBlock): Promise<void> {
-    const source = this.#inputs.sourceOf(block.version);
-    let waiter!: Waiter;
-    const arrival = new Promise((settle, fail) => {
-      waiter = {
-        deadline: derivation.deadline,
-        ahead: false,
-        isDeriving: true,
-        get patient() {
-          return isPatient(derivation);
-        },
-        settle,
-        fail,
-      };
-    });
-    derivation.input = block;
-    source.demand(block, waiter);
-    try {
-      await unlessAborted(arrival, derivation.control.signal);
-    } finally {
-      derivation.input = undefined;
-      source.withdraw(block, waiter);
-    }
-  }
-
   /** Stores the blocks that are wanted, and then the others as far as they fit. False if a wanted one found no memory. */
-  #publish({ version, wanted }: Derivation, bytes: Uint8Array): boolean {
+  #publish({ version, wanted, input }: Derivation, make: () => Uint8Array | Unwritten): boolean {
     const store = this.#store;
-    if (version.length === Number.POSITIVE_INFINITY) version.length = bytes.length;
-    if (version.length !== bytes.length) throw new Error(`It has ${bytes.length} bytes, not ${version.length}.`);
-    const stored: CachedBlock[] = [];
-    const put = (index: number): boolean => {
+    const { blockBytes } = store;
+    const lent = input?.lentBlocks;
+    const result = make();
+    if (version.length === Number.POSITIVE_INFINITY) version.length = result.length;
+    if (version.length !== result.length) throw new Error(`It has ${result.length} bytes, not ${version.length}.`);
+    const targets = Array.from({ length: Math.ceil(version.length / blockBytes) }, (_, index) =>
+      this.#discarded.subarray(0, version.length - index * blockBytes),
+    );
+    const held = new Set<CachedBlock>();
+    const allot = (index: number): boolean => {
       const block = store.blockOf(version, index);
-      if (block.ready) return true;
+      if (block.ready || held.has(block)) return true;
       store.hold(block);
-      stored.push(block);
-      block.length = Math.min(store.blockBytes, version.length - block.offset);
+      held.add(block);
+      block.length = Math.min(blockBytes, version.length - block.offset);
       if (!store.allocate(block)) return false;
-      block.chunk.set(bytes.subarray(block.offset, block.offset + block.length), block.at);
-      block.received = block.length;
-      block.ready = true;
+      targets[index] = block.chunk.subarray(block.at, block.at + block.length);
       return true;
     };
-    const isWhole = [...wanted.keys()].every(({ index }) => put(index));
-    for (let index = 0; isWhole && index * store.blockBytes < bytes.length && put(index); ) index++;
-    for (const block of stored) store.release(block);
+    const isWhole = [...wanted.keys()].every(({ index }) => allot(index));
+    for (let index = 0; isWhole && index < targets.length && allot(index); ) index++;
+    try {
+      // Finding memory may have recalled the blocks that the result refers to.
+      write(input?.lentBlocks === lent ? result : make(), targets);
+      for (const block of held) {
+        block.ready = block.size > 0;
+        if (block.ready) block.received = block.length;
+      }
+    } finally {
+      for (const block of held) store.release(block);
+    }
     for (const [block, waiters] of wanted) {
       if (block.ready && wanted.delete(block)) for (const waiter of waiters) waiter.settle(block);
     }
@@ -266,6 +206,7 @@ export class Derivations implements BlockSource {
     this.#all.delete(derivation.version);
     if (derivation.heapIndex >= 0) this.#queue.delete(derivation);
     derivation.control.abort(error);
+    derivation.input?.close();
     for (const block of derivation.version.blocks.values()) if (!block.ready) this.#store.endPrefetch(block);
     report([...derivation.wanted.values()].flatMap((waiters) => dismiss(waiters, () => error)));
   }
@@ -273,3 +214,15 @@ export class Derivations implements BlockSource {
 
 const isPatient = ({ wanted }: Derivation): boolean =>
   [...wanted.values()].some((waiters) => [...waiters].some(({ patient }) => patient));
+
+function write(result: Uint8Array | Unwritten, targets: readonly Uint8Array[]): void {
+  if ("writeTo" in result) {
+    result.writeTo(targets);
+    return;
+  }
+  let at = 0;
+  for (const target of targets) {
+    target.set(result.subarray(at, at + target.length));
+    at += target.length;
+  }
+}

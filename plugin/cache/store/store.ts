@@ -43,6 +43,8 @@ export class Store {
   /** Blocks fetched for a reader that has yet to pin them, oldest first, with when they were. */
   readonly prefetched = new Map<CachedBlock, Seconds>();
   readonly counts = { usedBytes: 0, heldBytes: 0, evictions: 0, evictedBytes: 0 };
+  /** Frees some blocks that are only lent, as the last resort. False if there are none. */
+  recall: () => boolean = () => false;
   readonly #allocator: Allocator;
   readonly #mostSlices: number;
   /** The addresses of blocks whose pages sockets may still have, even once they are free. */
@@ -111,7 +113,7 @@ export class Store {
     if (this.slices.size >= this.#mostSlices) this.#evict();
     let address = this.#allocator.take(size);
     while (address === undefined) {
-      if (!this.#evict() && !this.#revokePrefetch()) return false;
+      if (!this.#evict() && !this.#revokePrefetch() && !this.recall()) return false;
       address = this.#allocator.take(size);
     }
     const base = address - (address % this.blockBytes);

@@ -3,8 +3,8 @@ import type { Stream } from "../../../adapters/hls/demux.ts";
 import type { Ticks } from "../../../adapters/mpegts/clock.ts";
 import { Muxer, type Stretch } from "../../../adapters/remux/muxer.ts";
 import type { Sample, Track } from "../../../adapters/remux/track.ts";
-import { loadAddon } from "../../../addon/addon.ts";
 import type { Cache } from "../../cache/cache.ts";
+import { resultOf } from "../segmented/remuxed.ts";
 import type { Wait } from "../source.ts";
 import type { TimedPart } from "./coverage.ts";
 import { idOfPart, type Read, streamsOf } from "./part.ts";
@@ -55,7 +55,7 @@ export async function remuxed(cache: Cache, plan: Plan, wait: Wait): Promise<Byt
   const name = `remuxed ${[bounds.from, bounds.to, sound.from, sound.to]} ${sources.join(" ")}`;
   const make = async (read: Read) => {
     const samples = await samplesOf(plan, read);
-    return () => new Muxer(inputs.map(({ track }) => track)).muxInPlace({ ...bounds, samples }, loadAddon().writeRuns);
+    return () => resultOf(new Muxer(inputs.map(({ track }) => track)).plan({ ...bounds, samples }));
   };
   return wholeOf(await cache.derive(pictures.part.version, name, { make }, wait));
 }

@@ -5,9 +5,10 @@ import { Mp4Index, readTables, type Tables } from "../../../adapters/mp4/mp4-ind
 import { SECOND } from "../../../adapters/mpegts/clock.ts";
 import { unlessAborted } from "../../../adapters/origins/abort.ts";
 import { titleOfKey } from "../../../adapters/origins/keys.ts";
+import { Reused } from "../../../adapters/remux/workspace.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Cache, Version } from "../../cache/cache.ts";
-import type { Read } from "../../cache/store/derived-version.ts";
+import type { Borrow, Read } from "../../cache/store/derived-version.ts";
 import { Findings } from "../findings.ts";
 import type { Wait } from "../source.ts";
 
@@ -21,6 +22,18 @@ export interface IndexedFile {
 
 const findings = new Findings<IndexedFile>(1);
 let attempts = 0;
+const reused = new Reused<Buffer>(Buffer.allocUnsafeSlow);
+
+/** It lasts until the next call. */
+function joined(parts: readonly Uint8Array[], length: number): Buffer {
+  const bytes = reused.atLeast(length);
+  let at = 0;
+  for (const part of parts) {
+    bytes.set(part, at);
+    at += part.length;
+  }
+  return bytes.subarray(0, at);
+}
 
 /** For `catch`: a refusal then names its title. */
 export const naming =
@@ -41,10 +54,10 @@ async function readIndex(cache: Cache, version: Version, deadline: Seconds): Pro
   const file = rangedFile(cache, version, (from, to) => cache.read(version, from, to, { deadline }), deadline);
   const moov = await findMovie(file);
   let first: Tables | "taken" | undefined;
-  const make = async (read: Read) => {
-    const bytes = await read(version, moov.offset, moov.offset + moov.size, moov.offset + moov.size);
+  const make = async (_: Read, borrow: Borrow) => {
+    const parts = await borrow(version, moov.offset, moov.offset + moov.size, moov.offset + moov.size);
     return () => {
-      const { tables, packed } = readTables(bytes, length);
+      const { tables, packed } = readTables(joined(parts, moov.size), length);
       first ??= tables;
       return packed;
     };

@@ -4,9 +4,9 @@ import { SECOND, type Ticks } from "../../../adapters/mpegts/clock.ts";
 import type { Format } from "../../../adapters/mpegts/format.ts";
 import { lastAtOrBefore } from "../../../adapters/search.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import { loadAddon } from "../../../addon/addon.ts";
 import type { Cache } from "../../cache/cache.ts";
-import type { Read } from "../../cache/store/derived-version.ts";
+import type { Borrow, Read } from "../../cache/store/derived-version.ts";
+import { resultOf } from "../segmented/remuxed.ts";
 import type { SegmentList } from "../segmented/segment-list.ts";
 import type { Extent, Wait } from "../source.ts";
 import { type IndexedFile, naming, rangedFile } from "./indexing.ts";
@@ -70,12 +70,15 @@ export class StretchList implements SegmentList {
 }
 
 function recipeOf(cache: Cache, { index, version, packed }: IndexedFile, number: number, due: Seconds) {
-  const inputOf = (read: Read): StretchInput => ({
+  const inputOf = (read: Read, borrow: Borrow): StretchInput => ({
     // These blocks are read again for the samples, and are dropped then.
     file: rangedFile(cache, version, (from, to) => read(version, from, to, 0), Math.max(due, cache.now())),
     readPacked: (from, to) => read(packed, from, to, 0),
-    writer: loadAddon().writeRuns,
-    readMedia: ({ from, to, keepFrom }) => read(version, from, to, keepFrom),
+    readMedia: ({ from, to, keepFrom }) => borrow(version, from, to, keepFrom),
   });
-  return { make: (read: Read) => index.readStretch(number, inputOf(read)).catch(naming(version)) };
+  const make = async (read: Read, borrow: Borrow) => {
+    const plan = await index.readStretch(number, inputOf(read, borrow)).catch(naming(version));
+    return () => resultOf(plan());
+  };
+  return { make };
 }

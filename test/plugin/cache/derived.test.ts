@@ -77,3 +77,52 @@ test("the origin's failure is its readers', and a reader that leaves stops it", 
   await eventually(() => expect(cache.stats()).toMatchObject({ pinnedBytes: 0, fillsActive: 0 }));
   expect((await read(await derive(3))).equals(reversed(stretchOf(3)))).toBe(true);
 });
+
+/** Its result is its input, which it borrows. */
+const borrowing = ({ cache, source }, n, before = async () => {}) => {
+  const make = async (_, borrow) => {
+    const parts = await borrow(source, n * STRETCH, (n + 1) * STRETCH, Number.POSITIVE_INFINITY);
+    await before();
+    return () => {
+      const planned = [...parts];
+      const writeTo = (targets) => {
+        const bytes = Buffer.concat(planned);
+        for (const [n, target] of targets.entries()) bytes.copy(target, 0, n * BLOCK);
+      };
+      return { length: STRETCH, writeTo };
+    };
+  };
+  return cache.derive(source, `borrowed ${n}`, { make }, { deadline: 0 });
+};
+
+test("borrowed input gives way to a booking, and the result is still right", async () => {
+  const rig = await deriving();
+  const { cache, source, read } = rig;
+  const { opened, open } = gate();
+  let borrowed = 0;
+  const pause = () => {
+    borrowed++;
+    return opened;
+  };
+  const versions = [2, 4, 6].map((n) => borrowing(rig, n, pause));
+  await eventually(() => expect(borrowed).toBe(3));
+  const booking = cache.reserve(28);
+  await Promise.all(Array.from({ length: 28 }, (_, n) => bytesOf(booking.pin(source, (70 + n) * BLOCK, 0))));
+  open();
+  for (const n of [2, 4, 6]) expect((await read(await versions.shift())).equals(stretchOf(n))).toBe(true);
+  expect((await read(await borrowing(rig, 8))).equals(stretchOf(8))).toBe(true);
+  await eventually(() => expect(cache.stats().pinnedBytes).toBe(28 * BLOCK));
+});
+
+test("on a fully booked edge, a recipe's input still comes in one round trip", async () => {
+  const rig = await cacheWith({ film }, {}, { memory: 256 * BLOCK });
+  const source = await rig.open("film");
+  expect(rig.cache.reserve(256 - rig.cache.spareBlocks)).toBeDefined();
+  const { opened, open } = gate();
+  rig.origin.fault = () => ({ wait: opened });
+  const version = borrowing({ ...rig, source }, 5);
+  const asked = () => rig.origin.requests.filter(({ from }) => from >= 15 * BLOCK);
+  await eventually(() => expect(asked().reduce((sum, { from, to }) => sum + to - from, 0)).toBe(4 * BLOCK));
+  open();
+  expect((await rig.read(await version)).equals(stretchOf(5))).toBe(true);
+});
