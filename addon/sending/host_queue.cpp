@@ -14,6 +14,8 @@ constexpr double kLeastBurstBytes = 8 << 10;
 /// After a stall, so many bytes may leave together, or what the host takes in this time if that is more.
 constexpr double kMostBurstBytes = 64 << 10;
 constexpr Ticks kMostBurstTime = 700us;
+/// Two rounds that follow each other at once may together send this many times as much.
+constexpr double kTwoRounds = 1.15;
 constexpr Ticks kReviewEvery = 250ms;
 constexpr Ticks kHarmlessLag = 5ms;
 
@@ -43,11 +45,14 @@ double HostQueue::bytesPerTick() const {
   return (demand + std::max(demand * headroom_, kLeastHeadroom)) / Ticks::period::den;
 }
 
+double HostQueue::mostBurstBytes() const {
+  return std::max(kMostBurstBytes / sharers(), chosenRate_ * countOf(kMostBurstTime));
+}
+
 void HostQueue::choose(Ticks now, Ticks window, std::vector<Turn>& chosen) {
   chosenRate_ = bytesPerTick();
-  const double most = std::max(kMostBurstBytes / sharers(), chosenRate_ * countOf(kMostBurstTime));
-  const double depth = std::max(kLeastBurstBytes, std::min(chosenRate_ * countOf(window), most));
-  credit_ = std::min(depth, chosenRate_ * countOf(now - emptyAt_));
+  const double depth = std::max(kLeastBurstBytes, std::min(chosenRate_ * countOf(window), mostBurstBytes()));
+  credit_ = chosenCredit_ = std::min(depth, chosenRate_ * countOf(now - emptyAt_));
 
   const auto isDue = [&] { return !turns_.empty() && turns_.front().due <= now; };
   for (expected_ = 0; expected_ < credit_ && isDue(); turns_.pop_back()) {
@@ -63,12 +68,16 @@ void HostQueue::choose(Ticks now, Ticks window, std::vector<Turn>& chosen) {
   review(now, isDue() ? now - turns_.front().due : Ticks::zero());
 }
 
-Ticks HostQueue::finish(Ticks now) {
+Ticks HostQueue::finish(Ticks now, Ticks sentAt) {
   for (; !skipped_.empty(); skipped_.pop_back()) {
     push(skipped_.back());
   }
   // The last burst of a stream that has just gone quiet must not be paid for at the rate of those that remain.
   emptyAt_ = now - Ticks{static_cast<Ticks::rep>(credit_ / std::max(chosenRate_, bytesPerTick()))};
+  // A stall in the middle of a round holds its bytes back, and they then leave together with those of the next.
+  const double left = kTwoRounds * mostBurstBytes() - std::min(chosenCredit_, chosenCredit_ - credit_);
+  const Ticks stall = sentAt - now - std::exchange(lastRoundTook_, sentAt - now);
+  emptyAt_ = std::max(emptyAt_, now + stall - Ticks{static_cast<Ticks::rep>(left / chosenRate_)});
   return turns_.empty() ? kNever : std::max(turns_.front().due, emptyAt_);
 }
 

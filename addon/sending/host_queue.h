@@ -43,8 +43,9 @@ public:
   /// Moves the turns that are due, as far as the bucket allows, to the end of `chosen`. The bucket holds what `window`
   /// brings at most.
   void choose(Ticks now, Ticks window, std::vector<Turn>& chosen);
-  /// Ends what `choose` began, once those turns are back. Returns when to choose again.
-  Ticks finish(Ticks now);
+  /// Ends what `choose` began at `now`, once those turns are back. Their bytes had left by `sentAt`. Returns when to
+  /// choose again.
+  Ticks finish(Ticks now, Ticks sentAt);
 
   /// Moves the turns for which `leaves` holds to the end of `taken`.
   template <typename Leaves> void takeIf(Leaves leaves, std::vector<Turn>& taken) {
@@ -75,6 +76,7 @@ private:
 
   [[nodiscard]] double sharers() const { return std::max(1, busyQueues_->load(std::memory_order_relaxed)); }
   [[nodiscard]] double bytesPerTick() const;
+  [[nodiscard]] double mostBurstBytes() const;
   void review(Ticks now, Ticks lag);
 
   std::atomic<int>* busyQueues_;
@@ -90,6 +92,8 @@ private:
   /// What the chosen turns that are still to be served are expected to send.
   double expected_ = 0;
   double chosenRate_ = 0;
+  double chosenCredit_ = 0;
+  Ticks lastRoundTook_{};
   Ticks reviewAt_{};
   Ticks leastLag_{};
   Ticks reviewedLag_{};

@@ -84,7 +84,7 @@ Ticks Scheduler::serve(Ticks now) {
   mostDemand_ *= 0.9;
   for (HostQueue* queue : visited_) {
     mostDemand_ = std::max(mostDemand_, queue->hostDemand());
-    if (const Ticks due = queue->finish(now); !queue->isEmpty()) {
+    if (const Ticks due = queue->finish(now, now_); !queue->isEmpty()) {
       waiting_.push_back({due, queue});
       std::ranges::push_heap(waiting_, kEarliestFirst);
     }

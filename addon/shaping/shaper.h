@@ -30,6 +30,8 @@ public:
   SlotFiller() = default;
   SlotFiller(const SlotFiller&) = delete;
   SlotFiller& operator=(const SlotFiller&) = delete;
+  SlotFiller(SlotFiller&&) = delete;
+  SlotFiller& operator=(SlotFiller&&) = delete;
   virtual ~SlotFiller() = default;
 
   virtual void fill(std::span<std::uint8_t> packets, std::int64_t firstSlot) = 0;

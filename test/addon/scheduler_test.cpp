@@ -115,8 +115,11 @@ public:
   /// For the streams that start from now on.
   std::optional<FecMatrix> fec;
   Ticks now = kStart;
+  /// The next send is held up for this long.
+  Ticks stallInRound{};
   std::vector<Sent> sent;
   std::unique_ptr<Scheduler> scheduler = std::make_unique<Scheduler>(0, 12ms, [this](auto messages, Sender&) {
+    now += std::exchange(stallInRound, {});
     for (Message& message : messages) {
       message.noteSent(Message::Way::copied);
       sent.push_back({now, message.output, message.datagrams});
@@ -164,6 +167,16 @@ TEST(Scheduler, NoPortSpeedIsAssumed) {
   simulation.run(150ms);
   EXPECT_LT(simulation.mostLateness(), 5ms);
   EXPECT_LT(simulation.longestQueue(10e9), 300 << 10);
+}
+
+TEST(Scheduler, BytesThatAStallHeldBackCountAgainstTheNextRound) {
+  Simulation simulation(0ms);
+  simulation.startMany(230);
+  simulation.run(100ms);
+  simulation.stall(5ms);
+  simulation.stallInRound = 5ms;
+  simulation.run(200ms);
+  EXPECT_LT(simulation.longestQueue(), 100 << 10);
 }
 
 TEST(Scheduler, AHostCatchesUpNoFasterThanAFullPortTakes) {
