@@ -16,6 +16,8 @@ const TROUBLE_LASTS: Seconds = 5;
 /** How long a viewer waits for a channel that has nothing to play yet. */
 const READY_TIMEOUT: Seconds = 10;
 
+const CLOCK_TIMEOUT: Seconds = 3;
+
 const rounded = (value: number): number => Math.round(value * 10) / 10;
 
 export class Channel {
@@ -48,9 +50,12 @@ export class Channel {
     this.#failover = new Failover(sources, this.window, this.#counts, cache.now());
   }
 
-  /** A sentence, while no source is sending. */
+  /** A sentence, while no source is sending the programme. */
   get silence(): string | undefined {
-    return this.#failover.silenceAt(this.#cache.now());
+    const now = this.#cache.now();
+    const silence = this.#failover.silenceAt(now);
+    if (silence || now - (this.window.advancedAt ?? now) < CLOCK_TIMEOUT) return silence;
+    return `The source ${this.#failover.active.shown} sends packets, but its programme's clock has stopped.`;
   }
 
   get trouble(): ChannelInfo["trouble"] {

@@ -16,6 +16,7 @@ function parseUdp(text: string): SourceAddress {
   if (/\/\/.+@/.test(base)) throw new SlicecastError("invalid-request", "is UDP, which takes no credentials");
   const parameters = new URLSearchParams(query);
   const fec = parameters.get("fec");
+  if (!/^(?:on|off|\d+x\d+)$/.test(fec ?? "on")) throw new SlicecastError("invalid-request", "takes fec=on or fec=off");
   parameters.delete("fec");
   try {
     const listen = parseDestination(`${base}?${parameters}`);

@@ -1,7 +1,7 @@
 // sources/ gets a channel's bytes: from UDP or RTP, over HTTP, or from code. `failover.ts` picks one source of a list.
 // This file is what they share: it cuts their bytes into whole packets, and notes when the last came.
 import { framePackets } from "../../../../adapters/mpegts/framing.ts";
-import { PACKET_BYTES, SYNC_BYTE } from "../../../../adapters/mpegts/packet.ts";
+import { NULL_PID, PACKET_BYTES, pidOf, SYNC_BYTE } from "../../../../adapters/mpegts/packet.ts";
 import type { Seconds } from "../../../../adapters/time.ts";
 
 export interface PacketSink {
@@ -32,7 +32,7 @@ export class Input {
   /** Set while it is the source in use. */
   sink: PacketSink | undefined;
   counts = noCounts();
-  /** Since they were last reset: whether it has had packets, and bytes that were none. */
+  /** Since they were last reset: whether it has had packets other than null ones, and bytes that were none. */
   hasPackets = false;
   hasJunk = false;
   #carry = NOTHING;
@@ -61,7 +61,8 @@ export class Input {
   }
 
   #emit(bytes: Buffer, from: number, to: number): void {
-    this.hasPackets = true;
+    // A multiplexer that has lost its input may go on with null packets.
+    for (let at = from; at < to && !this.hasPackets; at += PACKET_BYTES) this.hasPackets = pidOf(bytes, at) !== NULL_PID;
     this.sink?.write(bytes, from, to);
   }
 

@@ -36,6 +36,8 @@ export class Window implements LiveWindow {
   index: Indexer | undefined;
   /** Why it is not known. */
   surveyFailure: SlicecastError | undefined;
+  /** When `end` last rose. */
+  advancedAt: Seconds | undefined;
   /** Set once the channel is gone. */
   error: SlicecastError | undefined;
   readonly #cache: Cache;
@@ -149,6 +151,7 @@ export class Window implements LiveWindow {
     const before = this.end;
     this.#index(now);
     if (this.end === before) return;
+    this.advancedAt = now;
     this.clock.note(this.end, now);
     this.#wake();
   }
@@ -205,10 +208,11 @@ export class Window implements LiveWindow {
       offset + ring.blockBytes <= kept && endPosition < index.position - window - GRACE;
     while (isOld(ring.oldest)) ring.dropOldest();
     const needed = Math.max(leastBlocksFor(this.#cache, this.#options), blocksFor(this.#cache, window, index.bitrate));
+    const enough = Math.max(needed, ring.length + SPARE_BLOCKS);
     const isStuck = index.timedTo < ring.to - SURVEY_BYTES || ring.length > 2 * needed;
     const wanted = Math.max(needed, booking.hasRoom || isStuck ? 0 : booking.blocks + 1);
     if (wanted > booking.blocks) booking.resize(Math.min(wanted, booking.largest));
-    else if (booking.blocks > EXCESS * Math.max(needed, ring.length + SPARE_BLOCKS)) booking.resize(booking.blocks - 1);
+    else if (booking.blocks > EXCESS * enough) booking.resize(enough);
     this.#isFull = !booking.hasRoom;
   };
 }

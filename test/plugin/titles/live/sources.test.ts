@@ -2,6 +2,7 @@ import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
+import { payloadPacket } from "../../../../adapters/mpegts/packet.ts";
 import { Input } from "../../../../plugin/titles/live/sources/input.ts";
 import { RtpOrder } from "../../../../plugin/titles/live/sources/rtp-order.ts";
 import { broadcast, pacer } from "../../../support/channel.ts";
@@ -211,4 +212,17 @@ test("a second edge's copy is byte for byte the first's, though its connection b
   expect(heldBy(copy).equals(expected)).toBe(true);
   expect(budgets).toEqual([]);
   expect(copy.toJSON().sourceFaults).toEqual({ continuityErrors: 0, transportErrors: 0, syncLosses: 0 });
+});
+
+test.each([
+  [0x1fff, /silent/],
+  [0x11, /clock has stopped/],
+])("a source that goes on with nothing but PID %i is trouble", async (pid, words) => {
+  const deck = await startDeck({});
+  const air = broadcast(deck, "one", SOURCE);
+  await deck.run(3, 0.1);
+  air.isOn = false;
+  deck.onStep.push(() => air.feed.write(payloadPacket(pid, Buffer.alloc(184), false)));
+  await deck.run(4, 0.1);
+  expect(air.channel.trouble).toMatchObject({ at: "source", detail: expect.stringMatching(words) });
 });
