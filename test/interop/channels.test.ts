@@ -19,7 +19,9 @@ test("ffmpeg's multicast, with losses that its FEC repairs, plays in ffmpeg over
   const flags = `--memory 64MiB --listen ${EDGE} --rtsp 8554 --token ${TOKEN} --log-level error`.split(" ");
   hub.spawn([process.execPath, ...CLI, "serve", "--origin", scratchFolder(), "--channels", channels, ...flags]);
   const read = (name: string) =>
-    JSON.parse(hub.sh(`curl -s -H "Authorization: Bearer ${TOKEN}" http://${EDGE}/_slicecast/channels/${name} || echo {}`));
+    JSON.parse(
+      hub.sh(`curl -s -H "Authorization: Bearer ${TOKEN}" http://${EDGE}/_slicecast/channels/${name} || echo {}`),
+    );
   await expect.poll(() => read("one").name, { ...PATIENT, interval: 200 }).toBe("one");
 
   const encode = `ffmpeg -re -f lavfi -i testsrc2=s=320x180 -f lavfi -i sine -c:v libx264 -preset ultrafast -g 25 -b:v 1M

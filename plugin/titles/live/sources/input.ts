@@ -62,7 +62,8 @@ export class Input {
 
   #emit(bytes: Buffer, from: number, to: number): void {
     // A multiplexer that has lost its input may go on with null packets.
-    for (let at = from; at < to && !this.hasPackets; at += PACKET_BYTES) this.hasPackets = pidOf(bytes, at) !== NULL_PID;
+    for (let at = from; at < to && !this.hasPackets; at += PACKET_BYTES)
+      this.hasPackets = pidOf(bytes, at) !== NULL_PID;
     this.sink?.write(bytes, from, to);
   }
 
