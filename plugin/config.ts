@@ -11,7 +11,7 @@ import { programOptionsSchema } from "./playout/program/options.ts";
 import type { Authorize } from "./playout/session/authorize.ts";
 import { padToSchema } from "./playout/session/request.ts";
 import { channelNameSchema, channelOptionsSchema } from "./titles/live/options.ts";
-import { bitrateSchema, sizeSchema } from "./units.ts";
+import { bitrateSchema, numeric, seconds, sizeSchema, whole } from "./units.ts";
 import { validate } from "./validation.ts";
 
 /** How an option is written on the command line. One that is not in here can only be given in code. */
@@ -22,12 +22,8 @@ export function flag<Schema extends z.ZodType>(schema: Schema, argument: string,
   return schema;
 }
 
-// Flags, the environment and YAML all deliver text, so every scalar is also read from text.
-export const numeric = (schema: z.ZodNumber) =>
-  z.preprocess((value: number | string) => (typeof value === "string" && value.trim() ? Number(value) : value), schema);
-export const seconds = (min: number, max: number) =>
-  numeric(z.number("must be a number of seconds, without a unit").min(min).max(max));
-export const whole = (min: number, max: number) => numeric(z.int("must be a whole number").min(min).max(max));
+export { numeric, seconds, whole };
+
 export const toggle = () => z.union([z.boolean(), z.stringbool()], "must be true or false");
 const text = z.string().min(1);
 export const list = <Item extends z.ZodType>(item: Item) =>

@@ -27,3 +27,10 @@ export const bitrateSchema = quantity(
   ([, , prefix]) => power(prefix, 1000),
   "a bit rate such as 3750000 or 3.75M",
 );
+
+// Flags, the environment and YAML all deliver text, so every scalar is also read from text.
+export const numeric = (schema: z.ZodNumber) =>
+  z.preprocess((value: number | string) => (typeof value === "string" && value.trim() ? Number(value) : value), schema);
+export const seconds = (min: number, max: number) =>
+  numeric(z.number("must be a number of seconds, without a unit").min(min).max(max));
+export const whole = (min: number, max: number) => numeric(z.int("must be a whole number").min(min).max(max));

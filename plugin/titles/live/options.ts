@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { SlicecastError } from "../../../adapters/errors.ts";
-import { bitrateSchema } from "../../units.ts";
+import { bitrateSchema, seconds, whole } from "../../units.ts";
 import { parseSource } from "./sources/address.ts";
 
 const MOST_SOURCES = 8;
@@ -23,17 +23,12 @@ const source = z
   });
 
 export const windowOptionsSchema = z.strictObject({
-  window: z
-    .number("must be a number of seconds, without a unit")
-    .min(0)
-    .max(604_800)
-    .default(DEFAULT_WINDOW)
-    .describe("How many seconds are kept"),
+  window: seconds(0, 604_800).default(DEFAULT_WINDOW).describe("How many seconds are kept"),
   bitrate: bitrateSchema
     .pipe(z.number().min(1000).max(1e9))
     .optional()
     .describe("Books the window's memory at once. Without it, that is done when the source's rate is known"),
-  program: z.int().min(1).max(0xffff).optional().describe("Of a source that carries several; by default the first"),
+  program: whole(1, 0xffff).optional().describe("Of a source that carries several; by default the first"),
 });
 
 export const channelOptionsSchema = z.strictObject({

@@ -1,6 +1,7 @@
 import { createSocket } from "node:dgram";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { startServe } from "../../../support/edge.ts";
 import { onFreePorts } from "../../../support/fec.ts";
 import { ask, stalledClient } from "../../../support/http.ts";
 import { startOrigin } from "../../../support/origin.ts";
@@ -130,4 +131,19 @@ test("a channel that a call made, and its viewer, go on after a restart", async 
   const after = await stage({ stateFile });
   await expect.poll(() => after.edge.session(id)?.sentBytes, PATIENT).toBeGreaterThan(20_000);
   expect(after.edge.session(id).error).toBeUndefined();
+});
+
+test("serve takes channels from its flags, where every value is text", async () => {
+  const { url } = await onAir();
+  const source = `${url}/live/one.ts`;
+  const flags = [
+    `{a: {source: "${source}", window: 30, program: 1}}`,
+    JSON.stringify({ b: { source: [source], window: 5 } }),
+  ];
+  const serve = await startServe(["--origin", scratchFolder(), ...flags.flatMap((flag) => ["--channels", flag])]);
+  await closing({ close: () => serve.stop() });
+  expect((await serve.api("GET", "channels")).body).toMatchObject([
+    { name: "a", window: 30 },
+    { name: "b", window: 5 },
+  ]);
 });
