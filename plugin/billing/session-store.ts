@@ -59,9 +59,11 @@ export class SessionStore {
     options.channels.onChange = () => this.saveSoon();
     // A turn later, so that the host has added its listeners before the first event.
     const ready = nextTurn();
+    const multiplexes = new Map(options.playout.multiplexes.list().map((one) => [one.name, one]));
     for (const entry of options.file.saved.sessions.splice(0)) {
       this.#dormant.set(entry.session.id, entry);
-      const resumed = ready.then(() => this.#resume(entry));
+      const release = entry.program && multiplexes.get(entry.request.multiplex ?? "")?.reserve(entry.program.program);
+      const resumed = ready.then(() => this.#resume(entry)).finally(release);
       const id = entry.rtsp?.id;
       if (id)
         this.#resuming.set(

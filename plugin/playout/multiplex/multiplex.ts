@@ -44,6 +44,7 @@ export class Multiplex {
   readonly #members = new Set<Member>();
   /** The last PMT on each PID that a programme has left, for the version of the next one there. */
   readonly #leftPmts = new Map<number, string>();
+  readonly #reserved = new Set<Program>();
   readonly #resumeAlarm: Alarm;
   /** The programmes that the process before had. Its tables stay until they are back, so that no receiver forgets them. */
   #awaited: readonly number[];
@@ -105,16 +106,24 @@ export class Multiplex {
     this.#resumeAlarm.cancel();
   }
 
-  /** The PIDs of all programmes but one. */
+  /** Assigns nobody the number or the PIDs of a programme that is still to be resumed. Returns what ends that. */
+  reserve(program: Program): () => void {
+    this.#reserved.add(program);
+    return () => void this.#reserved.delete(program);
+  }
+
+  /** The PIDs that are reserved, and those of all programmes but one. */
   takenPids(but?: MultiplexedOutput): number[] {
-    return [...this.#members].flatMap(({ output, program }) => (output === but ? [] : pidsOf(program)));
+    const joined = [...this.#members].flatMap(({ output, program }) => (output === but ? [] : program));
+    return [...joined, ...this.#reserved].flatMap(pidsOf);
   }
 
   /** The options with a programme number, which is the lowest that is free unless they name one. */
   numbered(options: ProgramOptions): ProgramOptions {
     this.#checkFree(options.service?.number, fixedPidsOf(options.pids));
     let number = 1;
-    while (this.#memberNumbered(number)) number++;
+    const reserved = new Set(Array.from(this.#reserved, (program) => program.number));
+    while (this.#memberNumbered(number) || reserved.has(number)) number++;
     return { ...options, service: { ...options.service, number: options.service?.number ?? number } };
   }
 
@@ -189,7 +198,7 @@ export class Multiplex {
   }
 
   #checkFree(number: number | undefined, pids: readonly number[]): void {
-    const taken = new Set(this.takenPids());
+    const taken = new Set([...this.#members].flatMap(({ program }) => pidsOf(program)));
     const pid = pids.find((one) => taken.has(one));
     if (pid === undefined && !this.#memberNumbered(number)) return;
     const [what, field] = pid === undefined ? [`programme ${number}`, "service.number"] : [`PID ${pid}`, "pids"];

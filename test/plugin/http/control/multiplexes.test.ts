@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parsePat } from "../../../../adapters/mpegts/psi.ts";
+import { packager } from "../../../support/hls.ts";
 import { startReceiver } from "../../../support/receiver.ts";
 import { scratchFolder } from "../../../support/scratch.ts";
 import { closing, PATIENT, stage } from "../../../support/stage.ts";
@@ -71,6 +72,28 @@ test("a restart keeps multiplexes, and each session's PIDs, language and table v
   for (const section of sectionsOn(0, since)) expect(parsePat(section)).toEqual(pat);
   expect(programFaultsOf(await single.received(sent + 50_000))).toEqual([]);
   expect(contentsOf(single.bytes()).length).toBe(2);
+});
+
+test("after a restart, a new session is not given the number or the PIDs of one whose title is slow to open", async () => {
+  const film = titleWith({ duration: 60 });
+  const { files, origin } = packager({ "slow.ts": film, "quick.ts": film });
+  const options = { origin, stateFile: join(scratchFolder(), "state.json") };
+  const { edge, destination } = await stage(options);
+  await edge.multiplexes.put("mux", { destination, bitrate: "3M" });
+  const { id, service } = await edge.play({ title: "slow.ts", multiplex: "mux" });
+  await edge.close();
+
+  let answer;
+  files["slow.ts"] = new Promise((resolve) => {
+    answer = resolve;
+  });
+  const next = (await stage(options)).edge;
+  expect((await next.play({ title: "quick.ts", multiplex: "mux" })).service.number).toBe(2);
+  answer(film);
+  await expect.poll(() => next.stats().stateFile, PATIENT).toMatchObject({ kept: 2, resuming: 0 });
+  expect(next.session(id).service).toEqual(service);
+  await next.session(id).stop();
+  expect((await next.play({ title: "quick.ts", multiplex: "mux" })).service).toEqual(service);
 });
 
 test("the options make multiplexes and give destinations their programme, and a reload changes both", async () => {
