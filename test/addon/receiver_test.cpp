@@ -54,6 +54,15 @@ std::vector<Received> take(Receiver& receiver, std::size_t count) {
   return all;
 }
 
+TEST(Receiver, GivesARemovedSocketsPlaceToTheNext) {
+  Receiver receiver(std::vector{at("127.0.0.1"), at("127.0.0.1")}, Receiver::kLeastBytes);
+  receiver.remove(0);
+  EXPECT_EQ(receiver.add(at("127.0.0.1")), 0);
+  EXPECT_EQ(receiver.add(at("127.0.0.1")), 2);
+  send(receiver.ports()[2], Bytes(188, 1));
+  EXPECT_EQ(take(receiver, 1).at(0).arrival.socket, 2);
+}
+
 TEST(Receiver, GivesDatagramsOfEverySizeWholeAcrossTheEndOfItsQueue) {
   Receiver receiver(std::vector{at("127.0.0.1"), at("127.0.0.1")}, Receiver::kLeastBytes + 3);
   double before = 0;

@@ -15,7 +15,7 @@ const SETTLED_AFTER = 20;
  * On a fake clock, one viewer watches a source whose clock is `ppm` fast. Gives its underruns, and the least and the
  * greatest delay between the source's PCR and the viewer's, in seconds.
  */
-export async function watchDrifting(ppm: number, hours: number) {
+export async function watchDrifting(ppm: number, hours: number, { isMultiplexed = false } = {}) {
   let now = 0;
   const origin = createOrigin({ origin: () => new Response(null, { status: 404 }) });
   const cache = new Cache({
@@ -27,7 +27,14 @@ export async function watchDrifting(ppm: number, hours: number) {
     clock: () => now,
   });
   const channels = new Channels(cache);
-  const playout = new Playout({ cache, channels, readAhead: 4, burstMs: 12, threads: 1, destinations: [] });
+  const playout = new Playout({
+    cache,
+    channels,
+    readAhead: 4,
+    burstMs: 12,
+    threads: 1,
+    destinations: [{ network: "127.0.0.0/8" }],
+  });
   const feed = channels.publish("one", { window: 30 });
   const title = new SyntheticTitle({ bitrate: BITRATE, duration: hours * 3600 * 1.001 + 60 });
   let [unsent, offset, sourceSeconds] = [Buffer.alloc(0), 0, 0];
@@ -62,10 +69,11 @@ export async function watchDrifting(ppm: number, hours: number) {
     }
   };
   while (now < 5) step();
-  const session = await playout.play(
-    { title: "live/one", destination: "udp://127.0.0.1:9" },
-    { delivery: { sink: { write } } },
-  );
+  const [destination, sink] = ["udp://127.0.0.1:9", { write }];
+  if (isMultiplexed) await playout.multiplexes.put("carrier", { destination, bitrate: 500_000 }, { sink });
+  const session = await (isMultiplexed
+    ? playout.play({ title: "live/one", multiplex: "carrier" })
+    : playout.play({ title: "live/one", destination }, { delivery: { sink } }));
   for (let n = 0; now < hours * 3600; n++) {
     step();
     if (n % 1000 === 0) await Promise.resolve();
