@@ -22,8 +22,6 @@ export function flag<Schema extends z.ZodType>(schema: Schema, argument: string,
   return schema;
 }
 
-export { numeric, seconds, whole };
-
 export const toggle = () => z.union([z.boolean(), z.stringbool()], "must be true or false");
 const text = z.string().min(1);
 export const list = <Item extends z.ZodType>(item: Item) =>

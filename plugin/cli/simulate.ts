@@ -3,14 +3,14 @@ import { Command } from "commander";
 import { z } from "zod";
 import { SlicecastError } from "../../adapters/errors.ts";
 import { HEAT_NAMES } from "../cache/heat/policy.ts";
-import { numeric, optionsSchema, seconds } from "../config.ts";
+import { optionsSchema } from "../config.ts";
 import { plot } from "../simulation/plot.ts";
 import { table } from "../simulation/report.ts";
 import { type Outcome, simulate } from "../simulation/simulate.ts";
 import { synthesize } from "../simulation/synthetic.ts";
 import { readTrace } from "../simulation/trace.ts";
 import { MAX_BITRATE } from "../simulation/viewing.ts";
-import { bitrateSchema, sizeSchema } from "../units.ts";
+import { bitrateSchema, numeric, seconds, sizeSchema } from "../units.ts";
 import { validate } from "../validation.ts";
 
 const MAX_SLOTS = 4_000_000;

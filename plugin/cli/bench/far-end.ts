@@ -7,8 +7,8 @@ import { extname } from "node:path";
 import { z } from "zod";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { SyntheticTitle } from "../../../adapters/mpegts/synthetic/synthetic.ts";
-import { numeric } from "../../config.ts";
 import { listen } from "../../http/listen.ts";
+import { numeric } from "../../units.ts";
 import { validate } from "../../validation.ts";
 import { METERED_STREAMS, Meter, type Metering, withMetered } from "./meter.ts";
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { flag, listenAddress, numeric, optionsSchema, seconds, toggle, whole } from "../../config.ts";
-import { bitrateSchema } from "../../units.ts";
+import { flag, listenAddress, optionsSchema, toggle } from "../../config.ts";
+import { bitrateSchema, numeric, seconds, whole } from "../../units.ts";
 import { MOST_STREAMS } from "./far-end.ts";
 
 export const RECEIVER_PORT = 7654;
