@@ -44,7 +44,13 @@ test("--start, --duration and --pad-to cut a stretch at a constant rate", async 
 
 test("a folder plays in natural order, and bytes that were dropped to regain sync are reported", async () => {
   const torn = Buffer.concat([CLIP.subarray(0, 188 * 50), Buffer.alloc(77), CLIP.subarray(188 * 50)]);
-  const folder = scratchFolder({ "10.TS": clip(10), "2.ts": clip(2), "1.ts": torn, "._1.ts": "junk", "notes.txt": "" });
+  const folder = scratchFolder({
+    "10.TS": clip(10),
+    "2.mp4": clip(2),
+    "1.ts": torn,
+    "._1.ts": "junk",
+    "notes.txt": "",
+  });
   const { bytes, summary } = await replay(folder);
   expect([...new Set(pictures(bytes).map(({ seed }) => seed))]).toEqual([1, 2, 10]);
   expect(summary.skippedBytes).toBe(77);
