@@ -1,6 +1,7 @@
 // All that is known of an MP4 file once it is open, and how each of its stretches is remuxed.
 import { SlicecastError } from "../errors.ts";
-import { SECOND, type Ticks } from "../mpegts/clock.ts";
+import { SECOND, STAMP, type Ticks } from "../mpegts/clock.ts";
+import type { Stamps } from "../mpegts/pes.ts";
 import { Muxer } from "../remux/muxer.ts";
 import type { PacketPlan } from "../remux/packet-plan.ts";
 import { cutOf } from "../remux/schedule.ts";
@@ -44,10 +45,13 @@ export function readTables(moov: Buffer, fileBytes: number): { tables: Tables; p
   return { tables: { movie, tracks, profile }, packed: packer.bytes };
 }
 
-/** How a stretch gets its input. */
-export interface StretchInput {
+/** How samples are found. */
+export interface IndexInput {
   readonly file: RangedFile;
   readPacked(from: number, to: number): Promise<Buffer>;
+}
+
+export interface StretchInput extends IndexInput {
   /** Its bytes, in parts. They are not looked at until the stretch is planned. */
   readMedia(range: Range): Promise<readonly Uint8Array[]>;
 }
@@ -100,6 +104,19 @@ export class Mp4Index {
     return this.stretches.bounds.length - 1;
   }
 
+  /** The stream's first pictures, without their bytes. Their times are rounded as its stamps are. */
+  async firstPictures(input: IndexInput): Promise<Stamps[]> {
+    const { tracks } = this.#movie;
+    if (tracks[0]?.track.kind !== "video") return [];
+    const to = (this.stretches.bounds[0] as number) + SECOND;
+    const [pictures = []] = await this.#locate(
+      tracks.map(() => ({ from: Number.NEGATIVE_INFINITY, to })),
+      input,
+    );
+    const stamp = (time: Ticks): Ticks => Math.round((time + this.shift) / STAMP) * STAMP;
+    return pictures.map(({ pts, dts }) => ({ pts: stamp(pts), dts: stamp(dts) }));
+  }
+
   /** Reads a stretch's samples, and returns the function that plans their packets. */
   async readStretch(number: number, input: StretchInput): Promise<() => PacketPlan> {
     const { shift } = this;
@@ -131,7 +148,7 @@ export class Mp4Index {
   }
 
   /** Each track's samples in its window, and some after it. */
-  async #locate(windows: readonly Window[], { file, readPacked }: StretchInput): Promise<Sample[][]> {
+  async #locate(windows: readonly Window[], { file, readPacked }: IndexInput): Promise<Sample[][]> {
     const [inFragments, ...inTables] = await Promise.all([
       this.#fragments?.locate(file, windows),
       ...this.#movie.tracks.map((track, n) => {

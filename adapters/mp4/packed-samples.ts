@@ -7,7 +7,7 @@ import { lastAtOrBefore } from "../search.ts";
 import { UNREAD } from "./fragment.ts";
 import type { MovieTrack } from "./movie.ts";
 
-export const GROUP_SAMPLES = 128;
+export const GROUP_SAMPLES = 512;
 const MOST_GROUP_BYTES = GROUP_SAMPLES * 36;
 
 const IS_KEY = 1;
@@ -16,7 +16,7 @@ const HAS_STEP = 4;
 const HAS_DELAY = 8;
 const HAS_DESCRIPTION = 16;
 const FLAG_BITS = 5;
-const SMALL = 1 << 29;
+const SMALL = 1 << 27;
 
 interface Groups {
   /** Where each group is in the packed bytes, and where the last ends. */
@@ -52,20 +52,20 @@ export class SampleGroup {
 }
 
 /** Writes seven bits a byte, the lowest first, and returns where that ends. */
-function put(bytes: Uint8Array, from: number, value: number): number {
+function putAny(view: DataView, from: number, value: number): number {
   let at = from;
   let rest = value;
-  for (; rest > 127; rest >>= 7) bytes[at++] = rest | 128;
-  bytes[at] = rest;
+  for (; rest > 127; rest = Math.floor(rest / 128)) view.setUint8(at++, (rest % 128) | 128);
+  view.setUint8(at, rest);
   return at + 1;
 }
 
-/** The same for a number of either sign and any size. */
-function putSigned(bytes: Uint8Array, from: number, value: number): number {
-  let at = from;
-  let rest = folded(value);
-  for (; rest > 0x7fffffff; rest = Math.floor(rest / 128)) bytes[at++] = (rest % 128) | 128;
-  return put(bytes, at, rest | 0);
+/** The same for less than twice `SMALL`, which is nearly all. It has no branch, since sizes cannot be predicted. */
+function put(view: DataView, at: number, value: number): number {
+  const more = ((31 - Math.clz32(value | 1)) * 37) >> 8;
+  const spread = (value & 0x7f) | ((value & 0x3f80) << 1) | ((value & 0x1fc000) << 2) | ((value & 0xfe00000) << 3);
+  view.setInt32(at, spread | (0x808080 >> (24 - 8 * more)), true);
+  return at + more + 1;
 }
 
 export class SamplePacker {
@@ -84,7 +84,8 @@ export class SamplePacker {
 
   add({ count, gaps, sizes, times, durations, delays, keys, descriptions }: SampleGroup): void {
     this.#space.reserve(MOST_GROUP_BYTES);
-    const { bytes } = this.#space;
+    const { buffer, byteOffset } = this.#space.bytes;
+    const view = new DataView(buffer, byteOffset);
     let at = this.#space.end;
     this.#places.push(at);
     this.#times.push(times[0] as number);
@@ -98,13 +99,12 @@ export class SamplePacker {
       if (ownStep !== step) head |= HAS_STEP;
       if (ownDelay !== delay) head |= HAS_DELAY;
       if (ownDescription !== description) head |= HAS_DESCRIPTION;
-      at = put(bytes, at, head);
-      // Whole numbers that are small and not negative are nearly all, and are much quicker.
-      if (gap !== 0) at = gap > 0 && gap < SMALL ? put(bytes, at, (gap | 0) << 1) : putSigned(bytes, at, gap);
-      if (ownStep !== step) at = put(bytes, at, ownStep);
+      at = head < SMALL ? put(view, at, head) : putAny(view, at, head);
+      if (gap !== 0) at = gap > 0 && gap < SMALL ? put(view, at, gap << 1) : putAny(view, at, folded(gap));
+      if (ownStep !== step) at = ownStep < SMALL ? put(view, at, ownStep) : putAny(view, at, ownStep);
       if (ownDelay !== delay)
-        at = ownDelay >= 0 && ownDelay < SMALL ? put(bytes, at, ownDelay << 1) : putSigned(bytes, at, ownDelay);
-      if (ownDescription !== description) at = put(bytes, at, ownDescription);
+        at = ownDelay >= 0 && ownDelay < SMALL ? put(view, at, ownDelay << 1) : putAny(view, at, folded(ownDelay));
+      if (ownDescription !== description) at = put(view, at, ownDescription);
       step = ownStep;
       delay = ownDelay;
       description = ownDescription;

@@ -54,7 +54,7 @@ export class Profile {
     const other = new Profile(start, end);
     for (let time = this.start + BUCKET / 2, n = 0; n < this.bytes.length; n++, time += BUCKET)
       if (time > start - BUCKET && time < end + BUCKET) other.add(time, this.bytes[n] as number);
-    other.#keyframes = [...this.#keyframes];
+    other.#keyframes = this.#keyframes.slice();
     return other;
   }
 

@@ -12,6 +12,9 @@ const OVERHEAD_BYTES = { video: 120, audio: 45 } as const;
 /** Sound from this long before an edit is kept, since the first frame that is heard is decoded with it. */
 const PRIMING: Ticks = 2_700_000;
 
+/** From here on, `fill` is quicker than a loop. */
+const LONG_RUN = 32;
+
 /** A table's entries that are yet to be read, and the run of samples that the last one began. */
 interface Table {
   at: number;
@@ -123,13 +126,18 @@ export class SampleTable {
   #readRuns(table: Table, values: Int32Array): void {
     const { count } = this.#group;
     const view = this.#view;
+    const { end } = table;
     let { at, left, value } = table;
-    for (let n = 0; n < count; n++, left = (left - 1) | 0) {
-      for (; left === 0 && at < table.end; at += 8) {
-        left = view.getInt32(at);
+    for (let n = 0; n < count; ) {
+      for (; left === 0 && at < end; at += 8) {
+        left = view.getInt32(at) & 0x3fffffff;
         value = view.getInt32(at + 4);
       }
-      values[n] = value;
+      const run = left === 0 ? count - n : Math.min(left, count - n);
+      if (run > LONG_RUN) values.fill(value, n, n + run);
+      else for (let k = 0; k < run; k++) values[n + k] = value;
+      n += run;
+      if (left > 0) left -= run;
     }
     table.at = at;
     table.left = left;
@@ -140,9 +148,10 @@ export class SampleTable {
     const { count, times, durations } = this.#group;
     this.#readRuns(this.#durations, durations);
     times[0] = first;
-    for (let n = 0; n < count; n++) {
+    for (let n = 0, time = times[0]; n < count; n++) {
       if ((durations[n] as number) < 0) durations[n] = 0;
-      times[n + 1] = (times[n] as number) + (durations[n] as number);
+      time += durations[n] as number;
+      times[n + 1] = time;
     }
   }
 
@@ -176,22 +185,28 @@ export class SampleTable {
     const isWide = this.#offsetBytes === 8;
     let { at, left } = chunks;
     let offset = this.#offset;
+    let chunk = this.#chunk;
+    let description = this.#description;
+    let furthest = 0;
     for (let n = 0, end = 0; n < count; n++, left--) {
       for (; left === 0; at += isWide ? 8 : 4) {
         if (at >= chunks.end) throw damaged("some of its samples are in no chunk");
-        for (this.#chunk++; runs.at < runs.end && view.getInt32(runs.at) <= this.#chunk; runs.at += 12) {
+        for (chunk++; runs.at < runs.end && view.getInt32(runs.at) <= chunk; runs.at += 12) {
           runs.value = view.getInt32(runs.at + 4) & 0x3fffffff;
-          this.#description = view.getUint16(runs.at + 10) - 1;
+          description = view.getUint16(runs.at + 10) - 1;
         }
         offset = isWide ? view.getUint32(at) * 2 ** 32 + view.getUint32(at + 4) : view.getUint32(at);
         left = runs.value;
       }
       gaps[n] = offset - end;
-      descriptions[n] = this.#description;
+      descriptions[n] = description;
       offset += sizes[n] as number;
       end = offset;
-      if (end > this.#fileBytes) throw cutShort(end, this.#fileBytes);
+      if (end > furthest) furthest = end;
     }
+    if (furthest > this.#fileBytes) throw cutShort(furthest, this.#fileBytes);
+    this.#chunk = chunk;
+    this.#description = description;
     chunks.at = at;
     chunks.left = left;
     this.#offset = offset;

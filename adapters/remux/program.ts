@@ -1,6 +1,9 @@
 // The programme that some tracks become: its PIDs and its tables.
 import { SlicecastError } from "../errors.ts";
+import { SECOND, type Ticks } from "../mpegts/clock.ts";
 import { type Descriptor, writeDescriptors } from "../mpegts/descriptors.ts";
+import type { Format } from "../mpegts/format.ts";
+import { PACKET_BITS, PACKET_BYTES } from "../mpegts/packet.ts";
 import type { Pat, Pmt } from "../mpegts/psi.ts";
 import type { Track } from "./track.ts";
 
@@ -39,4 +42,22 @@ export function pmtOf(tracks: readonly Track[]): Pmt {
     return { type, pid: pidOfTrack(index), descriptors: writeDescriptors(all) };
   });
   return { number: 1, version: 0, pcrPid: FIRST_PID, descriptors: new Uint8Array(0), streams };
+}
+
+/** What a survey of the muxer's stream would find. A single programme needs no shares of its PIDs. */
+export function formatOf(tracks: readonly Track[], bitrate: number, beat: Ticks): Format {
+  const { kind, codec } = tracks[0] as Track;
+  return {
+    stride: PACKET_BYTES,
+    clock: { kind: "pcr", pid: FIRST_PID },
+    ticksPerPacket: (PACKET_BITS * SECOND) / bitrate,
+    pat: PAT,
+    programs: [{ pmtPid: PMT_PID, pmt: pmtOf(tracks) }],
+    lead: { pid: FIRST_PID, isVideo: kind === "video", codec, hasRandomAccessFlags: true, beat },
+    mediaPids: tracks.map((_, n) => pidOfTrack(n)),
+    cuePids: [],
+    isMultiplex: false,
+    isScrambled: false,
+    pidShares: new Map(),
+  };
 }

@@ -1,6 +1,6 @@
 // What MP4 titles cost, against ffmpeg and against the same titles as TS. It needs ffmpeg and nginx, and 4 GB in /tmp.
 // The last three need root and the built package, as main.ts does.
-//   npx tsx test/bench/mp4.ts remux memory open hits misses library [--streams 2000] [--seconds 20]
+//   npx tsx test/bench/mp4.ts remux memory open rounds hits misses library [--streams 2000] [--seconds 20]
 import { execFileSync, spawnSync } from "node:child_process";
 import { fstatSync, openSync, readSync } from "node:fs";
 import { join } from "node:path";
@@ -13,6 +13,8 @@ import { Cache } from "../../plugin/cache/cache.ts";
 import { untilFaultedIn } from "../../plugin/cli/bench/usage.ts";
 import { indexOf } from "../../plugin/titles/mp4/indexing.ts";
 import { openTitle, warmTitle } from "../../plugin/titles/open.ts";
+import { startOrigin as startTestOrigin } from "../support/origin.ts";
+import { roundTripsOf } from "../support/round-trips.ts";
 import { keptFile, startOrigin, TITLES } from "./sender/origin.ts";
 import { heading, nothingLost, show, target } from "./sender/report.ts";
 import { createRig, type Load, type Rig } from "./sender/rig.ts";
@@ -72,10 +74,18 @@ async function remux() {
   target("CPU against ffmpeg -c copy", ours / (user + system), "at most", 0.333);
 }
 
+const cacheOf = (origin: string) =>
+  new Cache({
+    origin: createOrigin({ origin }),
+    memory: 1 << 30,
+    sliceSize: 8 << 20,
+    protection: 10,
+    heat: "audience",
+  });
+
 async function withCache(work: (cache: Cache) => Promise<void>) {
   const nginx = await startOrigin({ prefix: [] });
-  const origin = createOrigin({ origin: nginx.url });
-  const cache = new Cache({ origin, memory: 1 << 30, sliceSize: 8 << 20, protection: 10, heat: "audience" });
+  const cache = cacheOf(nginx.url);
   await untilFaultedIn();
   await work(cache).finally(() => cache.close().then(nginx.close));
 }
@@ -100,7 +110,7 @@ const open = () =>
     for (let n = 0; n < 41; n++) {
       const key = `${film}/${n}`;
       indexing.push(await cpuSeconds(async () => indexOf(cache, await cache.open(key, wait()), wait())));
-      starting.push(await cpuSeconds(() => openTitle({ cache }, key, {}, wait())));
+      starting.push(await cpuSeconds(() => openTitle({ cache }, key, { startsAtHead: true }, wait())));
     }
     const ms = (seconds: number) => (seconds * 1000).toFixed(1);
     const median = (all: number[]) => all.toSorted((a, b) => a - b)[all.length >> 1];
@@ -109,6 +119,26 @@ const open = () =>
     console.log(`MB that each title then holds: ${(cache.stats().usedBytes / indexing.length / 1e6).toFixed(1)}`);
     target("ms of CPU to open a 2-hour MP4", 1000 * (median(indexing) + median(starting)), "at most", 20);
   });
+
+async function rounds() {
+  const descriptor = openSync(join(TITLES, lasting(7200)), "r");
+  const read = (from: number, to: number) => {
+    const bytes = Buffer.allocUnsafe(to - from);
+    return bytes.subarray(0, readSync(descriptor, bytes, 0, to - from, from));
+  };
+  const origin = await startTestOrigin({ film: { length: fstatSync(descriptor).size, read } });
+  const cache = cacheOf(origin.url);
+  const wait = { deadline: cache.now(), signal };
+  const open = () => openTitle({ cache }, "film", { startsAtHead: true }, wait);
+  target("round trips to open a 2-hour MP4", await roundTripsOf({ origin, cache }, open), "at most", 3);
+  const [title, seeks] = [await open(), []];
+  for (let position = 100; position < 7200; position += 71.37)
+    seeks.push(await roundTripsOf({ origin, cache }, () => title.keyframeAt(position, wait)));
+  console.log(`${seeks.filter((count) => count <= 1).length} of ${seeks.length} seeks took one round trip`);
+  target("round trips to seek", Math.max(...seeks), "at most", 1);
+  await cache.close();
+  await origin.close();
+}
 
 let rig: Rig | undefined;
 
@@ -129,6 +159,7 @@ const RUNS = {
   remux,
   memory,
   open,
+  rounds,
   hits: () => against("hits", { titles: 50, startOver: 3 }, 1.1),
   misses: () => against("misses", { titles: 0, startOver: 12 }, 1.4),
   library: () => {

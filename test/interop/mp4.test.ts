@@ -6,6 +6,7 @@ import { loadAddon } from "../../addon/addon.ts";
 import { openTitle, warmTitle } from "../../plugin/titles/open.ts";
 import { startDeck } from "../support/deck.ts";
 import { partsOf, remuxer, studio } from "../support/mp4.ts";
+import { roundTripsOf } from "../support/round-trips.ts";
 import { errorsIn, faultsOf, pcrsIn, pesIn } from "../support/soundness.ts";
 
 const { make, ...judge } = studio();
@@ -55,9 +56,6 @@ async function played(title, request = {}, content = files) {
   const deck = await startDeck(content);
   return { deck, ...(await (await deck.play({ title, ...request })).toEnd()) };
 }
-
-/** On a slow link the cache splits one range among several requests, so their number depends on speed. */
-const rangesIn = (requests) => requests.filter(({ from }) => !requests.some(({ to }) => to === from)).length;
 
 const ALL_CHECKS = /./;
 
@@ -116,23 +114,58 @@ describe("a session of an MP4", () => {
     expect(faultsOf(stream, [files["film.ts"], whole])).toEqual([]);
   });
 
-  test("opens from three ranges, and fetches no byte twice", async () => {
+  test("opens in three round trips, and fetches no byte twice", async () => {
     const deck = await startDeck(files);
     const wait = { deadline: deck.cache.now(), signal: new AbortController().signal };
-    await openTitle({ cache: deck.cache }, "last.mp4", {}, wait);
-    // The first request, which finds the kind, and then the index and the first stretch.
-    expect(rangesIn(deck.origin.requests.slice(1))).toBe(2);
+    // The head, which tells the kind, and then the index and the first stretch.
+    expect(await roundTripsOf(deck, () => openTitle(deck, "last.mp4", { startsAtHead: true }, wait))).toBe(3);
     await (await deck.play({ title: "last.mp4" })).toEnd();
     expect(deck.origin.sentBytes()).toBe(files["last.mp4"].length);
   });
 
-  test("finds a keyframe from one more range", async () => {
+  test("finds a keyframe in one more round trip", async () => {
     const deck = await startDeck(files);
     const wait = { deadline: deck.cache.now(), signal: new AbortController().signal };
-    const title = await openTitle({ cache: deck.cache }, "first.mp4", {}, wait);
-    const asked = deck.origin.requests.length;
-    expect((await title.keyframeAt(13.5, wait)).position).toBeCloseTo(13.013, 3);
-    expect(rangesIn(deck.origin.requests.slice(asked))).toBe(1);
+    const title = await openTitle(deck, "first.mp4", {}, wait);
+    const seek = async () => expect((await title.keyframeAt(13.5, wait)).position).toBeCloseTo(13.013, 3);
+    expect(await roundTripsOf(deck, seek)).toBe(1);
+  });
+
+  test("that starts later fetches none of the first stretch", async () => {
+    const deck = await startDeck(files);
+    await (await deck.play({ title: "last.mp4", start: 14.5 })).toEnd();
+    expect(deck.origin.requests.filter(({ from }) => from > 0 && from < 2 << 20)).toEqual([]);
+  });
+
+  test("keeps sound and picture together after seeks", async () => {
+    const deck = await startDeck(files);
+    const stream = await deck.play({ title: "last.mp4" });
+    for (const position of [11.3, 4.2, 15.1]) {
+      await deck.run(2);
+      await Promise.all([stream.session.seek(position), deck.run(0.5)]);
+    }
+    const { bytes } = await stream.toEnd();
+    const plain = await (await remuxer(files["last.mp4"])).whole();
+    const source = frames(plain, "-c copy");
+    // How far each frame has moved is the same for a picture and the sound that is sent with it.
+    const [pictures, sound] = frames(bytes, "-c copy").map((sent, n) =>
+      sent.flatMap(({ time, sum }) => source[n].filter((one) => one.sum === sum).map((one) => time - one.time)),
+    );
+    const distinct = (shifts) => shifts.filter((shift, n) => n === 0 || Math.abs(shift - shifts[n - 1]) > 0.005);
+    expect(distinct(pictures)).toHaveLength(4);
+    expect(distinct(sound)).toHaveLength(4);
+    for (const [n, shift] of distinct(sound).entries())
+      expect(Math.abs(shift - distinct(pictures)[n])).toBeLessThan(0.005);
+  });
+
+  test("plays between cue points", async () => {
+    const { bytes } = await played(undefined, { items: [{ title: "last.mp4", from: 6.1, to: 9 }] });
+    const [sent, all] = [bytes, await (await remuxer(files["last.mp4"])).whole()].map((one) =>
+      sumsOf(frames(one, "-c copy")[0]),
+    );
+    expect(sent).toEqual(all.slice(180, 180 + sent.length));
+    expect(Math.abs(sent.length - 90)).toBeLessThanOrEqual(3);
+    expect(errorsIn(bytes)).toEqual({});
   });
 
   test("is pre-warmed as the stream that is sent, without its source", async () => {

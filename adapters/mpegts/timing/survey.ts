@@ -156,7 +156,7 @@ const isMediaStreamId = (id: number): boolean => isVideoStreamId(id) || id >> 5 
 /** Video that is slower than this has no beat worth waiting for. */
 const SLOWEST_BEAT: Ticks = 50 * MILLISECOND;
 
-function beatOf(frames: readonly Stamps[]): Ticks {
+export function beatOf(frames: readonly Stamps[]): Ticks {
   const steps = frames.slice(1).map(({ dts }, n) => stepBetween(frames[n]?.dts ?? dts, dts));
   const beat = Math.min(...steps.filter((step) => step > 0));
   return beat <= SLOWEST_BEAT ? beat : STAMP;

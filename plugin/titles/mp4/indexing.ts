@@ -3,8 +3,11 @@ import { SlicecastError } from "../../../adapters/errors.ts";
 import { findMovie, type RangedFile } from "../../../adapters/mp4/file.ts";
 import { Mp4Index, readTables, type Tables } from "../../../adapters/mp4/mp4-index.ts";
 import { SECOND } from "../../../adapters/mpegts/clock.ts";
+import type { Format } from "../../../adapters/mpegts/format.ts";
+import { beatOf } from "../../../adapters/mpegts/timing/survey.ts";
 import { unlessAborted } from "../../../adapters/origins/abort.ts";
 import { titleOfKey } from "../../../adapters/origins/keys.ts";
+import { formatOf } from "../../../adapters/remux/program.ts";
 import { Reused } from "../../../adapters/remux/workspace.ts";
 import type { Seconds } from "../../../adapters/time.ts";
 import type { Cache, Version } from "../../cache/cache.ts";
@@ -18,6 +21,9 @@ export interface IndexedFile {
   /** Its sample tables. As a cached object they count in `memory`, and are made again if they were evicted. */
   readonly packed: Version;
   readonly duration: Seconds;
+  /** The mean rate and the format of the transport stream. */
+  readonly bitrate: number;
+  readonly format: Format;
 }
 
 const findings = new Findings<IndexedFile>(1);
@@ -67,11 +73,16 @@ async function readIndex(cache: Cache, version: Version, deadline: Seconds): Pro
   const tables = first as Tables;
   first = "taken";
   const index = await Mp4Index.open(tables, moov, file);
-  const duration = Math.max(0.001, ((index.stretches.bounds.at(-1) as number) - index.zero) / SECOND);
+  const { bounds, bytes } = index.stretches;
+  const end = bounds.at(-1) as number;
+  const duration = Math.max(0.001, (end - index.zero) / SECOND);
+  const bitrate = (bytes * 8) / Math.max(1, (end - (bounds[0] as number)) / SECOND);
+  const readPacked = (from: number, to: number) => cache.read(packed, from, to, { deadline });
+  const format = formatOf(index.muxer.tracks, bitrate, beatOf(await index.firstPictures({ file, readPacked })));
   // Each runs through the whole title, so it is as hot as the title's viewers make it.
   for (const one of [version, packed])
     cache.place(one, { title: key, start: 0, from: 0, bytesPerSecond: one.length / duration });
-  return { version, index, packed, duration };
+  return { version, index, packed, duration, bitrate, format };
 }
 
 export function indexOf(cache: Cache, version: Version, { deadline, signal }: Wait): Promise<IndexedFile> {

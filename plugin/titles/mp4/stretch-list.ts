@@ -11,6 +11,9 @@ import type { SegmentList } from "../segmented/segment-list.ts";
 import type { Extent, Wait } from "../source.ts";
 import { type IndexedFile, naming, rangedFile } from "./indexing.ts";
 
+/** A title starts with an empty extent, so that opening it remuxes nothing. */
+const BEFORE_FIRST = -1;
+
 export class StretchList implements SegmentList {
   readonly duration: Seconds;
   readonly bitrate: number;
@@ -18,22 +21,22 @@ export class StretchList implements SegmentList {
   readonly bytes: number;
   readonly zero: Ticks;
   readonly notes: readonly string[];
-  readonly format: Format | undefined;
+  readonly format: Format;
   readonly live = false;
   readonly hasFrequentTables = true;
   readonly lostSegments = 0;
-  readonly firstIndex = 0;
+  readonly firstIndex = BEFORE_FIRST;
   readonly #cache: Cache;
   readonly #file: IndexedFile;
 
-  constructor(cache: Cache, file: IndexedFile, format?: Format) {
-    const { index, duration } = file;
-    const { bounds, bytes, peakBytes } = index.stretches;
+  constructor(cache: Cache, file: IndexedFile) {
+    const { index, duration, bitrate, format } = file;
+    const { bytes, peakBytes } = index.stretches;
     this.#cache = cache;
     this.#file = file;
     this.duration = duration;
     this.bytes = bytes;
-    this.bitrate = (bytes * 8) / Math.max(1, ((bounds.at(-1) as number) - (bounds[0] as number)) / SECOND);
+    this.bitrate = bitrate;
     this.peakBitrate = peakBytes * 8;
     this.zero = index.zero + index.shift;
     this.notes = index.notes;
@@ -46,7 +49,9 @@ export class StretchList implements SegmentList {
   }
 
   async extent(number: number, wait: Wait): Promise<Extent | undefined> {
-    const { index, version: source } = this.#file;
+    const { index, version: source, packed } = this.#file;
+    if (number === BEFORE_FIRST)
+      return { index: number, version: packed, from: 0, to: 0, start: 0, discontinuous: false };
     if (number >= index.count) return undefined;
     const name = `stretch ${number} of ${source.length}`;
     const version = await this.#cache.derive(

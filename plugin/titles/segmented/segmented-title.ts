@@ -56,7 +56,7 @@ class Segments {
 
   async extent(index: number, wait: Wait): Promise<Extent | undefined> {
     const extent = await this.list.extent(index, wait);
-    if (extent) {
+    if (extent && extent.to > extent.from) {
       const { version, start, from } = extent;
       const { duration } = this.list;
       this.#cache.place(version, { title: this.#key, start, from, bytesPerSecond: rateOf(extent), duration });
@@ -197,7 +197,7 @@ export class SegmentedTitle extends CachedTitle implements Title {
   }
 
   heatPositionOf({ extent, offset }: Location): Seconds {
-    return extent.start + (offset - extent.from) / rateOf(extent);
+    return extent.start + (offset - extent.from) / (rateOf(extent) || 1);
   }
 
   async after({ index }: Extent, wait: Wait): Promise<NextExtent | undefined> {
