@@ -1,11 +1,11 @@
 import { describe, test } from "vitest";
 import { LONG } from "../../support/stage.ts";
 import { SyntheticTitle } from "../../support/synthetic.ts";
-import { visit } from "./visit.ts";
+import { CROWDED, visit } from "./visit.ts";
 
 const EPISODE = "series/the-long-and-winding-story-of-a-harbour-town/season-01/1080p/the-harbour-town-s01e07.ts";
 
-describe.concurrent("the page", () => {
+describe.concurrent("the page", CROWDED, () => {
   test("lists a chosen title alone, and at 1,024 px cuts off no title or destination", async (context) => {
     const { expect } = context;
     const page = await visit(context, { "sd.ts": LONG, "hd/sd.ts": LONG, [EPISODE]: LONG }, { width: 1024 });

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { describe, test } from "vitest";
 import { LONG } from "../../support/stage.ts";
 import { fixture, synthetic } from "../../support/synthetic.ts";
-import { visit } from "./visit.ts";
+import { CROWDED, visit } from "./visit.ts";
 
 const TITLE = '电影/<img src=x onerror="alert(1)"> #2 & 100%.ts';
 
@@ -18,7 +18,7 @@ async function fillIn({ tab, press }, fields) {
   for (const [label, text] of Object.entries(fields)) await tab.getByLabel(label, { exact: true }).fill(text);
 }
 
-describe.concurrent("an operator", () => {
+describe.concurrent("an operator", CROWDED, () => {
   test("signs in, and starts, finds, seeks, previews and stops a title of markup and Chinese", async (context) => {
     const { expect } = context;
     const page = await visit(context, { [TITLE]: fixture("h264-vbr"), "other.ts": LONG });

@@ -7,7 +7,7 @@ import { startOrigin } from "../../support/origin.ts";
 import { startReceiver } from "../../support/receiver.ts";
 import { LONG } from "../../support/stage.ts";
 import { damaged, SyntheticTitle } from "../../support/synthetic.ts";
-import { closerOf, openTab, visit } from "./visit.ts";
+import { CROWDED, closerOf, openTab, visit } from "./visit.ts";
 
 const FILM = new SyntheticTitle({ duration: 3600, bitrate: 2_000_000 });
 /** With small slices, little of the film is fetched before it is needed. */
@@ -42,7 +42,7 @@ async function expectBlame({ expect, annotate }, { tab, texts }, stage, harm, cu
   expect([...others]).toEqual([]);
 }
 
-describe.concurrent("only the right stage is blamed, within 5 s, and cleared within 15 s of the cure", () => {
+describe.concurrent("only the right stage is blamed, within 5 s, and cleared within 15 s of the cure", CROWDED, () => {
   test("a dead origin", async (context) => {
     const page = await visit(context, { "film.ts": FILM }, { ...SMALL_SLICES, width: 380 });
     const { origin, tab, texts, edge } = page;

@@ -17,6 +17,9 @@ const QUIET = [
   "--disable-sync",
 ];
 
+/** The tests run several at a time, since they mostly wait. So each may take longer than one alone would. */
+export const CROWDED = { timeout: 120_000 };
+
 let browser;
 beforeAll(async () => {
   const executablePath = execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
