@@ -20,6 +20,7 @@ import { addressesOf, destinationInUse, type NetworkOptions, Networks, type Targ
 import { type PacerOptions, Pacers } from "./output/pacers.ts";
 import { START_TIMEOUT, within } from "./scheduling/deadlines.ts";
 import { Ticker } from "./scheduling/ticker.ts";
+import { TimeSlicer } from "./scheduling/time-slicer.ts";
 import { admit } from "./session/admission.ts";
 import { checkpointIn, type PlayOptions } from "./session/options.ts";
 import { programOptionsOf } from "./session/program-request.ts";
@@ -32,7 +33,6 @@ import {
   type ValidRequest,
 } from "./session/request.ts";
 import { Session } from "./session/session.ts";
-import { TimeSlicer } from "./session/time-slicer.ts";
 import { noFaults } from "./splice/source-faults.ts";
 
 export interface PlayoutOptions extends PacerOptions, Library {
@@ -243,12 +243,12 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     cancelled: AbortSignal,
   ): Promise<Session> {
     const { cache, readAhead, maxPause = DEFAULT_MAX_PAUSE } = this.#options;
-    await this.#slicer.next(request);
+    await this.#slicer.next(request, request.title);
     this.#checkOpen();
     checkDescriptors(this.#descriptorLimit);
     const programOptions = programOptionsOf(request, target.programDefaults);
     const items = await unlessAborted(this.#openItems(request, play, programOptions !== undefined), cancelled);
-    await this.#slicer.next(request);
+    await this.#slicer.next(request, request.title);
     cancelled.throwIfAborted();
     this.#checkOpen();
     checkDescriptors(this.#descriptorLimit);

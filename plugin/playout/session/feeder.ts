@@ -13,6 +13,7 @@ import { type Entry, enterAt } from "../list/item.ts";
 import { type ItemList, numberAfter, type Place } from "../list/item-list.ts";
 import { ITEM_TIMEOUT } from "../list/item-opener.ts";
 import { within } from "../scheduling/deadlines.ts";
+import type { TimeSlicer } from "../scheduling/time-slicer.ts";
 import { Feed, SPLICE_SIGHT } from "../splice/feed.ts";
 import type { Leg, Run } from "../splice/run.ts";
 import { SourceFaultLog, type SourceFaults } from "../splice/source-faults.ts";
@@ -21,7 +22,6 @@ import type { SpliceKind, SpliceRules } from "../splice/strategy.ts";
 import { TRICK_FRAME_TIME, type TrickFrame, TrickPlay } from "../splice/trick-play.ts";
 import type { Arrived } from "../takeover/remainder.ts";
 import type { StreamMemory } from "./stream-memory.ts";
-import type { TimeSlicer } from "./time-slicer.ts";
 
 export interface FeederOptions {
   readonly items: ItemList;
