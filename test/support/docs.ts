@@ -1,11 +1,13 @@
 import { readFileSync } from "node:fs";
 
-/** A fenced example of a page in docs/, so that what the manual shows is what a test runs. */
-export function docExample(page: string, language: string, containing = ""): string {
+/** The fenced examples of a page in docs/, in order, so that what the manual shows is what a test runs. */
+export function docExamples(page: string): { language: string; code: string }[] {
   const text = readFileSync(new URL(`../../docs/${page}`, import.meta.url), "utf8");
-  const found = [...text.matchAll(/^```(\w*)\n(.*?)^```$/gms)].find(
-    ([, fence, code]) => fence === language && code?.includes(containing),
-  );
-  if (!found?.[2]) throw new Error(`docs/${page} has no ${language} example with "${containing}"`);
-  return found[2];
+  return [...text.matchAll(/^```(\w*)\n(.*?)^```$/gms)].map(([, language = "", code = ""]) => ({ language, code }));
+}
+
+export function docExample(page: string, language: string, containing = ""): string {
+  const found = docExamples(page).find((example) => example.language === language && example.code.includes(containing));
+  if (!found) throw new Error(`docs/${page} has no ${language} example with "${containing}"`);
+  return found.code;
 }
