@@ -19,7 +19,7 @@ const PRINTS = {
   "pause-live-tv.md": [/"state":"paused"/, /"heldSeconds":[1-9]/],
   "inside-your-server.md": [/cache-status: slicecast; hit/i, /started film\.mp4/],
   "qa-gate.md": [/exit code 3/],
-  "sizing.md": [/2,?000 (viewers|streams)/, /32 ?GiB/],
+  "sizing.md": [/2000 such viewers/, /32 ?GiB/],
 };
 
 /** Saves the guide's files and runs its commands in order, on free ports. */
@@ -45,7 +45,11 @@ async function follow(guide) {
   symlinkSync(join(ROOT, "node_modules/express"), join(folder, "node_modules/express"));
 
   const env = { ...process.env, PATH: `${folder}:${process.env.PATH}` };
-  const shell = spawn("bash", ["-c", "bash -e guide.sh >>output 2>&1; echo $?; read"], { cwd: folder, env, detached: true });
+  const shell = spawn("bash", ["-c", "bash -e guide.sh >>output 2>&1; echo $?; read"], {
+    cwd: folder,
+    env,
+    detached: true,
+  });
   onTestFinished(() => void process.kill(-shell.pid, "SIGKILL"));
   const [status] = await once(shell.stdout, "data");
   return { status: Number(status), output: readFileSync(join(folder, "output"), "utf8") };
@@ -53,7 +57,6 @@ async function follow(guide) {
 
 test.for(readdirSync(join(ROOT, "docs/guides")))("the commands of %s work as they are written", async (guide) => {
   const { status, output } = await follow(guide);
-  (await import("node:fs")).writeFileSync("/tmp/manual/"+guide+".out", output); //DBG
   expect(status, output).toBe(0);
   for (const line of PRINTS[guide]) expect(output).toMatch(line);
 });
