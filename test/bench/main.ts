@@ -8,6 +8,7 @@ import { Argument, Command } from "commander";
 import { bitrateSchema } from "../../plugin/units.ts";
 import { allMiss, fec, full, load, miss, relay, restamp, scale, segmenting, single } from "./sender/capacity.ts";
 import { against, peers } from "./sender/comparison.ts";
+import { evening, newEdge } from "./sender/evening.ts";
 import { latency } from "./sender/latency.ts";
 import { carrier, multiplex } from "./sender/multiplex.ts";
 import { heading } from "./sender/report.ts";
@@ -22,6 +23,8 @@ const BENCHMARKS: Record<string, [(rig: Rig) => Promise<void>, string]> = {
   restamp: [restamp, "the same once all have been restamped, and under 200 seeks a second"],
   fec: [fec, "2,000 RTP streams with and without FEC"],
   "all-miss": [allMiss, "2,000 streams that share nothing, in 8 GiB"],
+  evening: [evening, "2,000 streams: 70% misses, a third VBR, half RTP and starts anywhere, against the warm load"],
+  "new-edge": [newEdge, "2,000 starts on an edge whose arena is still being faulted in"],
   multiplex: [multiplex, "2,000 sessions in 200 carriers, against restamped single streams and ffmpeg"],
   carrier: [carrier, "ten programmes in 38.8 Mb/s for 10 minutes, with buttons, joins and leaves"],
   segmenting: [segmenting, "2,000 cached streams where the card cannot segment"],

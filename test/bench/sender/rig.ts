@@ -33,13 +33,23 @@ export const DEFAULT_LOAD = {
   programsPerCarrier: 0,
   /** The streams are asked for one by one over so many seconds, or else all at once. */
   startOver: 0,
+  /** If set, so many are asked for at a time, and each answer is followed by the next request. */
+  callsAtOnce: 0,
+  /** The streams are asked for as soon as a new edge is open, while its arena is still being faulted in. */
+  justStarted: false,
   segmentation: "device" as "device" | "kernel",
   /** The folder whose build is measured. */
   checkout: fileURLToPath(new URL("../../..", import.meta.url)),
 };
 
-/** `file` is one in the origin's folder, in place of a synthetic title. */
-export type Load = typeof DEFAULT_LOAD & { edge?: Partial<EdgeOptions>; other?: string; file?: string };
+export type Load = typeof DEFAULT_LOAD & {
+  edge?: Partial<EdgeOptions>;
+  other?: string;
+  /** One in the origin's folder, in place of a synthetic title. */
+  file?: string;
+  /** How stream `n` differs from the rest. */
+  vary?: (n: number) => Partial<Pick<Load, "vbr" | "rtp" | "titles">>;
+};
 
 export interface Hooks {
   /** Runs once the streams have started, before the measurement. */
@@ -63,12 +73,12 @@ export async function createRig(flags: Partial<Load>, { switchPort = false } = {
   let runs = 0;
 
   /** The last edge is used again where the options are the same, since to fault its arena in takes seconds. */
-  async function edgeWith({ checkout, edge: options }: Load) {
+  async function edgeWith({ checkout, edge: options, justStarted }: Load) {
     const key = JSON.stringify([checkout, options]);
-    if (current?.key === key) return current;
+    if (current?.key === key && !justStarted) return current;
     await current?.process.close();
     const process = network.sender.load<typeof import("./subject.ts")>(new URL("./subject.ts", import.meta.url));
-    await process.call.open(checkout, { origin: origin.url, destinations: NETWORKS, ...options });
+    await process.call.open(checkout, { origin: origin.url, destinations: NETWORKS, ...options }, justStarted);
     current = { key, process, idleBytes: (await process.call.memory()).rss };
     return current;
   }
@@ -108,24 +118,27 @@ export async function createRig(flags: Partial<Load>, { switchPort = false } = {
     const earlier = current;
     const { process, idleBytes } = await edgeWith(load);
     const subject = process.call;
-    const file = load.file ?? titleOf(load);
-    const prefix = load.titles > 0 && load.cached ? file : `${file}/cold-${runs++}`;
     const { streams, programsPerCarrier: programs } = load;
+    const loadAt = (n: number): Load => ({ ...load, ...load.vary?.(n) });
+    const isCached = (n: number) => load.cached && loadAt(n).titles > 0;
+    const cold = `/cold-${runs++}`;
     const outputs = destinations(Math.ceil(streams / (programs || 1)), load.hosts).map(
-      ({ host, port }) => `${load.rtp ? "rtp" : "udp"}://${host}:${port}${load.fec && `?fec=${load.fec}`}`,
+      ({ host, port }, n) => `${loadAt(n).rtp ? "rtp" : "udp"}://${host}:${port}${load.fec && `?fec=${load.fec}`}`,
     );
     const requests = Array.from({ length: streams }, (_, n) => ({
-      title: `${prefix}/${load.titles > 0 ? n % load.titles : n}.ts`,
+      title: `${load.file ?? titleOf(loadAt(n))}${isCached(n) ? "" : cold}/${n % (loadAt(n).titles || streams)}.ts`,
       ...(programs ? { multiplex: `${Math.floor(n / programs)}` } : { destination: outputs[n] }),
       start: scattered(n) * load.spread,
     }));
     network.segmentIn(load.segmentation);
-    if (prefix === file) await subject.warm([...new Set(requests.map(({ title }) => title))]);
+    await subject.warm([...new Set(requests.filter((_, n) => isCached(n)).map(({ title }) => title))]);
 
     const { rss: cachedBytes } = await subject.memory();
     const [counted, { playout: before }] = [network.counted(), await subject.stats()];
     if (programs) await subject.multiplex(outputs);
-    const started = await subject.start(requests, load.startOver);
+    const started = await (load.callsAtOnce > 0
+      ? subject.startInTurn(requests, load.callsAtOnce)
+      : subject.start(requests, load.startOver));
     await hooks.before?.(subject);
     const measured = await observe(async () => {
       const [window] = await Promise.all([subject.measure(load.seconds), hooks.during?.(subject, process.pid)]);
@@ -141,6 +154,7 @@ export async function createRig(flags: Partial<Load>, { switchPort = false } = {
       streams: started.streams,
       refusal: started.refusal,
       startSeconds: started.seconds,
+      slowestCallMs: started.slowestCallMs,
       // An edge that is used again has the memory of its earlier streams to hand.
       bytesPerStream: current === earlier ? null : (rss - cachedBytes) / started.streams,
       /** With what it took to cache the titles, and what earlier runs left. */

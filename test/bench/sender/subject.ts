@@ -12,11 +12,11 @@ let load: typeof import("../../../plugin/cli/bench/load.ts");
 let sessions: Session[] = [];
 
 /** `checkout` is the folder whose dist/ is measured. */
-export async function open(checkout: string, options: EdgeOptions) {
+export async function open(checkout: string, options: EdgeOptions, justStarted = false) {
   const built = (path: string) => import(join(checkout, `dist/plugin/${path}.js`));
   load = await built("cli/bench/load");
   edge = await (await built("index")).createEdge(options);
-  await (await built("cli/bench/usage")).untilFaultedIn();
+  if (!justStarted) await (await built("cli/bench/usage")).untilFaultedIn();
 }
 
 export const warm = (titles: string[]) => load.warm(edge, titles);
@@ -46,7 +46,33 @@ export async function start(requests: PlayRequest[], over = 0) {
     streams: started.length,
     refusal: outcomes.find(({ refusal }) => refusal)?.refusal,
     seconds: Math.max(...outcomes.map(({ seconds }) => seconds)),
+    slowestCallMs: null,
   };
+}
+
+/** Keeps so many calls under way, as a back office does. The time runs until every stream has sent something. */
+export async function startInTurn(requests: PlayRequest[], callsAtOnce: number) {
+  const begun = performance.now();
+  const left = requests.values();
+  const started: Session[] = [];
+  let refusal: string | undefined;
+  let slowestCallMs = 0;
+  const caller = async () => {
+    for (const request of left) {
+      const asked = performance.now();
+      try {
+        started.push(await edge.play(request));
+      } catch (error) {
+        if (error.code !== "no-capacity") throw error;
+        refusal ??= error.detail;
+      }
+      slowestCallMs = Math.max(slowestCallMs, performance.now() - asked);
+    }
+  };
+  await Promise.all(Array.from({ length: callsAtOnce }, caller));
+  await load.untilSending(started);
+  sessions = sessions.concat(started);
+  return { streams: started.length, refusal, seconds: (performance.now() - begun) / 1000, slowestCallMs };
 }
 
 /** Takes on the sessions that clients have started, once each has sent something. Gives their number. */
