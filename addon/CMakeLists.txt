@@ -18,7 +18,7 @@ if(SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
-file(GLOB sources CONFIGURE_DEPENDS storing/*.cpp shaping/*.cpp sending/*.cpp receiving/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS storing/*.cpp shaping/*.cpp pacing/*.cpp sending/*.cpp receiving/*.cpp)
 add_library(core STATIC ${sources})
 target_include_directories(core PUBLIC .)
 target_link_libraries(core PUBLIC Threads::Threads)

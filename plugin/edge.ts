@@ -23,7 +23,6 @@ import { HttpViewings } from "./http/viewings/viewings.ts";
 import { type Logger, LogWriter, neverThrowing } from "./logger.ts";
 import { History } from "./playout/history/history.ts";
 import type { Multiplexes } from "./playout/multiplex/multiplexes.ts";
-import type { MultiplexState } from "./playout/multiplex/options.ts";
 import { Networks } from "./playout/output/networks.ts";
 import { Playout } from "./playout/playout.ts";
 import type { PlayRequest, SessionEvent } from "./playout/session/request.ts";
@@ -32,9 +31,9 @@ import { UserLimits } from "./playout/session/user-limits.ts";
 import { LiveConfig, onChange } from "./reload.ts";
 import { listenRtsp } from "./rtsp/server.ts";
 import type { SessionPersistence } from "./rtsp/session/sessions.ts";
+import { logChannelFailure, startChannels, startMultiplexes } from "./startup.ts";
 import { countTroubles, type EdgeStats, processStats, type RtspListener, summariseMultiplex } from "./stats.ts";
 import { Channels } from "./titles/live/channels.ts";
-import type { ChannelState } from "./titles/live/options.ts";
 import { validate } from "./validation.ts";
 
 const WEBHOOK_FLUSH: Seconds = 5;
@@ -208,57 +207,18 @@ export class Edge extends EventEmitter<{ session: [SessionEvent] }> implements M
       {
         options: ["channels"],
         prepare: ({ channels }) =>
-          this.channels.prepare(channels, (name, error) => this.#logChannelFailure(name, error)),
+          this.channels.prepare(channels, (name, error) => logChannelFailure(this.#logger, name, error)),
       },
       onChange(["webhook", "httpEvents"], ({ webhook }) => this.#webhook.setUrl(webhook)),
     );
-  }
-
-  /** Those of the options, and then those that calls made in the process before. */
-  async #startMultiplexes(saved: readonly MultiplexState[]): Promise<void> {
-    const { multiplexes: wanted, standby } = this.#config.current;
-    for (const name of standby ? Object.keys(wanted) : (this.#stateFile?.saved.elsewhere ?? [])) {
-      if (!Object.hasOwn(wanted, name) || saved.some((one) => one.name === name)) continue;
-      this.multiplexes.elsewhere.add(name);
-      this.#logger.warn({ multiplex: name }, "a multiplex stays silent until it is handed over");
-    }
-    await this.multiplexes.configure(wanted, saved);
-    for (const { name, options, tables, isConfigured } of saved) {
-      if (isConfigured || Object.hasOwn(wanted, name)) continue;
-      await this.multiplexes
-        .put(name, options, { tables })
-        .catch((error: unknown) =>
-          this.#logger.error({ multiplex: name, cause: String(error) }, "a multiplex was not resumed"),
-        );
-    }
-  }
-
-  /** Those of the options, and then those that calls made in the process before. */
-  #startChannels(saved: readonly ChannelState[]): void {
-    const { channels: wanted } = this.#config.current;
-    const refuse = (_name: string, error: unknown): never => {
-      throw error;
-    };
-    this.channels.prepare(wanted, refuse).commit();
-    for (const { name, options } of saved) {
-      try {
-        if (!Object.hasOwn(wanted, name)) this.channels.put(name, options);
-      } catch (error) {
-        this.#logChannelFailure(name, error);
-      }
-    }
-  }
-
-  #logChannelFailure(channel: string, error: unknown): void {
-    this.#logger.error({ channel, cause: String(error) }, "a channel could not be made");
   }
 
   async #start(): Promise<void> {
     const file = this.#stateFile;
     const { rtsp, controlListen, titleTemplate, ignoreQuery, resumeWithin, rtspTimeout } = this.#config.current;
     const parts = { playout: this.#playout, logger: this.#logger };
-    this.#startChannels(file?.saved.channels ?? []);
-    await this.#startMultiplexes(file?.saved.multiplexes ?? []);
+    startChannels(this.channels, this.#config.current, file?.saved, this.#logger);
+    await startMultiplexes(this.multiplexes, this.#config.current, file?.saved, this.#logger);
     if (controlListen) this.#controlListener = await listen(controlListen, "controlListen", this.control.middleware);
     if (rtsp) {
       // The session store needs the listener, and is made before that can take a request.

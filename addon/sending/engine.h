@@ -1,7 +1,7 @@
-// Sending: outputs, the pacer threads that serve them, and their sockets.
+// Sending: the engine, its outputs, and their sockets.
 #pragma once
 
-#include "sending/pacer.h"
+#include "pacing/pacer.h"
 #include "shaping/multiplexer.h"
 #include "storing/arena.h"
 

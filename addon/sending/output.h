@@ -1,8 +1,8 @@
 #pragma once
 
-#include "sending/bitrate_cap.h"
+#include "pacing/bitrate_cap.h"
+#include "pacing/host_queue.h"
 #include "sending/fec.h"
-#include "sending/host_queue.h"
 #include "sending/rtp.h"
 #include "sending/sender.h"
 #include "shaping/program.h"

@@ -9,7 +9,7 @@ import type { CachedBlock, CachedVersion } from "../store/block.ts";
 import { DerivedVersion, type Recipe, type Unwritten } from "../store/derived-version.ts";
 import type { Store } from "../store/store.ts";
 import { type BlockSource, dismiss, isOverdue, MEMORY_RETRY, report, type Waiter } from "./block-source.ts";
-import { CANCELLED, closedError } from "./origin-pool.ts";
+import { CANCELLED, closedError } from "./pool/origin-pool.ts";
 import { type Inputs, RecipeInput } from "./recipe-input.ts";
 
 /** Each may have its input and its result on the JavaScript heap. */

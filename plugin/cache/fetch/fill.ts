@@ -3,7 +3,7 @@ import { type Fields, type Head, OriginError, type Sink } from "../../../adapter
 import type { CachedBlock } from "../store/block.ts";
 import type { Checksum } from "../store/block-checksums.ts";
 import type { OriginVersion } from "../store/origin-version.ts";
-import { CANCELLED } from "./origin-pool.ts";
+import { CANCELLED } from "./pool/origin-pool.ts";
 
 /** What a fill needs of the cache. */
 export interface FillOwner {

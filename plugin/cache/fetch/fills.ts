@@ -15,8 +15,8 @@ import {
   type Waiter,
 } from "./block-source.ts";
 import { Fill, type FillOwner } from "./fill.ts";
-import { CANCELLED, closedError, type OriginPool } from "./origin-pool.ts";
 import { PendingBlock, type PendingBlocks } from "./pending-block.ts";
+import { CANCELLED, closedError, type OriginPool } from "./pool/origin-pool.ts";
 import { REQUEST_RETRY_TIMEOUT } from "./retry-state.ts";
 import { SequentialFetches } from "./sequential-fetches.ts";
 

@@ -4,7 +4,7 @@ import type { Clock, Seconds } from "../../../adapters/time.ts";
 import type { OriginVersion } from "../store/origin-version.ts";
 import type { Store } from "../store/store.ts";
 import type { Fills } from "./fills.ts";
-import { CANCELLED } from "./origin-pool.ts";
+import { CANCELLED } from "./pool/origin-pool.ts";
 import { RetryJob } from "./retry-job.ts";
 
 export interface Parts {

@@ -3,7 +3,7 @@ import type { Seconds } from "../../../adapters/time.ts";
 import { OriginVersion, type VersionOptions } from "../store/origin-version.ts";
 import { Fill } from "./fill.ts";
 import { MetadataRequest, type Parts } from "./metadata-request.ts";
-import { CANCELLED } from "./origin-pool.ts";
+import { CANCELLED } from "./pool/origin-pool.ts";
 
 /** An answer without a length is read to its end to learn it. One that has not ended after this long never will. */
 const MEASURE_TIMEOUT: Seconds = 120;

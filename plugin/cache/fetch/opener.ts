@@ -8,7 +8,7 @@ import { LOW_WATER } from "./fills.ts";
 import { GrowthRequest } from "./growth-request.ts";
 import type { MetadataRequest, Parts } from "./metadata-request.ts";
 import { OpenRequest } from "./open-request.ts";
-import { closedError } from "./origin-pool.ts";
+import { closedError } from "./pool/origin-pool.ts";
 
 const MAX_OPENINGS = 20_000;
 /** A caller that will take a stale version waits this long for the origin's word. */

@@ -3,7 +3,7 @@ import type { CachedBlock } from "../store/block.ts";
 import type { OriginVersion } from "../store/origin-version.ts";
 import type { Waiter } from "./block-source.ts";
 import type { Fill } from "./fill.ts";
-import type { OriginPool } from "./origin-pool.ts";
+import type { OriginPool } from "./pool/origin-pool.ts";
 import { RetryJob } from "./retry-job.ts";
 
 export interface PendingBlocks {

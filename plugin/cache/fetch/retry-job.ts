@@ -1,7 +1,7 @@
 import type { SlicecastError } from "../../../adapters/errors.ts";
 import { OriginError } from "../../../adapters/origins/exchange.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
-import type { Job, OriginPool } from "./origin-pool.ts";
+import type { Job, OriginPool } from "./pool/origin-pool.ts";
 import { RetryState } from "./retry-state.ts";
 
 /** A job that goes back into the queue after each failure, later each time. */

@@ -2,7 +2,7 @@ import type { Clock, Seconds } from "../../../adapters/time.ts";
 import type { CachedBlock } from "../store/block.ts";
 import type { OriginVersion } from "../store/origin-version.ts";
 import type { Fill } from "./fill.ts";
-import { CANCELLED } from "./origin-pool.ts";
+import { CANCELLED } from "./pool/origin-pool.ts";
 
 const MAX_PAUSED = 512;
 const PAUSE_TIMEOUT: Seconds = 30;

@@ -1,6 +1,6 @@
 import { SlicecastError } from "../../../adapters/errors.ts";
 import type { Seconds } from "../../../adapters/time.ts";
-import { closedError } from "../fetch/origin-pool.ts";
+import { closedError } from "../fetch/pool/origin-pool.ts";
 import type { CachedBlock, CachedVersion } from "../store/block.ts";
 import type { Version } from "../store/version.ts";
 import { BlockPin, type PinOwner } from "./pin.ts";

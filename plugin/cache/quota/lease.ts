@@ -1,5 +1,5 @@
 import type { Seconds } from "../../../adapters/time.ts";
-import { closedError } from "../fetch/origin-pool.ts";
+import { closedError } from "../fetch/pool/origin-pool.ts";
 import type { CachedBlock } from "../store/block.ts";
 import type { Version } from "../store/version.ts";
 import { Account } from "./account.ts";

@@ -3,7 +3,7 @@
 import { SlicecastError } from "../../../adapters/errors.ts";
 import type { Clock, Seconds } from "../../../adapters/time.ts";
 import type { BlockSource } from "../fetch/block-source.ts";
-import { closedError } from "../fetch/origin-pool.ts";
+import { closedError } from "../fetch/pool/origin-pool.ts";
 import { STREAM_RETRY_TIMEOUT } from "../fetch/retry-state.ts";
 import type { CachedBlock, CachedVersion } from "../store/block.ts";
 import type { Store } from "../store/store.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { OriginError } from "../../../adapters/origins/exchange.ts";
-import { OriginHealth } from "../../../plugin/cache/fetch/origin-health.ts";
+import { OriginHealth } from "../../../plugin/cache/fetch/pool/origin-health.ts";
 import { startOrigin } from "../../support/origin.ts";
 import { closing, PATIENT, SHORT, stage } from "../../support/stage.ts";
 

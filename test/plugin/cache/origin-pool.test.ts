@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { LinkEstimator, MAX_CONNECTIONS, MIN_CONNECTIONS } from "../../../plugin/cache/fetch/link-estimator.ts";
+import { LinkEstimator, MAX_CONNECTIONS, MIN_CONNECTIONS } from "../../../plugin/cache/fetch/pool/link-estimator.ts";
 import { BLOCK, bytesOf, cacheOf } from "../../support/cache.ts";
 
 /** A cache on fake timers, whose origin answers each request only when told to. */

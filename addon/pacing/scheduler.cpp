@@ -1,4 +1,4 @@
-#include "sending/scheduler.h"
+#include "pacing/scheduler.h"
 
 namespace slicecast {
 namespace {

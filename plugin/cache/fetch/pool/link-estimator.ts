@@ -1,4 +1,4 @@
-import type { Seconds } from "../../../adapters/time.ts";
+import type { Seconds } from "../../../../adapters/time.ts";
 
 export const MIN_CONNECTIONS = 16;
 export const MAX_CONNECTIONS = 256;

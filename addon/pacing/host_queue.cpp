@@ -1,4 +1,4 @@
-#include "sending/host_queue.h"
+#include "pacing/host_queue.h"
 
 #include <utility>
 

@@ -1,4 +1,4 @@
-#include "sending/pacer.h"
+#include "pacing/pacer.h"
 
 #include <pthread.h>
 #include <sys/prctl.h>

@@ -1,4 +1,4 @@
-import type { Seconds } from "../../../adapters/time.ts";
+import type { Seconds } from "../../../../adapters/time.ts";
 
 /** A mirror that has failed is left alone for this long, and then gets one request to prove itself. */
 const REST: Seconds = 5;

@@ -1,5 +1,5 @@
-import type { OriginError, OriginRequest } from "../../../adapters/origins/exchange.ts";
-import type { Seconds } from "../../../adapters/time.ts";
+import type { OriginError, OriginRequest } from "../../../../adapters/origins/exchange.ts";
+import type { Seconds } from "../../../../adapters/time.ts";
 
 /** One failure is no verdict: a kept-alive connection may have been closed, and another mirror may yet answer. */
 const FAULT_AFTER: Seconds = 1;

@@ -1,11 +1,11 @@
-import { SlicecastError } from "../../../adapters/errors.ts";
-import { type Origin, OriginError, type OriginRequest, type Sink } from "../../../adapters/origins/exchange.ts";
-import { type Clock, monotonic, type Seconds } from "../../../adapters/time.ts";
-import { Heap, type HeapItem } from "../heap.ts";
+import { SlicecastError } from "../../../../adapters/errors.ts";
+import { type Origin, OriginError, type OriginRequest, type Sink } from "../../../../adapters/origins/exchange.ts";
+import { type Clock, monotonic, type Seconds } from "../../../../adapters/time.ts";
+import { Heap, type HeapItem } from "../../heap.ts";
+import { RetryAfter } from "../retry-state.ts";
 import { LinkEstimator, MAX_CONNECTIONS } from "./link-estimator.ts";
 import { Mirrors } from "./mirrors.ts";
 import { OriginHealth } from "./origin-health.ts";
-import { RetryAfter } from "./retry-state.ts";
 
 /** Time-outs are counted in ticks, so that a host that blocks its event loop does not make the origin look dead. */
 const TICK: Seconds = 0.25;

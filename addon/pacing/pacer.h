@@ -1,7 +1,8 @@
+// Pacing: the threads that serve outputs, and the rules for which datagram leaves when.
 #pragma once
 
+#include "pacing/scheduler.h"
 #include "sending/fast_path.h"
-#include "sending/scheduler.h"
 #include "system/wakeup.h"
 
 #include <atomic>
