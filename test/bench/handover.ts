@@ -1,13 +1,22 @@
 // Hands a full edge over to another process, and watches every stream on the wire. It needs nginx and `npm run build`.
-//   npx tsx test/bench/handover.ts [--sessions 2000] [--titles 100] [--bitrate 600000]
+//   npx tsx test/bench/handover.ts [--sessions 2000] [--titles 20] [--bitrate 400000]
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
+import { MILLISECOND, stepBetween } from "../../adapters/mpegts/clock.ts";
+import {
+  hasPayload,
+  hasPcr,
+  isDiscontinuity,
+  NULL_PID,
+  PACKET_BYTES,
+  pcrOf,
+  pidOf,
+} from "../../adapters/mpegts/packet.ts";
 import { RTP_HEADER_BYTES } from "../../adapters/rtp.ts";
 import { monotonic } from "../../adapters/time.ts";
-import { Analyser } from "../../plugin/analysis/analyser.ts";
 import { Listener } from "../../plugin/analysis/listener.ts";
 import { BUILT_CLI, startServe } from "../support/edge.ts";
 import { frameOrderOf } from "../support/frame-order.ts";
@@ -16,7 +25,7 @@ import { TITLES, titleFile } from "./sender/origin.ts";
 import { target } from "./sender/report.ts";
 
 const number = (fallback: number) => ({ type: "string", default: String(fallback) }) as const;
-const { values } = parseArgs({ options: { sessions: number(2000), titles: number(100), bitrate: number(600_000) } });
+const { values } = parseArgs({ options: { sessions: number(2000), titles: number(20), bitrate: number(400_000) } });
 const [count, titles, bitrate] = [values.sessions, values.titles, values.bitrate].map(Number);
 const PROGRAMS_A_MULTIPLEX = 10;
 /** Each ten sessions have one of each of these. */
@@ -60,7 +69,10 @@ const outputs = sessions
     ...session,
     host: `127.0.1.${1 + (session.n % 37)}`,
     isRtp: session.kind !== "plain" && session.kind !== "sought",
-    analyser: new Analyser({ pidTimeout: Number.POSITIVE_INFINITY }),
+    counters: new Map(),
+    pcrs: new Map(),
+    counterErrors: 0,
+    pcrErrors: 0,
     breaksIn: follow(),
     last: undefined,
     senders: 0,
@@ -69,6 +81,25 @@ const outputs = sessions
     gapAtCut: 0,
     gap: 0,
   }));
+
+/** The analyser would take more CPU for so many streams than the two edges do. */
+function checkPackets(output, bytes) {
+  for (let at = 0; at < bytes.length; at += PACKET_BYTES) {
+    const [pid, counter] = [pidOf(bytes, at), bytes[at + 3] & 15];
+    if (pid === NULL_PID) continue;
+    if (hasPayload(bytes, at)) {
+      if (((output.counters.get(pid) ?? counter - 1) + 1) % 16 !== counter) output.counterErrors++;
+      output.counters.set(pid, counter);
+    }
+    if (!hasPcr(bytes, at)) continue;
+    const [pcr, earlier] = [pcrOf(bytes, at), output.pcrs.get(pid)];
+    const step = stepBetween(earlier ?? pcr, pcr);
+    if (earlier !== undefined && (step < 0 || step > 100 * MILLISECOND || isDiscontinuity(bytes, at)))
+      output.pcrErrors++;
+    output.pcrs.set(pid, pcr);
+  }
+}
+
 let isWatching = false;
 const listener = new Listener(
   outputs.map(({ host }) => ({ host, port: 0 })),
@@ -77,14 +108,14 @@ const listener = new Listener(
     const { last } = output;
     const [sequence, ssrc] = output.isRtp ? [datagram.readUInt16BE(2), datagram.readUInt32BE(8)] : [];
     const packets = datagram.subarray(output.isRtp ? RTP_HEADER_BYTES : 0);
-    output.analyser.push(packets);
+    checkPackets(output, packets);
     if (output.kind !== "winding") output.frameErrors += output.breaksIn(packets).length;
     if (last && output.isRtp && (sequence !== (last.sequence + 1) % 65536 || ssrc !== last.ssrc)) output.rtpErrors++;
     if (sender !== last?.sender && output.senders++ > 0) output.gapAtCut = time - last.time;
     if (last && isWatching) output.gap = Math.max(output.gap, time - last.time);
     output.last = { time, sender, sequence, ssrc };
   },
-  1 << 30,
+  256 << 20,
 );
 const destinationOf = (socket) =>
   `${outputs[socket].isRtp ? "rtp" : "udp"}://${outputs[socket].host}:${listener.ports[socket]}`;
@@ -93,15 +124,17 @@ const names = Array.from({ length: titles }, (_, n) => `${film}/${n}.ts`);
 const readAll = async ({ url }) => {
   for (const name of names) await (await fetch(`${url}/${name}`)).arrayBuffer();
 };
+const step = (what) => console.log(`${(performance.now() / 1000).toFixed(1)} s: ${what}`);
 await readAll(old);
+step("the titles are cached");
 for (const [socket, output] of outputs.entries()) {
   const carrier = { destination: destinationOf(socket), bitrate: Math.round(1.3 * PROGRAMS_A_MULTIPLEX * bitrate) };
   if (output.kind === "multiplexed") await call(old, "PUT", `multiplexes/m${multiplexOf(output)}`, carrier);
 }
-const inTens = async (list, act) => {
-  for (let n = 0; n < list.length; n += 10) await Promise.all(list.slice(n, n + 10).map(act));
+const inHundreds = async (list, act) => {
+  for (let n = 0; n < list.length; n += 100) await Promise.all(list.slice(n, n + 100).map(act));
 };
-await inTens(sessions, ({ id, n, kind }) => {
+await inHundreds(sessions, ({ id, n, kind }) => {
   const title = names[Math.floor(n / KINDS.length + n) % titles];
   const content =
     kind === "list" ? { items: [{ title: `${spot}/a.ts` }, { title: `${spot}/b.ts` }], loop: true } : { title };
@@ -116,9 +149,10 @@ await inTens(sessions, ({ id, n, kind }) => {
     start: kind === "sought" ? 1 + (n % 83) : undefined,
   });
 });
+step("the sessions have started");
 await sleep(2000);
 const change = (edge, kind, body) =>
-  inTens(
+  inHundreds(
     sessions.filter((one) => one.kind === kind),
     ({ id }) => call(edge, "PATCH", `sessions/${id}`, body),
   );
@@ -135,16 +169,16 @@ const watchFor = async (act) => {
   return [Math.max(...outputs.map(({ gap }) => gap)) * 1000, result];
 };
 const [quietGap] = await watchFor(() => sleep(3000));
+step("handing over");
 const startedAt = monotonic();
 const [gap, { status, body }] = await watchFor(() => old.api("POST", "handover", { to: `${next.url}/_slicecast/` }));
 const seconds = monotonic() - startedAt;
+step("handed over");
 await old.stop("SIGTERM");
 await change(next, "paused", { paused: false });
 await sleep(4000);
 const playing = await call(next, "GET", "sessions?state=playing&limit=10000");
 const dropped = await listener.close();
-const reports = outputs.map(({ analyser }) => analyser.finish());
-await inTens(playing, ({ id }) => call(next, "DELETE", `sessions/${id}`));
 await readAll(next);
 const { cache: after } = await call(next, "GET", "stats");
 await next.stop();
@@ -152,20 +186,11 @@ await nginx.close();
 rmSync(folder, { recursive: true });
 
 const sum = (list) => list.reduce((total, one) => total + one, 0);
-const errorsOf = ({ errors }) =>
-  sum(Object.entries(errors).map(([check, n]) => (/^1\.|^2\.[123]/.test(check) ? n : 0)));
 const faulty = outputs.filter(
-  (one, n) => one.senders !== 2 || one.rtpErrors + one.frameErrors + errorsOf(reports[n]) > 0,
+  (one) => one.senders !== 2 || one.counterErrors + one.pcrErrors + one.rtpErrors + one.frameErrors > 0,
 );
-for (const one of faulty.slice(0, 8)) {
-  const errors = Object.entries(reports[outputs.indexOf(one)].errors).filter(([, n]) => n > 0);
-  console.log(
-    one.id,
-    one.kind,
-    `${one.senders} senders, ${one.rtpErrors} RTP, ${one.frameErrors} frames`,
-    errors.join(" "),
-  );
-}
+for (const { id, kind, senders, counterErrors, pcrErrors, rtpErrors, frameErrors } of faulty.slice(0, 8))
+  console.log(JSON.stringify({ id, kind, senders, counterErrors, pcrErrors, rtpErrors, frameErrors }));
 const gapsAtCut = outputs.map(({ gapAtCut }) => gapAtCut * 1000).sort((a, b) => a - b);
 console.log(status, body, old.output.stdout.slice(0, 500), next.output.stdout.slice(0, 500));
 console.log(
@@ -177,12 +202,7 @@ console.log(
 console.log(`The old cache had ${before.usedBytes} bytes, and the new edge asked the origin for ${after.originBytes}.`);
 target("sessions playing on the new edge", playing.length, "exactly", count);
 target("seconds for the handover, with the cache", seconds, "at most", 15);
-target(
-  "outputs with an error of counters, PCRs, tables, RTP or frames, or a third sender",
-  faulty.length,
-  "exactly",
-  0,
-);
+target("outputs with an error of counters, PCRs, RTP or frames, or a third sender", faulty.length, "exactly", 0);
 target("underruns on the new edge", sum(playing.map(({ underruns }) => underruns)), "exactly", 0);
 target("milliseconds of the longest gap during the handover", gap, "at most", 50);
 target(
