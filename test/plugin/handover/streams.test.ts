@@ -145,3 +145,23 @@ test("a live viewer moves to an edge that has the channel, though that one joine
   const { position, duration } = next.edge.session(id).toJSON();
   expect(duration - position).toBeGreaterThan(0);
 });
+
+test("a playlist of segments moves, and so does a stream that is paused after a seek", async () => {
+  const segments = Array.from({ length: 30 }, (_, n) => [`${n}.ts`, FILM.subarray(n * 188 * 532, (n + 1) * 188 * 532)]);
+  const playlist = `#EXTM3U\n#EXT-X-TARGETDURATION:2\n${segments.map(([name]) => `#EXTINF:2,\n${name}\n`).join("")}#EXT-X-ENDLIST\n`;
+  const { old, next, watch } = await startPair(
+    {},
+    {},
+    { ...TITLES, ...Object.fromEntries(segments), "a.m3u8": playlist },
+  );
+  const [hls, sought] = [await watch({ title: "a.m3u8" }), await watch({ title: "film.ts" })];
+  await sought.session.pause();
+  await sought.session.seek(100);
+  await old.edge.handover(apiOf(next));
+  await next.edge.session(sought.id).resume();
+  await Promise.all([hls, sought].map(({ receiver }) => hearFrom(receiver, 2, 100)));
+  expect([...wireFaultsOf(hls.receiver), ...frameBreaksOf(hls.receiver.bytes())]).toEqual([]);
+  expect(wireFaultsOf(sought.receiver)).toEqual([]);
+  // One for the picture and one for the sound, where the seek is.
+  expect(frameBreaksOf(sought.receiver.bytes())).toHaveLength(2);
+});
