@@ -4,10 +4,9 @@ import { SlicecastError } from "../../adapters/errors.ts";
 import type { Seconds } from "../../adapters/time.ts";
 import type { Title } from "./title.ts";
 
-export const startSchema = z.union(
-  [z.number(), z.iso.datetime({ offset: true })],
-  "must be seconds, or a time with its zone such as 2030-01-31T20:15:00Z",
-);
+const error = "must be seconds, or a time with its zone such as 2030-01-31T20:15:00Z";
+
+export const startSchema = z.union([z.number(), z.iso.datetime({ offset: true, error })], error);
 
 export type Start = z.output<typeof startSchema>;
 

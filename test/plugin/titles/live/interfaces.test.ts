@@ -52,7 +52,8 @@ test("the route is guarded like other media, and leaves other files in live/ to 
   for (const path of ["/live/one.ts", "/live/%6Fne.ts", "/%6Cive/one.ts"])
     expect((await ask(url, path)).status).toBe(403);
   expect((await ask(url, "/live/film.ts?pass")).body.equals(SHORT)).toBe(true);
-  expect((await ask(url, "/live/one.ts?pass&start=yesterday")).status).toBe(400);
+  const unclear = await ask(url, "/live/one.ts?pass&start=yesterday");
+  expect([unclear.status, String(unclear.body)]).toEqual([400, expect.stringContaining("must be seconds, or a time")]);
   expect((await ask(url, "/live/one.ts?pass", {}, { method: "HEAD" })).status).toBe(200);
   const response = await fetch(`${url}/live/one.ts?pass`);
   expect(response.headers.get("cache-control")).toMatch(/no-store/);
