@@ -112,6 +112,7 @@ export class Timing implements ScanTaker {
     this.#guessTo(this.#packets, isJoined);
     if (format) {
       this.#tables = new TableFollower(format);
+      this.#counters.clear();
       this.#restart(format.ticksPerPacket);
     }
   }
@@ -201,7 +202,9 @@ export class Timing implements ScanTaker {
     if (isLoss || this.#timeline.isBreak(this.plan.clock, reading, flagged)) {
       // A new recording may have frames before its first PCR.
       const { packet: from, time = 0 } = this.#timeline;
-      this.#guessTo(from + this.#untimed.countBeforeClock(packet - from, time, reading), true, "frayed");
+      const before = this.#untimed.countBeforeClock(packet - from, time, reading);
+      // An encoder that restarts sends its new tables first, and they must not reach viewers as a change in the old stream.
+      this.#guessTo(from + (this.#source.isLossy ? this.#untimed.countBeforeFormat(before) : before), true, "frayed");
       this.#restart(this.#timeline.ticksPerPacket);
     }
     const isFirst = this.#timeline.time === undefined;

@@ -41,6 +41,17 @@ export class Untimed {
     return found;
   }
 
+  /** Of the first `packets`, how many come before the tables that bring another format. */
+  countBeforeFormat(packets: number): number {
+    const first = this.stretches[0]?.format;
+    let [own, hasChanged] = [1, false];
+    this.#visit(packets, ({ bytes, format }, at, number) => {
+      hasChanged ||= format !== first;
+      if (!hasChanged && !isPadding(pidOf(bytes, at), format)) own = number + 1;
+    });
+    return hasChanged ? own : packets;
+  }
+
   /** Among the first `packets`, drops the null packets of each run of padding that is longer than `longest`. Returns how many. */
   dropPadding(packets: number, longest: number): number {
     if (packets <= longest) return 0;

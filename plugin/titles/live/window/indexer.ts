@@ -105,6 +105,7 @@ export class Indexer implements TimedSource {
     const seconds = spans.reduce((ticks, { start, end }) => ticks + end - start, 0) / SECOND;
     const gap = this.#zero === undefined ? 0 : this.#clock.positionAt(now) - seconds - this.position;
     if (gap >= SHORTEST_GAP) this.position += gap;
+    this.#clock.noteBreak(now);
     this.#zero = (spans[0] as Span).start - this.position * SECOND;
     this.#findFrames = this.#frameFinder();
   }

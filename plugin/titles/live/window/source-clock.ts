@@ -43,6 +43,13 @@ export class SourceClock {
     this.#startPeriod(due + step, now);
   }
 
+  /** Positions after a break are only about right, so their error is a step and no drift. */
+  noteBreak(now: Seconds): void {
+    if (this.#at === undefined) return;
+    this.#periods = 0;
+    this.#startPeriod(this.positionAt(now), now);
+  }
+
   #startPeriod(position: Seconds, now: Seconds): void {
     this.#position = position;
     this.#at = now;

@@ -14,6 +14,15 @@ import { closing, PATIENT, stage } from "../../../support/stage.ts";
 import { framesIn, synthetic } from "../../../support/synthetic.ts";
 
 const SOURCE = synthetic({ duration: 40, bitrate: 300_000 });
+const OTHER_PIDS = synthetic({
+  duration: 40,
+  bitrate: 300_000,
+  seed: 2,
+  videoPid: 0x200,
+  audioPid: 0x201,
+  pmtPid: 0x50,
+  firstPcr: 5e11,
+});
 const SHORT = SOURCE.subarray(0, 1316 * 100);
 
 function sender() {
@@ -97,19 +106,10 @@ test("FEC repairs single losses and a burst", async () => {
 
 test("a list fails over to a source with other PIDs and back, and its viewer's stream is unbroken", async () => {
   const deck = await startDeck({});
-  const backup = synthetic({
-    duration: 40,
-    bitrate: 300_000,
-    seed: 2,
-    videoPid: 0x200,
-    audioPid: 0x201,
-    pmtPid: 0x50,
-    firstPcr: 5e11,
-  });
   const { port, channel } = listening(deck, (port) => [`udp://127.0.0.1:${port}`, `udp://127.0.0.1:${port + 1}`]);
   // Channels share a source's socket, so these two tell when each has come.
   for (const n of [0, 1]) deck.channels.put(`${n}`, { source: `udp://127.0.0.1:${port + n}` });
-  const due = [pacer(SOURCE), pacer(backup)];
+  const due = [pacer(SOURCE), pacer(OTHER_PIDS)];
   const sent = [0, 0];
   const received = () => {
     deck.channels.tick();
@@ -138,6 +138,38 @@ test("a list fails over to a source with other PIDs and back, and its viewer's s
   const changes = pictures.filter(({ seed }, n) => seed !== pictures[n - 1]?.seed);
   expect(changes.map(({ seed, kind, pid }) => [seed, kind, pid])).toEqual([1, 2, 1].map((seed) => [seed, "I", 0x100]));
   expect(errorsIn(viewer.bytes())).toEqual({});
+  expect(channel.toJSON().sourceFaults).toEqual({ continuityErrors: 0, transportErrors: 0, syncLosses: 0 });
+});
+
+test.each([0, 3])(
+  "an encoder that restarts with other PIDs after %i s leaves its viewer's as they were",
+  async (rest) => {
+    const deck = await startDeck({});
+    const air = broadcast(deck, "one", SOURCE);
+    await deck.run(3);
+    const viewer = await deck.play({ title: "live/one" });
+    await deck.run(3);
+    air.isOn = false;
+    await deck.run(rest);
+    const [again, since] = [pacer(OTHER_PIDS), air.seconds()];
+    deck.onStep.push(() => air.feed.write(again(air.seconds() - since)));
+    await deck.run(8);
+    const pictures = framesIn(viewer.bytes()).filter(({ kind }) => kind !== "A");
+    expect([...new Set(pictures.map(({ seed, pid }) => `${seed} on ${pid}`))]).toEqual(["1 on 256", "2 on 256"]);
+    expect(errorsIn(viewer.bytes())).toEqual({});
+  },
+);
+
+test("a break that takes a moment is not taken for drift", async () => {
+  const deck = await startDeck({});
+  const air = broadcast(deck, "one", SOURCE);
+  await deck.run(14);
+  air.isOn = false;
+  air.feed.interrupt();
+  await deck.run(0.2);
+  air.isOn = true;
+  await deck.run(24);
+  expect(Math.abs(air.channel.toJSON().clockDriftPpm)).toBeLessThan(30);
 });
 
 test("junk is trouble, and a viewer is told why there is nothing to play", async () => {
