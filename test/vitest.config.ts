@@ -3,6 +3,8 @@ import { defineConfig } from "vitest/config";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const shared = { root, testTimeout: 60_000, hookTimeout: 60_000, setupFiles: ["test/support/setup.ts"] };
+/** These wait for encoders, browsers and analysers, which take several times as long on a busy machine. */
+const interop = { ...shared, testTimeout: 180_000, hookTimeout: 180_000 };
 
 /** The kernel plays a switch in these, and a busy machine would make its port slower than it is meant to be. */
 const ALONE = ["test/interop/**/switch-port.test.ts"];
@@ -14,8 +16,8 @@ export default defineConfig({
     maxWorkers: 3,
     projects: [
       { test: { ...shared, name: "unit", include: ["test/**/*.test.ts"], exclude: ["test/interop/**"] } },
-      { test: { ...shared, name: "interop", include: ["test/interop/**/*.test.ts"], exclude: ALONE } },
-      { test: { ...shared, name: "interop-alone", include: ALONE, maxWorkers: 1, sequence: { groupOrder: 1 } } },
+      { test: { ...interop, name: "interop", include: ["test/interop/**/*.test.ts"], exclude: ALONE } },
+      { test: { ...interop, name: "interop-alone", include: ALONE, maxWorkers: 1, sequence: { groupOrder: 1 } } },
     ],
   },
 });

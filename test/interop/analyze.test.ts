@@ -140,16 +140,16 @@ describe("across a link", () => {
     const [v4, v6] = [`rtp://@232.1.1.1:5000?localaddr=${QAM.v4}`, `udp://[ff3e::8001]:5002?localaddr=${QAM.v6}`];
     const addresses = [v4, `${v4}&sources=${SENDER.v4}`, v6, `${v6}&sources=${SENDER.v6}`, `${v4}&sources=10.77.0.5`];
     const listeners = await Promise.all(addresses.map(listen));
-    await Promise.all([
-      ffmpeg("-f", "rtp_mpegts", "rtp://232.1.1.1:5000"),
-      ffmpeg("-f", "mpegts", "udp://[ff3e::8001]:5002"),
-    ]);
+    // Each listener stops with its own sender, since silence at the end counts against a stream.
+    const rtp = ffmpeg("-f", "rtp_mpegts", "rtp://232.1.1.1:5000");
+    const udp = ffmpeg("-f", "mpegts", "udp://[ff3e::8001]:5002");
+    const reports = listeners.map((finish, n) => (addresses[n].startsWith("rtp") ? rtp : udp).then(finish));
     const heard = (protocol) => ({
       verdict: "passed",
       duration: expect.closeTo(8, 0),
       delivery: { protocol, lostPackets: 0 },
     });
-    expect(await Promise.all(listeners.map((finish) => finish()))).toMatchObject([
+    expect(await Promise.all(reports)).toMatchObject([
       heard("rtp"),
       heard("rtp"),
       heard("udp"),

@@ -125,13 +125,13 @@ test("a webhook can be added, and events that wait follow it to its new address"
 });
 
 test("100 reloads change no byte of streams that read from the origin, and leak no socket", async () => {
-  const film = synthetic({ duration: 4, bitrate: 3_000_000 });
+  const film = synthetic({ duration: 6, bitrate: 3_000_000 });
   const titles = ["a.ts", "b.ts", "c.ts", "d.ts"];
   const files = Object.fromEntries(titles.map((title) => [title, film]));
   // The second has other ETags for the same bytes, as another server would.
   const origins = [await originOf(files), await originOf({ "first.ts": "x", ...files })];
   for (const origin of origins) origin.fault = () => ({ trickle: 16_000 });
-  const { edge } = await stage({ origin: origins[0].url, readAhead: 0.5 });
+  const { edge } = await stage({ origin: origins[0].url, readAhead: 2 });
   const receivers = await Promise.all(titles.map(() => closing(startReceiver())));
   const descriptors = () => readdirSync("/proc/self/fd").length;
   const before = descriptors();
@@ -149,6 +149,7 @@ test("100 reloads change no byte of streams that read from the origin, and leak 
   }
   for (const receiver of receivers) expect((await receiver.received(film.length)).equals(film)).toBe(true);
   for (const session of sessions) expect((await session.finished).endReason).toBe("finished");
+  for (const origin of origins) expect(origin.requests.filter(({ sent }) => sent > 16_000)).not.toEqual([]);
   await edge.configure({ originHeaders: undefined });
   // The pacers keep a socket each.
   await eventually(() => expect(descriptors()).toBeLessThanOrEqual(before + edge.stats().playout.pacers.length));

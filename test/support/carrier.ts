@@ -1,14 +1,12 @@
 // A full carrier in use, recorded from a real socket and judged by our analyser and by ffmpeg.
 import { execFile } from "node:child_process";
-import { createSocket } from "node:dgram";
-import { once } from "node:events";
-import { createWriteStream } from "node:fs";
 import { join } from "node:path";
-import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { createEdge } from "../../plugin/index.ts";
 import { runCli } from "./edge.ts";
+import type * as Recorder from "./recorder.ts";
+import { remote } from "./remote.ts";
 
 const BUTTONS = [
   (session) => session.pause(),
@@ -30,10 +28,8 @@ async function picturesOf(file: string, map: string): Promise<string[]> {
  * Writes the carrier to `file`.
  */
 export async function runCarrier({ origin, titles, seconds, file, every = 0.7 }) {
-  const socket = createSocket({ type: "udp4", recvBufferSize: 64 << 20 });
-  const recording = createWriteStream(file);
-  await once(socket.on("message", (datagram) => recording.write(datagram)).bind(0, "127.0.0.1"), "listening");
-  const destination = `udp://127.0.0.1:${socket.address().port}`;
+  const recorder = remote<typeof Recorder>(new URL("./recorder.ts", import.meta.url));
+  const destination = await recorder.call.start(file);
   const edge = await createEdge({ origin, memory: "256MiB" });
   await edge.multiplexes.put("hotel", { destination, bitrate: "38.8M", transportStreamId: 3, networkName: "Hôtel" });
   const titleOf = (n) => titles[n % titles.length];
@@ -49,14 +45,14 @@ export async function runCarrier({ origin, titles, seconds, file, every = 0.7 })
     else if (sessions[n].endedAt) sessions[n] = await play(n);
     for (const { trouble } of sessions.slice(0, 6)) if (trouble) troubles.add(trouble.detail);
   }
-  socket.close();
-  await edge.close();
-  await finished(recording.end());
+  await recorder.call.stop();
+  await Promise.all([recorder.close(), edge.close()]);
 
   const { stdout } = await runCli(["analyze", file, "--json", "--third-priority"]);
+  const sources = await Promise.all(titles.map((title) => picturesOf(join(origin, title), "0:v:0")));
   const untouched = [];
   for (let n = 0; n < 6; n++) {
-    const source = await picturesOf(join(origin, titleOf(n)), "0:v:0");
+    const source = sources[n % titles.length];
     // The recording ends in the middle of the last pictures.
     const sent = (await picturesOf(file, `0:p:${n + 1}:v`)).slice(0, -8);
     untouched.push({
