@@ -61,7 +61,8 @@ export class ChannelReading extends Reading {
     this.error = window.error;
     this.isAtLiveEdge = false;
     let { seconds } = this;
-    while (seconds < wanted && this.error === undefined) {
+    // The running sum can round above `this.seconds`, which `has` goes by. Stopping there would leave `gather` waiting.
+    while ((seconds < wanted || this.seconds < wanted) && this.error === undefined) {
       const span = this.#nextSpan();
       if (span instanceof Span) {
         this.spans.push(span);

@@ -1,4 +1,6 @@
 import { expect, test } from "vitest";
+import { SECOND } from "../../../../adapters/mpegts/clock.ts";
+import { ChannelTitle } from "../../../../plugin/titles/live/channel-title.ts";
 import { broadcast } from "../../../support/channel.ts";
 import { startDeck } from "../../../support/deck.ts";
 import { errorsIn, faultsOf } from "../../../support/soundness.ts";
@@ -52,6 +54,25 @@ test("start takes seconds behind live and a time of day, and keeps within the wi
   }
   await expect(deck.play({ title: "live/film.ts", start: -5 })).rejects.toThrow(/Only a live title/);
   await expect(deck.play({ title: "live/film.ts", start: ago(1) })).rejects.toThrow(/time of day/);
+});
+
+test("a seek gets what it asks of the window, even where that ends exactly on a PCR", async () => {
+  const { air } = await onAir();
+  const wait = { signal: new AbortController().signal, deadline: 0 };
+  const channel = await ChannelTitle.open(air.channel, {}, wait);
+  const keyframe = await channel.keyframeAt(5, wait);
+  const whole = channel.read(keyframe);
+  whole.advance(4, 0);
+  expect(whole.spans.length).toBeGreaterThan(40);
+  let wanted = 0;
+  for (const { start, end } of whole.spans) {
+    wanted += (end - start) / SECOND;
+    const reading = channel.read(keyframe);
+    reading.advance(wanted, 0);
+    expect(reading.has(wanted), `${wanted} s`).toBe(true);
+    reading.close();
+  }
+  whole.close();
 });
 
 test("a title in a folder named live still comes from the origin", async () => {
