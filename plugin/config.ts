@@ -114,15 +114,15 @@ export const optionsSchema = z.strictObject({
   ),
   sign: code<Sign>().optional(),
   ca: flag(text.optional(), "pem-or-file", "a private certificate authority for HTTPS origins"),
-  memory: flag(memory.optional(), "size", "the arena's size, or a share such as 80% (default: 1GiB)"),
+  memory: flag(memory.optional(), "size", "the RAM for titles: a size, or a share such as 80% (default: 1GiB)"),
   sliceSize: flag(
     sizeSchema.pipe(z.number().min(4096, "must be 4KiB or more, such as 8MiB")).prefault("8MiB"),
     "size",
-    "the unit of heat and protection (default: 8MiB)",
+    "the unit in which the cache keeps and evicts (default: 8MiB)",
   ),
   protection: flag(seconds(0, 86_400).default(10), "seconds", "how long a new slice is kept (default: 10)"),
   heat: flag(z.enum(HEAT_NAMES).default("audience"), "name", "audience, frequency or lru (default: audience)"),
-  readAhead: flag(seconds(0.1, 600).default(4), "seconds", "what each stream is sure to hold (default: 4)"),
+  readAhead: flag(seconds(0.1, 600).default(4), "seconds", "how far each stream reads ahead (default: 4)"),
   destinations: flag(
     list(
       z.preprocess(
@@ -174,7 +174,7 @@ export const optionsSchema = z.strictObject({
     "how long titles stay fresh, whatever the origin's caching headers say",
   ),
   growing: flag(list(text).default([]), "glob...", "titles that are still being appended to"),
-  ignoreQuery: flag(list(text).default([]), "name...", "query parameters that are no part of the cache key"),
+  ignoreQuery: flag(list(text).default([]), "name...", "query parameters to leave out of the cache key"),
   authorize: flag(
     z.union([code<Exclude<Authorize, boolean>>(), toggle()], "must be true, false or a function").optional(),
     "boolean",
@@ -206,7 +206,7 @@ export const optionsSchema = z.strictObject({
   resumeWithin: flag(
     seconds(0, 604_800).default(600),
     "seconds",
-    "after a longer absence, saved sessions are ended and not resumed (default: 600)",
+    "saved sessions that are older than this are ended, not resumed (default: 600)",
   ),
   logger: z
     .custom<Logger>(

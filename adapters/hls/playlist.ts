@@ -140,7 +140,9 @@ class MediaBuilder {
       if (line.startsWith("#EXTINF")) duration = Number(line.slice("#EXTINF:".length));
       if (!isUri(line)) continue;
       if (!(duration >= 0 && duration <= MAX_SEGMENT_SECONDS)) {
-        throw invalid(`${withoutQuery(line)} has no EXTINF of 0 to ${MAX_SEGMENT_SECONDS} s, so it is no HLS segment`);
+        throw invalid(
+          `${withoutQuery(line)} has no EXTINF of 0 to ${MAX_SEGMENT_SECONDS} s, so it is not an HLS segment`,
+        );
       }
       duration = Number.NaN;
     }

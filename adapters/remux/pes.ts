@@ -130,7 +130,10 @@ function writeAudioFrame(plan: PacketPlanner, { adts }: AudioTrack, sample: Samp
   const { at, size } = sample;
   const space = plan.own;
   if (size > (adts ? MOST_AAC_BYTES - adts.length : MOST_PES_BYTES - LONGEST_HEADER_BYTES))
-    throw new SlicecastError("invalid-media", `It has a frame of sound of ${size} bytes, which no decoder takes.`);
+    throw new SlicecastError(
+      "invalid-media",
+      `It has an audio frame of ${size} bytes, which is too large for a decoder.`,
+    );
   if (adts) {
     const header = space.end;
     space.append(adts);

@@ -214,7 +214,7 @@ async function replay(source: string, rest: string[], flags: ReportOptions): Pro
     const sendTo = async (analyser: string) => {
       const [session] = (await send({ ...input, titles: [title] }, [analyser], options, signal)).sessions;
       if (session?.underruns) {
-        console.error(`${title} came too slowly, and the stream ran dry.`);
+        console.error(`${title} came too slowly, and the stream had an underrun.`);
         process.exitCode = UNDERRUN;
       }
       return session;

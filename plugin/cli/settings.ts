@@ -23,7 +23,7 @@ const webOrigin = z.string().transform((text, context) => {
 /** What `serve` takes beside an edge's options. */
 const serveSchema = z.object({
   listen: flag(listenAddress.prefault("127.0.0.1:8080"), "host:port", "the HTTP listener (default: 127.0.0.1:8080)"),
-  drainTimeout: flag(drainTimeout, "seconds", "what sessions get after SIGTERM or SIGINT (default: 30)"),
+  drainTimeout: flag(drainTimeout, "seconds", "how long sessions may go on after SIGTERM or SIGINT (default: 30)"),
   handoverTo: flag(handoverUrl.optional(), "url", "the control API that takes the sessions on SIGTERM"),
   cors: flag(list(webOrigin).default([]), "origin...", "web origins whose pages may read media, or *"),
   logLevel: flag(

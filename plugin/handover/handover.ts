@@ -75,7 +75,7 @@ export class Handover {
   async to(input: z.input<typeof handoverRequestSchema>): Promise<HandoverResult> {
     const { to, token = this.#options.token() } = validate(handoverRequestSchema, input, "invalid-request");
     this.#closing.signal.throwIfAborted();
-    if (this.#running) throw new SlicecastError("handover-conflict", "This edge is handing over already.");
+    if (this.#running) throw new SlicecastError("handover-conflict", "A handover is already under way.");
     if (this.#options.store()?.stats().resuming)
       throw new SlicecastError("handover-conflict", "This edge is still resuming its sessions. Try again in a moment.");
     this.#running = this.#handOver(new Peer(to, token));
@@ -150,7 +150,8 @@ export class Handover {
       await copy
         .run(Number.POSITIVE_INFINITY, signal)
         .catch((error: unknown) => logger.warn({ cause: String(error) }, "some of the cache was not handed over"));
-      if (outgoing.stayed.length > 0) throw new SlicecastError("handover-failed", `Not all could move to ${name}.`);
+      if (outgoing.stayed.length > 0)
+        throw new SlicecastError("handover-failed", `Some streams could not move to ${name}.`);
     } catch (error) {
       setRefusing(this.#isDraining);
       signal.throwIfAborted();

@@ -75,7 +75,8 @@ class Arrival {
         );
       const opening = sessions.map(async ({ stream, ...saved }) => {
         const { id } = saved.session;
-        if (playout.has(id)) throw new SlicecastError("session-conflict", `This edge has a session ${id} already.`);
+        if (playout.has(id))
+          throw new SlicecastError("session-conflict", `This edge already has a session with the id ${id}.`);
         return resumeSession(saved, { playout, rtsp: this.#parts.rtsp() }, { stream, ready });
       });
       const decided = ready().catch(refuse);

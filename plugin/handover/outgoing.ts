@@ -157,7 +157,10 @@ export class Outgoing {
 
   #note(subject: Subject, verdict: Verdict | undefined): void {
     if (typeof verdict === "object" && !verdict.mayPass) this.#settled.add(subject);
-    const late = verdict === "ready" ? "It changed course at each try." : "The other edge was not ready in time.";
+    const late =
+      verdict === "ready"
+        ? "Its playback changed during each attempt to move it."
+        : "The other edge was not ready in time.";
     this.#reasons.set(subject, typeof verdict === "object" ? `${verdict.code}: ${verdict.detail}` : late);
   }
 

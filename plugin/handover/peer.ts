@@ -115,7 +115,7 @@ export class Peer {
     if (status === 200 && parsed.success) return parsed.data;
     const { code, detail } = Object(answer) as { code?: unknown; detail?: unknown };
     if (typeof detail !== "string" || code === "not-found")
-      throw this.#failure(`answers ${status}, and is no control API that takes handovers.`);
+      throw this.#failure(`answers ${status}, and is not a control API that takes handovers.`);
     const { detail: text } = this.#failure(`refuses: ${detail.slice(0, 500)}`);
     throw new (code === "internal" ? SlicecastError : Refused)("handover-failed", text);
   }

@@ -112,7 +112,7 @@ export function publishStreams({ server, channels, mayPlay, warn }: Parts, given
       published.set(streamPath, { feed, remuxer });
       broadcast.postPlay(remuxer);
     } catch (error) {
-      tell(`It is no channel. ${errorInfoOf(error).detail}`);
+      tell(`It cannot become a channel. ${errorInfoOf(error).detail}`);
     }
   });
 

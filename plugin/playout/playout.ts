@@ -109,7 +109,10 @@ export class Playout extends EventEmitter<{ session: [SessionEvent] }> {
     const known = this.#opening.get(id) ?? this.get(id);
     if (known) {
       if (isDeepStrictEqual(known.request, request)) return known instanceof Session ? known : known.session;
-      throw new SlicecastError("session-conflict", `The id ${id} belongs to a session that was asked for differently.`);
+      throw new SlicecastError(
+        "session-conflict",
+        `The id ${id} belongs to a session with a different request. Choose another id, or stop that session.`,
+      );
     }
     this.#checkOpen();
     const { anyDestination = false, sink } = play.delivery ?? {};

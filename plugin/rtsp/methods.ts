@@ -60,7 +60,7 @@ const METHODS: Record<string, Method> = {
   GET_PARAMETER({ body }, session) {
     const names = new Set(words(body.toLowerCase().replaceAll(":", " ")));
     if (names.size === 0) return {};
-    if (!session) throw new Refusal(454, "Parameters belong to a session, and the request names none.");
+    if (!session) throw new Refusal(454, "GET_PARAMETER needs the Session header that SETUP gave.");
     const lines = [...names].map((name) => {
       const read = PARAMETERS.get(name);
       if (!read) throw new Refusal(451, `The parameters are ${[...PARAMETERS.keys()].join(", ")}.`);
@@ -91,7 +91,7 @@ export async function answer(request: Request, sessions: Sessions): Promise<Repl
     throw new Refusal(551, `Require may name ${OPTION_TAGS.join(" or ")}.`, { Unsupported: unknown.join(", ") });
   if (id && !session) throw new Refusal(454, "There is no such session. It may have timed out.");
   if (session?.isHandedOver)
-    throw new Refusal(503, "The session is kept, by another edge or over a restart. Connect again.");
+    throw new Refusal(503, "The session has moved to another edge, or is saved for a restart. Connect again.");
 
   const { fields, body } = await handle(request, session, sessions);
   return { fields: { ...session?.fields, ...fields }, body };

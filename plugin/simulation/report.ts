@@ -30,7 +30,7 @@ export function table(outcomes: readonly [Outcome, ...Outcome[]]): string {
   if (outcomes.some(({ memory }) => memory < peakPinnedBytes)) {
     lines.push(
       "",
-      `* The slices being played took up to ${formatSize(peakPinnedBytes)}, and were let exceed the memory.`,
+      `* The slices being played took up to ${formatSize(peakPinnedBytes)}, and were allowed to exceed the memory.`,
     );
   }
   return lines.join("\n");

@@ -7,7 +7,7 @@ const RETRY_MS = 500;
 export const PASSING: readonly ErrorCode[] = ["origin-failed", "no-capacity"];
 
 /** Why work is aborted that nobody waits for any more. Without a reason, each abort makes an error, with its stack. */
-export const CALLED_OFF = new SlicecastError("closed", "The work was called off.");
+export const CALLED_OFF = new SlicecastError("closed", "The work was cancelled.");
 
 /** Tries again while the origin fails or memory is short. An open or a probe gives up in seconds, but a playing stream outlasts an outage. */
 export async function patiently<T>(now: Clock, signal: AbortSignal, attempt: () => Promise<T>): Promise<T> {

@@ -219,7 +219,7 @@ export function survey(bytes: Uint8Array, options: SurveyOptions): Survey {
   if (!running && options.bitrate === undefined) {
     throw new SlicecastError(
       "no-clock",
-      "It has neither two PCRs nor two decode times of audio or video, so nothing says how fast to send it. " +
+      "It has neither two PCRs nor two decode times of audio or video, so the edge cannot tell how fast to send it. " +
         'State its "bitrate".',
     );
   }

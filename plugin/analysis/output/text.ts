@@ -74,7 +74,10 @@ export function remarks({ causes, delivery, duration, packets, unplayable }: Jud
     ],
     [delivery && source, `Errors in the stream itself, from the file or the encoder: ${count(source)}.`],
     [network, `Errors from delivery, where datagrams were lost, reordered or held up: ${count(network)}.`],
-    [network && !delivery?.rtp, "Bare UDP has no sequence numbers, so any gap between datagrams counts as delivery's."],
+    [
+      network && !delivery?.rtp,
+      "Bare UDP has no sequence numbers, so any gap between datagrams counts as a delivery error.",
+    ],
     [
       delivery?.analyserDrops,
       `The analyser itself dropped ${count(delivery?.analyserDrops ?? 0)} datagrams, which explains ${count(total(causes.analyser))} of the errors. Give it a quieter core, or raise net.core.rmem_max.`,

@@ -35,7 +35,7 @@ export const benchSchema = z.object({
   gso,
   zeroCopy,
   fastPath,
-  memory: flag(z.string().default("50%"), "size", "the arena's size, or a share (default: 50%)"),
+  memory: flag(z.string().default("50%"), "size", "the RAM for titles: a size, or a share (default: 50%)"),
   seconds: flag(seconds(0.1, 3600).default(5), "seconds", "how long each load is measured (default: 5)"),
   limitMs: flag(
     numeric(z.number("must be a number of milliseconds").positive()).default(10),
@@ -47,7 +47,7 @@ export const benchSchema = z.object({
     "bps",
     "of the switch port that burstiness is judged for (default: 1G)",
   ),
-  maxStreams: flag(whole(1, MOST_STREAMS).default(MOST_STREAMS), "count", "where the ramp stops at the latest"),
+  maxStreams: flag(whole(1, MOST_STREAMS).default(MOST_STREAMS), "count", "the largest load to try"),
   viewers: flag(whole(1, 1e9).default(10_000), "count", "say what this many viewers need (default: 10000)"),
   to: flag(hostAndPort.optional(), "host[:port]", 'send to a machine that runs "slicecast bench --receive"'),
   receive: listenAddress.optional(),

@@ -50,7 +50,7 @@ const FAMILIES: Family[] = [
   ["sessions", "Sessions by state. Those that are over count for a minute.", (s) => by("state", s.playout.sessions)],
   ["troubled_sessions", "Running sessions in trouble, by where it lies.", (s) => by("at", s.troubles)],
   ["refused_sessions_total", "Sessions refused for lack of capacity.", (s) => s.playout.refusals],
-  ["underruns_total", "Times that a stream ran dry.", (s) => s.playout.underruns],
+  ["underruns_total", "Times that a stream stalled for lack of data.", (s) => s.playout.underruns],
   [
     "source_faults_total",
     "Titles' own faults, counted each time that a session plays one.",

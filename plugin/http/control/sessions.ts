@@ -45,7 +45,7 @@ const changeSchema = z
       .describe("Seconds into the item. If that is live, also negative seconds or an ISO 8601 time"),
     item: z.int().min(0).optional().describe("The item to go to, counted from 0"),
     paused: z.boolean().optional(),
-    scale: scaleSchema.optional().describe("1 plays, 0 pauses, and others wind"),
+    scale: scaleSchema.optional().describe("1 plays, 0 pauses, and others fast-forward or rewind"),
     audio: languagesSchema.optional().describe("The audio languages to keep from now on"),
     ...listChangeSchema.shape,
   })
@@ -79,7 +79,8 @@ export function sessionOperations(
   const named = (context: Context): Session => {
     const session = playout.get(context.req.param("id") ?? "");
     if (session) return session;
-    if (viewingNamed(context)) throw new SlicecastError("invalid-request", "Only its player controls an HTTP viewing.");
+    if (viewingNamed(context))
+      throw new SlicecastError("invalid-request", "This is an HTTP viewing, which only its player can control.");
     throw new SlicecastError("session-not-found", "No session has this id. One that is over is kept for a minute.");
   };
   const listed = (kind: "stream" | "http" | undefined) => [
@@ -126,7 +127,7 @@ export function sessionOperations(
     operation({
       method: "get",
       path: "/sessions/{id}/timeline",
-      summary: "A session's buttons, stalls and faults, in order.",
+      summary: "A session's seeks, pauses, stalls and faults, in order.",
       access: "read",
       reply: { schema: timelineSchema },
       handle: ({ context }) => named(context).timeline,
@@ -135,7 +136,7 @@ export function sessionOperations(
       method: "patch",
       path: "/sessions/{id}",
       summary:
-        "Seek, pause, resume, wind, or change the language or the items to come. The answer has the true position.",
+        "Seek, pause, resume, or change the speed, the language or the items to come. The answer has the position reached.",
       access: "write",
       body: changeSchema,
       reply: { schema: sessionSchema },

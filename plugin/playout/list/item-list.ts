@@ -125,7 +125,8 @@ export class ItemList {
     const entry = this.#entryAt(place);
     if (entry?.item) return entry.item;
     throw (
-      entry?.failure?.error ?? new SlicecastError("position-out-of-range", `The session has no item ${place.item}.`)
+      entry?.failure?.error ??
+      new SlicecastError("position-out-of-range", `The session has no item ${place.item}. Items count from 0.`)
     );
   }
 

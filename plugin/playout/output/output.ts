@@ -136,7 +136,7 @@ export class Output {
   /** Before it starts, and once it has its first run. */
   restore(record: OutputRecord): void {
     if (record.padTo !== this.#padTo)
-      throw new SlicecastError("invalid-option", 'The two edges have another "padTo" for its destination.');
+      throw new SlicecastError("invalid-option", 'The two edges have different values of "padTo" for its destination.');
     this.stream.restore(record.shaper);
     this.restored = record;
   }

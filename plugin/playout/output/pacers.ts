@@ -206,7 +206,7 @@ export class Pacers {
     } catch (cause) {
       const { message, errno } = cause as NodeJS.ErrnoException;
       if (isExhausted(errno)) {
-        const detail = `The stream needs a socket, and there is none to be had (${message}).`;
+        const detail = `The stream needs a socket, and none could be opened (${message}).`;
         throw new SlicecastError("no-capacity", `${detail} Raise the limit on open files.`, { cause });
       }
       const from = target.localaddr ? ` from ${target.localaddr}` : "";

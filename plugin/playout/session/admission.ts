@@ -76,7 +76,7 @@ type Rules = SpliceRules & { readonly padTo: number | undefined; bookedRate: num
 function checkJoins({ joins }: ValidRequest, items: readonly Item[]): void {
   const opaque = joins === "restamp" && items.find(({ title }) => title.start.format.isScrambled);
   if (!opaque) return;
-  const detail = `${JSON.stringify(opaque.name)} is scrambled, so its joins cannot be "restamp".`;
+  const detail = `${JSON.stringify(opaque.name)} is scrambled, so it cannot be restamped. Leave "joins" out, or set it to "flag".`;
   throw new SlicecastError("invalid-request", detail);
 }
 

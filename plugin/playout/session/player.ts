@@ -288,7 +288,7 @@ export class Player {
   /** Why another process could not take the stream over just now. */
   get obstacle(): string | undefined {
     if (this.#asked || this.#measuring || this.#state === "starting") return "It is starting, or seeking.";
-    if (this.#state === "stalled") return "It has run dry, and waits for its title.";
+    if (this.#state === "stalled") return "It has stalled, and waits for its title.";
     return this.failure === undefined ? undefined : "Its title has failed.";
   }
 
@@ -352,8 +352,8 @@ export class Player {
     const isDry = this.#state === "stalled" || (isKeptWaiting && this.#options.output.hasStarted);
     // A title that can tell of its source has no origin. It is low at its live edge, and refills after a silence.
     if ("trouble" in title)
-      return isDry ? { at: "source", detail: "The stream has run dry, and waits for its channel." } : undefined;
-    if (isDry) return { at: "origin", detail: "The stream has run dry, and waits for the origin." };
+      return isDry ? { at: "source", detail: "The stream has stalled, and waits for its channel." } : undefined;
+    if (isDry) return { at: "origin", detail: "The stream has stalled, and waits for the origin." };
     const isBehind = this.#state === "playing" && !this.#splicer.isEnded && this.#feeder.behindFor > ORIGIN_LATE;
     const isLow = isBehind && this.bufferedSeconds < this.#options.readAhead / 4;
     return isLow ? { at: "origin", detail: "The origin is slower than the stream, which is running low." } : undefined;

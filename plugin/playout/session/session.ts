@@ -310,7 +310,7 @@ export class Session extends EventEmitter<{ event: [SessionEvent]; edit: [] }> {
     const { items, loop } = validate(listChangeSchema, change, "invalid-request");
     const { options, player } = this.#running();
     if (options.play.source)
-      throw new SlicecastError("invalid-request", "Only its RTSP client chooses this session's items.");
+      throw new SlicecastError("invalid-request", "This session was set up over RTSP, so its items cannot be changed.");
     const edited = this.#editing.then(async () => {
       this.#running();
       this.#preparing = new AbortController();

@@ -10,7 +10,11 @@ export class UserLimits {
   /** Counts a session that is about to start, or throws. If it then never starts, `release` it. */
   admit({ user, maxSessions = Number.POSITIVE_INFINITY }: Grant, id: string): void {
     if ((this.#sessions.get(user)?.size ?? 0) < maxSessions) this.add(user, id);
-    else throw new SlicecastError("too-many-sessions", `This user may have ${maxSessions} at once. Stop one first.`);
+    else
+      throw new SlicecastError(
+        "too-many-sessions",
+        `This user has reached the limit on sessions (${maxSessions}). Stop one first.`,
+      );
   }
 
   release(user: string, id: string): void {

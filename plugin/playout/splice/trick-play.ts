@@ -32,7 +32,8 @@ export function checkTrickPlay({ start: { format } }: Title): void {
     [format.clock.kind === "bitrate", "has no clock"],
   ];
   const reason = reasons.find(([applies]) => applies)?.[1];
-  if (reason) throw new SlicecastError("cannot-wind", `The title ${reason}, so it cannot be wound.`);
+  if (reason)
+    throw new SlicecastError("cannot-wind", `The title ${reason}, so it cannot be fast-forwarded or rewound.`);
 }
 
 /** A keyframe's packets, timed to arrive just before it is decoded. */
@@ -116,7 +117,7 @@ export class TrickPlay {
     if (frame.picture === "gradual") {
       throw new SlicecastError(
         "cannot-wind",
-        "The title uses intra refresh, so it has no whole keyframes to be wound by.",
+        "The title uses intra refresh, so it has no whole keyframes for fast-forward or rewind.",
       );
     }
     const inPoint = new InPoint(frame, "trick-frame");

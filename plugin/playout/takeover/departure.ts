@@ -60,7 +60,7 @@ export class Departure {
     output.poll();
     const time = Math.round(output.now() + ahead * SECOND);
     const forecast = forecastOf(output, time, multiplex ? onAir : []);
-    if (forecast.now === undefined || time - forecast.now < 2 * NOTICE) return "It has too little in hand.";
+    if (forecast.now === undefined || time - forecast.now < 2 * NOTICE) return "It has read too little ahead.";
     const planned: SessionAtCut[] = [];
     for (const [n, session] of onAir.entries()) {
       const own = multiplex ? (forecast.members[n] as ProgramForecast) : forecast;

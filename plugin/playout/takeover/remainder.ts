@@ -92,7 +92,7 @@ export function writeRemainder(
 
 function itemAt<T>(list: readonly T[], place: number): T {
   const item = list[place];
-  if (item === undefined) throw new SlicecastError("invalid-request", "The stream's record is not whole.");
+  if (item === undefined) throw new SlicecastError("invalid-request", "The stream's record is incomplete.");
   return item;
 }
 

@@ -271,7 +271,7 @@ export class Sessions {
       )
         throw new SlicecastError(
           "forbidden",
-          "The server that this channel is published to wants a valid signature for it.",
+          "This channel needs a valid play signature, in the sign parameter of the URL.",
         );
       const verdict = await mayView(rule, { ...viewer, title, query });
       if (!verdict) throw refusal(rule);
