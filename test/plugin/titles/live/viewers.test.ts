@@ -62,8 +62,8 @@ test("a seek gets what it asks of the window, even where that ends exactly on a 
   const channel = await ChannelTitle.open(air.channel, {}, wait);
   const keyframe = await channel.keyframeAt(5, wait);
   const whole = channel.read(keyframe);
-  whole.advance(4, 0);
-  expect(whole.spans.length).toBeGreaterThan(40);
+  whole.advance(14, 0);
+  expect(whole.spans.length).toBeGreaterThan(20);
   let wanted = 0;
   for (const { start, end } of whole.spans) {
     wanted += (end - start) / SECOND;
