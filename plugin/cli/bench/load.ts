@@ -13,8 +13,6 @@ export interface Started {
   readonly refusal: string | undefined;
   /** From the first request until every stream has sent something. */
   readonly seconds: Seconds;
-  /** In that time, when the edge pulls as fast as it can. */
-  readonly originGbps: number;
 }
 
 export interface Measured {
@@ -48,7 +46,7 @@ const ORIGIN_SAMPLES = 10;
 /** Evenly scattered over `[0, 1)`, for any run of `n`. */
 export const scattered = (n: number): number => (n * 0.618033988749895) % 1;
 
-const gigabits = (bytes: number) => (bytes * 8) / 1e9;
+export const gigabits = (bytes: number) => (bytes * 8) / 1e9;
 
 /** Fetches titles into RAM. */
 export async function warm(edge: Edge, titles: Iterable<string>): Promise<void> {
@@ -68,16 +66,13 @@ export async function untilSending(sessions: readonly Session[]): Promise<void> 
 /** Asks for all at once. A refusal for want of capacity is a result; any other failure is thrown. */
 export async function startStreams(edge: Edge, requests: readonly PlayRequest[]): Promise<Started> {
   const begun = monotonic();
-  const { originBytes } = edge.stats().cache;
   const outcomes = await Promise.allSettled(requests.map((request) => edge.play(request)));
   const errors = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
   const failure = errors.find((error) => error.code !== "no-capacity");
   if (failure) throw failure;
   const sessions = outcomes.flatMap((outcome) => (outcome.status === "fulfilled" ? [outcome.value] : []));
   await untilSending(sessions);
-  const seconds = monotonic() - begun;
-  const originGbps = gigabits(edge.stats().cache.originBytes - originBytes) / seconds;
-  return { sessions, refusal: errors[0]?.detail, seconds, originGbps };
+  return { sessions, refusal: errors[0]?.detail, seconds: monotonic() - begun };
 }
 
 export async function measure(edge: Edge, duration: Seconds): Promise<Measured> {

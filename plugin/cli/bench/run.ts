@@ -9,7 +9,7 @@ import { configure } from "../../config.ts";
 import { authority } from "../../http/listen.ts";
 import { createEdge, type Edge, type PlayRequest } from "../../index.ts";
 import type { FarEnd } from "./far-end.ts";
-import { ceilingGbpsPerCore, measure, SPREAD, scattered, startStreams, warm } from "./load.ts";
+import { ceilingGbpsPerCore, gigabits, measure, SPREAD, scattered, startStreams, warm } from "./load.ts";
 import type { BenchOptions } from "./options.ts";
 import { faultOf, type Limit, nextLoad, originShortfall, refusalOf, type Step } from "./ramp.ts";
 import { readMachine, settingsOf } from "./settings.ts";
@@ -69,7 +69,10 @@ export async function runBench(options: BenchOptions, farEnd: FarEnd, onStep: (s
         start: misses ? scattered(n) * SPREAD : 0,
       };
     });
-    const { sessions, refusal = refused, originGbps: startGbps } = await startStreams(edge, requests);
+    const { originBytes } = edge.stats().cache;
+    const { sessions, refusal = refused, seconds: startSeconds } = await startStreams(edge, requests);
+    // While streams start, the edge pulls as fast as it can.
+    const startGbps = gigabits(edge.stats().cache.originBytes - originBytes) / startSeconds;
     const stop = () => Promise.all(sessions.map((session) => session.stop()));
     if (sessions.length === 0) throw new SlicecastError("no-capacity", refusal ?? "");
     // Hits are admitted first, so what got in is not the mix that was asked for.
