@@ -32,7 +32,7 @@ const TYPED = `${HOST}
   Fastify().register(fastify, { edge, prefix: "/vod" });
   const session: Session = await edge.play({ title: "a.ts", destination: "udp://127.0.0.1:5000" });
   // @ts-expect-error
-  await session.seek("start");
+  await session.seek({ seconds: 5 });
   // @ts-expect-error
   await createEdge({ origin: ".", heat: "warm" });`;
 
