@@ -24,9 +24,20 @@ export interface Frames {
   readonly skipped: number;
 }
 
+const lastStartOf = ({ to, startsBefore = to }: Bytes): number => Math.min(startsBefore - 1, to - PACKET_BYTES);
+
+/** What `framePackets` will give if each of these packets has its sync byte, which is left for the caller to check. */
+export function presumedFrames(input: Bytes, stride: Stride): Frames | undefined {
+  const { bytes, from, to, synced, final } = input;
+  const count = Math.floor((lastStartOf(input) - from) / stride) + 1;
+  const rest = from + count * stride;
+  if (!synced || final || count <= 0 || (rest < to && bytes[rest] !== SYNC_BYTE)) return undefined;
+  return { stretches: [from, count], rest, synced, skipped: 0 };
+}
+
 export function framePackets(input: Bytes, stride: Stride): Frames {
-  const { bytes, to, final = false, startsBefore = to } = input;
-  const lastStart = Math.min(startsBefore - 1, to - PACKET_BYTES);
+  const { bytes, to, final = false } = input;
+  const lastStart = lastStartOf(input);
   const stretches: number[] = [];
   let [at, synced, skipped] = [input.from, input.synced, 0];
   for (;;) {

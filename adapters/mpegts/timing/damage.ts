@@ -1,5 +1,5 @@
 // A stream's own faults, counted in the pass that its bytes get anyway.
-import { counterOf, hasPayload, hasTransportError, isDiscontinuity, NULL_PID, pidOf } from "../packet.ts";
+import { counterOf, hasPayload, hasTransportError, isDiscontinuity, NULL_PID, pidOf, SYNC_BYTE } from "../packet.ts";
 
 export interface Damage {
   continuityErrors: number;
@@ -39,6 +39,26 @@ export class DamageCounter {
       else if (breaksContinuity(last, bytes, at)) this.damage = addDamage(this.damage, "continuityErrors", at);
       counters[pid] = counterOf(bytes, at);
     }
+  }
+
+  /**
+   * Reads on over packets that only continue a payload: in sync, with no fault, unit start or adaptation field, and on
+   * none of `stopPids`. Returns the first other one. Nearly all packets are of this kind, so their fields are read inline.
+   */
+  readPlain(bytes: Uint8Array, from: number, end: number, stride: number, stopPids: readonly number[]): number {
+    const [lasts, hasStops] = [counters, stopPids.length > 0];
+    let at = from;
+    for (; at < end && bytes[at] === SYNC_BYTE; at += stride) {
+      const high = bytes[at + 1] as number;
+      const control = bytes[at + 3] as number;
+      const pid = ((high & 0x1f) << 8) | (bytes[at + 2] as number);
+      if ((high & 0xc0) !== 0 || (control & 0x20) !== 0) break;
+      if (pid === NULL_PID) continue;
+      const last = lasts[pid] as number;
+      if (last === UNSEEN || ((control - last) & 15) > 1 || (hasStops && stopPids.includes(pid))) break;
+      lasts[pid] = control & 15;
+    }
+    return at;
   }
 
   /** Pairs: the index of each PID's first packet, and the counter of its last. */

@@ -1,7 +1,7 @@
 // The one pass that every relayed byte gets: whole packets, clock readings, and the few packets that need more.
 import { MILLISECOND, SECOND, type Ticks, wrapped } from "../clock.ts";
 import { type Clocking, DECODE_LEAD, type Format } from "../format.ts";
-import { type Bytes, type Frames, forEachPacket, framePackets } from "../framing.ts";
+import { type Bytes, type Frames, framePackets, presumedFrames } from "../framing.ts";
 import {
   hasPcr,
   hasTransportError,
@@ -11,6 +11,7 @@ import {
   payloadAt,
   pcrOf,
   pidOf,
+  SYNC_BYTE,
   startsUnit,
   u8,
   u16,
@@ -113,32 +114,42 @@ function withSyncLosses(found: Damage | undefined, input: Bytes, frames: Frames,
   return damage;
 }
 
-export function scanPackets(input: Bytes, { stride, clock, program, pmtPid, cuePids }: ScanPlan): Scan {
+/** Most bytes are in sync throughout, and then framing needs no pass of its own. */
+export function scanPackets(input: Bytes, plan: ScanPlan): Scan {
+  const presumed = presumedFrames(input, plan.stride);
+  const scan = presumed && scanFrames(input, presumed, plan);
+  return scan ?? (scanFrames(input, framePackets(input, plan.stride), plan) as Scan);
+}
+
+/** Gives nothing if one of the packets lacks its sync byte. */
+function scanFrames(input: Bytes, frames: Frames, plan: ScanPlan): Scan | undefined {
   const { bytes } = input;
-  const frames = framePackets(input, stride);
-  const [clockPid, patPid, hasCues] = [clock.pid, pmtPid < 0 ? -1 : PAT_PID, cuePids.length > 0];
+  const { stride, clock, program, pmtPid, cuePids } = plan;
+  const { stretches, rest, synced, skipped } = frames;
+  const patPid = pmtPid < 0 ? -1 : PAT_PID;
   const marks: number[] = [];
   const notable: number[] = [];
   const counter = new DamageCounter();
-  let packet = 0;
-  let [patHash, pmtHash] = [undefined as number | undefined, undefined as number | undefined];
-  forEachPacket(frames, stride, (at) => {
-    const pid = pidOf(bytes, at);
-    counter.read(pid, bytes, at);
-    if (pid === clockPid) {
-      const reading = readingAt(clock, bytes, at);
-      if (reading !== undefined) addMark(marks, packet, reading, isDiscontinuity(bytes, at));
+  let patHash: number | undefined;
+  let pmtHash: number | undefined;
+  for (let n = 0, packets = 0; n < stretches.length; packets += stretches[n + 1] ?? 0, n += 2) {
+    const first = stretches[n] ?? 0;
+    const end = first + (stretches[n + 1] ?? 0) * stride;
+    for (let at = first; at < end; at = counter.readPlain(bytes, at + stride, end, stride, cuePids)) {
+      if (bytes[at] !== SYNC_BYTE) return void counter.finish(bytes);
+      const pid = pidOf(bytes, at);
+      counter.read(pid, bytes, at);
+      const reading = pid === clock.pid ? readingAt(clock, bytes, at) : undefined;
+      if (reading !== undefined) addMark(marks, packets + (at - first) / stride, reading, isDiscontinuity(bytes, at));
+      if (pid === pmtPid || pid === patPid) {
+        const last = pid === patPid ? patHash : pmtHash;
+        const hash = tableHashAt(bytes, at, program) ?? last;
+        if (hash !== last) notable.push(at);
+        if (pid === patPid) patHash = hash;
+        else pmtHash = hash;
+      } else if (cuePids.includes(pid)) notable.push(at);
     }
-    if (pid === pmtPid || pid === patPid) {
-      const last = pid === patPid ? patHash : pmtHash;
-      const hash = tableHashAt(bytes, at, program) ?? last;
-      if (hash !== last) notable.push(at);
-      if (pid === patPid) patHash = hash;
-      else pmtHash = hash;
-    } else if (hasCues && cuePids.includes(pid)) notable.push(at);
-    packet++;
-  });
-  const { stretches, rest, synced, skipped } = frames;
+  }
   const damage = withSyncLosses(counter.damage, input, frames, stride);
   return { stretches, rest, synced, skipped, marks, notable, counters: counter.finish(bytes), damage };
 }
