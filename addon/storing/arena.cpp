@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#include <algorithm>
+#include <atomic>
 #include <memory>
 #include <stdexcept>
 
@@ -16,14 +16,17 @@ constexpr std::size_t kHugePage = std::size_t{2} << 20;
 /// MADV_POPULATE_WRITE, which the headers of older C libraries lack.
 constexpr int kPopulateWrite = 23;
 
-/// The first touch of a page is slow, so it is made here and not in a fill. Before Linux 5.14 the call fails, and
-/// fills make it.
+/// The first touch of a page is slow, so it is made here and not in a fill.
+///
+/// It is a real write, since a fault locks only the arena's own mapping (from Linux 6.4). MADV_POPULATE_WRITE locks the
+/// whole address space, so each mmap of the JavaScript heap would wait for a huge page to be cleared.
 void faultIn(const std::stop_token& stop, std::span<std::uint8_t> bytes) {
   pthread_setname_np(pthread_self(), "slicecast-arena");
-  for (std::size_t at = 0; at < bytes.size() && !stop.stop_requested(); at += kHugePage) {
-    if (madvise(&bytes[at], std::min(kHugePage, bytes.size() - at), kPopulateWrite) != 0) {
-      return;
-    }
+  const auto page = static_cast<std::size_t>(getpagesize());
+  for (std::size_t at = 0; at < bytes.size() && !stop.stop_requested(); at += page) {
+    // A fill may be here already, so only a zero is replaced, and by a zero.
+    std::uint8_t zero = 0;
+    std::atomic_ref(bytes[at]).compare_exchange_strong(zero, 0, std::memory_order_relaxed);
   }
 }
 
