@@ -18,7 +18,7 @@ export function positionOf(title: Pick<Title, "isLive" | "duration" | "positionA
   if (position !== undefined) return Math.max(0, position);
   const why =
     typeof start === "string"
-      ? "The title does not tell the time of day, so give seconds."
+      ? "The title has no time of day. Give the position in seconds."
       : "Only a live title takes a negative position, which counts back from its live edge.";
   throw new SlicecastError("invalid-request", why);
 }

@@ -14,7 +14,7 @@ const RUNS_ON = /^(slicecast serve|node server|ffmpeg .*-re )/m;
 
 /** What each guide's commands must print, besides succeeding. */
 const PRINTS = {
-  "vod.md": [/"pmtPid":480/, /"state":"paused"/, /"scale":4/, /"endReason":"stopped"/],
+  "vod.md": [/"pmtPid":480/, /"state":"paused"/, /"state":"(playing|starting)"[^}]*"scale":4/, /"endReason":"stopped"/],
   "hotel.md": [/Hotel Info/, /Room 101/, /"pmtPid":1010/],
   "pause-live-tv.md": [/"state":"paused"/, /"heldSeconds":[1-9]/],
   "inside-your-server.md": [/cache-status: slicecast; hit/i, /started film\.mp4/],
