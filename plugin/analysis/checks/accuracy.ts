@@ -53,8 +53,14 @@ function measure(intervals: readonly Interval[], ticksPerPacket: number): Ticks 
 /** Whether null packets show that a constant rate was meant. Those of a splice in a low variable rate do not. */
 function isMeantConstant(intervals: readonly Interval[]): boolean {
   const padded = intervals.filter(({ hasNulls }) => hasNulls).length;
+  if (padded === 0) return false;
+  if (padded > intervals.length / 2 || median(intervals.map(({ packets }) => packets)) >= MANY_PACKETS) return true;
+  // Only a muxer of a constant rate gives intervals of different sizes one and the same pace.
+  const pace = median(intervals.map(({ packets, ticks }) => ticks / packets));
+  const exact = intervals.filter(({ packets, ticks }) => Math.abs(ticks - packets * pace) <= 2 * ROUNDING);
   return (
-    padded > intervals.length / 2 || (padded > 0 && median(intervals.map(({ packets }) => packets)) >= MANY_PACKETS)
+    exact.length >= intervals.length * (1 - UNSTEADY_SHARE) &&
+    exact.some(({ packets }) => packets !== exact[0]?.packets)
   );
 }
 
