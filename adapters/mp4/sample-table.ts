@@ -94,12 +94,13 @@ export class SampleTable {
     const keyframes: Ticks[] = [];
     const ptsOf = (n: number): Ticks => ((group.times[n] as number) + (group.delays[n] as number)) * ticks + edit.shift;
     let [earliest, time] = [0, 0];
-    for (let first = 0; first < this.count && time < last; first += GROUP_SAMPLES) {
+    for (let first = 0; first < this.count && time + earliest < last; first += GROUP_SAMPLES) {
       group.count = Math.min(GROUP_SAMPLES, this.count - first);
       this.#readTimes(time);
-      while ((group.times[group.count - 1] as number) >= last) group.count--;
-      time = group.times[group.count] as number;
       earliest = Math.min(earliest, this.#readDelays());
+      // With negative offsets, a picture that is decoded after the edit's end may be shown before it.
+      while ((group.times[group.count - 1] as number) + earliest >= last) group.count--;
+      time = group.times[group.count] as number;
       this.#readSizes(first);
       this.#readOffsets();
       const listed = this.#readKeys(first);
