@@ -39,7 +39,8 @@ test.each(["the link is cut", "the new edge is killed"])(
     expect(await Promise.all(steps.map(outcomeAt))).toEqual([
       ...steps.slice(0, -2).map(() => "handover-failed, 1 and on"),
       inDoubt("1 and none"),
-      inDoubt(mishap.endsWith("killed") ? "1 and none" : "2 and on"),
+      // Once it has the commit, the new edge may get as far as its turn before the signal reaches it.
+      mishap.endsWith("killed") ? expect.stringMatching(`^${inDoubt("[12] and none")}$`) : inDoubt("2 and on"),
     ]);
   },
 );
