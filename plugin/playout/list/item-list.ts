@@ -126,10 +126,7 @@ export class ItemList {
     if (entry?.item) return entry.item;
     throw (
       entry?.failure?.error ??
-      new SlicecastError(
-        "position-out-of-range",
-        `The session has no item ${place.item}. Items count from 0. Items count from 0.`,
-      )
+      new SlicecastError("position-out-of-range", `The session has no item ${place.item}. Items count from 0.`)
     );
   }
 
