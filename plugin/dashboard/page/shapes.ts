@@ -25,6 +25,8 @@ export interface Session {
   sentBytes: number;
   underruns: number;
   lostSegments: number;
+  isFallback?: boolean;
+  skippedItems?: readonly { title: string }[];
   startedAt: string;
   bufferedSeconds: number;
   trouble?: { at: Stage; detail: string };

@@ -19,6 +19,14 @@ async function fillIn({ tab, press }, fields) {
 }
 
 describe.concurrent("an operator", CROWDED, () => {
+  test("sees that a list plays its fallback, and what it has skipped", async (context) => {
+    const { edge, signIn, texts, receive } = await visit(context, { "slate.ts": LONG });
+    const { destination } = await receive();
+    await edge.play({ items: [{ title: "gone.ts" }], loop: true, fallback: "slate.ts", destination });
+    await signIn();
+    await texts("#sessions .cause").toEqual(["Playing the fallback · Skipped gone.ts"]);
+  });
+
   test("signs in, and starts, finds, seeks, previews and stops a title of markup and Chinese", async (context) => {
     const { expect } = context;
     const page = await visit(context, { [TITLE]: fixture("h264-vbr"), "other.ts": LONG });

@@ -11,7 +11,7 @@ function tile(label: HTMLElement): Row<Channel> {
     element: create("li", "", create("div", "bar", label, rate), held.element, source, earlier, cause),
     show(channel) {
       const { heldSeconds, window, activeSource, trouble } = channel;
-      const isStandby = [channel.source].flat()[0] !== activeSource;
+      const isBackup = [channel.source].flat()[0] !== activeSource;
       const counts = [
         [faultsIn(channel.sourceFaults), "fault"],
         [channel.lostDatagrams, "lost datagram"],
@@ -23,7 +23,7 @@ function tile(label: HTMLElement): Row<Channel> {
         `${timecode(Math.min(heldSeconds, window))} of ${timecode(window)}`,
         trouble ? "bad" : "good",
       );
-      setText(source, isStandby ? `${activeSource} (standby)` : activeSource);
+      setText(source, isBackup ? `${activeSource} (backup)` : activeSource);
       setText(earlier, counts.flatMap(([count, noun]) => (count > 0 ? plural(count, noun) : [])).join(" · "));
       setText(cause, trouble?.detail ?? "", "bad");
     },

@@ -27,7 +27,8 @@ export function stateOf({ state, scale, endReason }: Session): Words {
 }
 
 /** What is wrong with a session, or was. */
-export function causeOf({ error, trouble, underruns, sourceFaults, lostSegments }: Session): Words {
+export function causeOf(session: Session): Words {
+  const { error, trouble, underruns, sourceFaults, lostSegments, skippedItems, isFallback } = session;
   if (error) return [error.detail, "bad"];
   if (trouble) return [`${STAGE_NAMES[trouble.at]}: ${trouble.detail}`, "bad"];
   const earlier = [
@@ -35,7 +36,13 @@ export function causeOf({ error, trouble, underruns, sourceFaults, lostSegments 
     sourceFaults && `${plural(faultsIn(sourceFaults), "fault")} of the source`,
     lostSegments > 0 && plural(lostSegments, "lost segment"),
   ].filter(Boolean);
-  return [earlier.length > 0 ? `Had ${earlier.join(", ")}` : "", "warn"];
+  const skipped = skippedItems?.at(-1);
+  const sentences = [
+    isFallback && !isOver(session) && "Playing the fallback",
+    skipped && `Skipped ${skipped.title}`,
+    earlier.length > 0 && `Had ${earlier.join(", ")}`,
+  ];
+  return [sentences.filter(Boolean).join(" · "), "warn"];
 }
 
 /** Where a viewer can go. */
