@@ -157,7 +157,7 @@ export class Handover {
       signal.throwIfAborted();
       if (!(error instanceof SlicecastError)) throw error;
       const { stayed, moved } = outgoing;
-      for (const one of stayed) if (one.reason) logger.warn(one, "not handed over");
+      for (const { name: stream, reason } of stayed) if (reason) logger.warn({ stream, reason }, "not handed over");
       const named = stayed.flatMap((one) => (one.reason ? ` ${one.name}: ${one.reason}` : [])).slice(0, MOST_NAMED);
       const tally = `Sessions that moved: ${moved.sessions}. Streams that stay here: ${stayed.length}.`;
       throw new SlicecastError(error.code, `${error.detail} ${tally}${named.join("")}`);
