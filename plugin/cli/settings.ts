@@ -79,7 +79,7 @@ async function fromFile(path: string): Promise<Values> {
 
 /** An item of a list is plain text, unless it is written as a YAML `{mapping}` or `[list]`. */
 const items = (texts: string[], source: string) =>
-  texts.flatMap((text) => (/^(\{.*(?:: |":).*\}|\[.*\])$/s.test(text) ? fromYaml(text, source) : text));
+  texts.flatMap((text) => (/^(\{\s*\}|\{.*(?:: |":).*\}|\[.*\])$/s.test(text) ? fromYaml(text, source) : text));
 
 export function addSettingFlags(command: Command): Command {
   command.addOption(new Option("--config <file>", "a YAML or .mjs file of these options").env("SLICECAST_CONFIG"));

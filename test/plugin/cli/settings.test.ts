@@ -29,6 +29,12 @@ test("a flag outranks the environment, which outranks the file", async () => {
   expect(settings).toMatchObject({ readAhead: 8, protection: 2, heat: "lru", token: "0123" });
 });
 
+test("an empty mapping in a flag takes the file's channels away", async () => {
+  const content = `${YAML}channels:\n  news: { source: "udp://127.0.0.1:5000" }\n`;
+  expect(Object.keys((await read([], { content })).channels)).toEqual(["news"]);
+  expect((await read(["--channels", "{}"], { content })).channels).toEqual({});
+});
+
 test("a list is a repeated flag, or a YAML list in the environment", async () => {
   const args = ["--origin", "http://a/", "--origin", "http://b/", "--authorize", "--match", "{a,b}/*.{ts,mts}"];
   const settings = await read([...args, "--destinations", "{network: 10.0.0.0/8, maxBitrate: 1G}"], {
