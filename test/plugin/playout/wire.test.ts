@@ -161,12 +161,12 @@ describe("admission", () => {
         .stats()
         .pacers.map((pacer) => pacer.streams)
         .slice(0, 2);
-    const crowd = [];
-    while (streams()[1] === 0)
-      crowd.push(await held(playout, `udp://127.0.0.1:${1000 + crowd.length}`, { padTo: "400M" }));
     const receiver = await listen();
     await playout.play({ title: "film", destination: receiver.destination });
     await receiver.received(1);
+    const crowd = [];
+    while (streams()[1] === 0)
+      crowd.push(await held(playout, `udp://127.0.0.1:${1000 + crowd.length}`, { padTo: "400M" }));
     expect(streams()).toEqual([crowd.length, 1]);
     await Promise.all(crowd.slice(0, -1).map((session) => session.stop()));
     await vi.waitFor(() => expect(streams()).toEqual([0, 2]), 10_000);

@@ -50,6 +50,8 @@ test("both reach back into a channel, and a channel's own guard holds", async ()
   for (const target of ["live/news", "live/news.ts?sign=bad", "live%2Fnews"])
     expect((await setUp(started, target)).status).not.toBe(200);
   const { window } = started.edge.channels.get("news");
+  // Thirty seconds that come at once are indexed in turns, and the channel's clock steps with them.
+  await expect.poll(() => window.end, PATIENT).toBeGreaterThan(29);
   const byQuery = await setUp(started, `live/news?sign=good&playseek=${compact(window.timeAt(10.3))}-`);
   await byQuery.play();
   expect(Math.abs((await byQuery.firstPicture()) - 10)).toBeLessThan(0.6);

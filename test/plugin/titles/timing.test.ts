@@ -128,11 +128,15 @@ describe("only whole 188-byte packets are sent", () => {
   test.each([
     ["an HTML page", "\ufeff<!DOCTYPE html><title>Not Found</title>"],
     ["bare audio", Buffer.concat([Buffer.from("ID3"), junk(5000)])],
-    ["an MP4 file", Buffer.concat([Buffer.from("\0\0\0\x18ftypisom"), junk(5000)])],
     ["an empty file", ""],
     ["text", "Good morning. ".repeat(20)],
   ])("%s is refused as such", async (what, title) => {
     await expect(relay(title)).rejects.toThrow(new RegExp(`not-transport-stream.*${what}`));
+  });
+
+  test("junk that starts like an MP4 file is refused as a broken one", async () => {
+    const title = Buffer.concat([Buffer.from("\0\0\0\x18ftypisom"), junk(5000)]);
+    await expect(relay(title)).rejects.toThrow(/invalid-media.*an MP4 with no index/);
   });
 
   test("a damaged title ends, as packets or with a named error, and leaves nothing pinned", async () => {
