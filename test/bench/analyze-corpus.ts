@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { analyseFile } from "../../plugin/analysis/inputs.ts";
-import { lossByTshark } from "../support/tshark.ts";
+import { lossByTshark } from "../support/media/tshark.ts";
 
 const folder = process.argv[2];
 if (!folder) throw new Error("Give the folder that holds MANIFEST.tsv.");

@@ -10,7 +10,7 @@ import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { watchStreams } from "../../plugin/analysis/live.ts";
 import { spawnCli } from "../support/edge.ts";
-import { datagramsOf } from "../support/faults.ts";
+import { datagramsOf } from "../support/media/faults.ts";
 import { SyntheticTitle, synthetic } from "../support/synthetic.ts";
 
 const text = (fallback?: string) => ({ type: "string", default: fallback }) as const;

@@ -9,8 +9,8 @@ import { Command } from "commander";
 import { Pool } from "undici";
 import { createOrigin } from "../../adapters/origins/origin.ts";
 import { Cache, type Pin, type Reserve, type Version } from "../../plugin/cache/cache.ts";
-import { makeCertificates } from "../support/certificate.ts";
-import { startNginx } from "../support/nginx.ts";
+import { makeCertificates } from "../support/servers/certificate.ts";
+import { startNginx } from "../support/servers/nginx.ts";
 import { target } from "./sender/report.ts";
 
 const MIB = 1 << 20;

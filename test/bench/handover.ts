@@ -19,8 +19,8 @@ import { RTP_HEADER_BYTES } from "../../adapters/rtp.ts";
 import { monotonic } from "../../adapters/time.ts";
 import { Listener } from "../../plugin/analysis/listener.ts";
 import { BUILT_CLI, startServe } from "../support/edge.ts";
-import { frameOrderOf } from "../support/frame-order.ts";
-import { startNginx } from "../support/nginx.ts";
+import { frameOrderOf } from "../support/media/frame-order.ts";
+import { startNginx } from "../support/servers/nginx.ts";
 import { TITLES, titleFile } from "./sender/origin.ts";
 import { target } from "./sender/report.ts";
 

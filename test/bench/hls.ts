@@ -6,11 +6,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { monitorEventLoopDelay } from "node:perf_hooks";
 import { parseArgs } from "node:util";
+import { startReceiver } from "../support/clients/receiver.ts";
 import { startEdge } from "../support/edge.ts";
-import { liveWindow } from "../support/hls.ts";
-import { followFfmpeg } from "../support/live.ts";
-import { startNginx } from "../support/nginx.ts";
-import { startReceiver } from "../support/receiver.ts";
+import { liveWindow } from "../support/media/hls.ts";
+import { followFfmpeg } from "../support/media/live.ts";
+import { startNginx } from "../support/servers/nginx.ts";
 import { synthetic } from "../support/synthetic.ts";
 import { target } from "./sender/report.ts";
 

@@ -10,7 +10,7 @@ import { parseArgs, promisify } from "node:util";
 import { pino } from "pino";
 import { untilFaultedIn } from "../../plugin/cli/bench/usage.ts";
 import { startEdge, TOKEN } from "../support/edge.ts";
-import { startNginx } from "../support/nginx.ts";
+import { startNginx } from "../support/servers/nginx.ts";
 import { TITLES, titleFile } from "./sender/origin.ts";
 
 const { values } = parseArgs({ options: { titles: { type: "string", default: "100000" } } });

@@ -11,7 +11,7 @@ import { simulate } from "../../plugin/simulation/simulate.ts";
 import { synthesize } from "../../plugin/simulation/synthetic.ts";
 import type { Viewing } from "../../plugin/simulation/viewing.ts";
 import { startServe } from "../support/edge.ts";
-import { startOrigin } from "../support/origin.ts";
+import { startOrigin } from "../support/servers/origin.ts";
 import { SyntheticTitle } from "../support/synthetic.ts";
 
 /** A minute of the evening passes in a second, so titles last from 20 to 130 s. */

@@ -10,7 +10,7 @@ import { parseArgs } from "node:util";
 import { monotonic } from "../../adapters/time.ts";
 import type { SessionInfo } from "../../plugin/index.ts";
 import { BUILT_CLI, startServe } from "../support/edge.ts";
-import { startNginx } from "../support/nginx.ts";
+import { startNginx } from "../support/servers/nginx.ts";
 import { framesIn } from "../support/synthetic.ts";
 import { TITLES, titleFile } from "./sender/origin.ts";
 import { target } from "./sender/report.ts";

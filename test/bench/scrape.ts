@@ -9,7 +9,7 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import { parseArgs } from "node:util";
 import { pino } from "pino";
 import { startEdge, TOKEN } from "../support/edge.ts";
-import { startNginx } from "../support/nginx.ts";
+import { startNginx } from "../support/servers/nginx.ts";
 import { TITLES, titleFile } from "./sender/origin.ts";
 import { target } from "./sender/report.ts";
 

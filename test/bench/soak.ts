@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
-import { startSoak } from "../support/soak.ts";
+import { startSoak } from "../support/playout/soak.ts";
 import { target } from "./sender/report.ts";
 
 const number = (fallback: number) => ({ type: "string", default: String(fallback) }) as const;

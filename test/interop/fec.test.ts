@@ -3,7 +3,7 @@ import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { sendWithFec } from "../support/fec.ts";
+import { sendWithFec } from "../support/media/fec.ts";
 import { synthetic } from "../support/synthetic.ts";
 
 const DECODER = fileURLToPath(new URL("./network/fec-decoder.py", import.meta.url));

@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
 import { docExamples } from "../support/docs.ts";
-import { freePort } from "../support/nginx.ts";
 import { scratchFolder } from "../support/scratch.ts";
+import { freePort } from "../support/servers/nginx.ts";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 /** The commands that a guide runs in a terminal of their own. */

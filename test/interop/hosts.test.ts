@@ -7,12 +7,12 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
+import { startReceiver } from "../support/clients/receiver.ts";
 import { docExample } from "../support/docs.ts";
 import { controlClient, startServe, TOKEN } from "../support/edge.ts";
-import { startNginx } from "../support/nginx.ts";
-import { startOrigin } from "../support/origin.ts";
-import { startReceiver } from "../support/receiver.ts";
 import { scratchFolder } from "../support/scratch.ts";
+import { startNginx } from "../support/servers/nginx.ts";
+import { startOrigin } from "../support/servers/origin.ts";
 import { synthetic } from "../support/synthetic.ts";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));

@@ -6,12 +6,12 @@ import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { bind } from "../../plugin/http/listen.ts";
 import { noise, originOf } from "../support/cache.ts";
-import { makeCertificates } from "../support/certificate.ts";
+import { ask, stalledClient } from "../support/clients/http.ts";
+import { startReceiver } from "../support/clients/receiver.ts";
 import { startServe } from "../support/edge.ts";
-import { ask, stalledClient } from "../support/http.ts";
-import { startNginx } from "../support/nginx.ts";
-import { startReceiver } from "../support/receiver.ts";
 import { scratchFolder } from "../support/scratch.ts";
+import { makeCertificates } from "../support/servers/certificate.ts";
+import { startNginx } from "../support/servers/nginx.ts";
 import { closing, PATIENT, stage } from "../support/stage.ts";
 import { synthetic } from "../support/synthetic.ts";
 

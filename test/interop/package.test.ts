@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
-import { startReceiver } from "../support/receiver.ts";
+import { startReceiver } from "../support/clients/receiver.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { closing, SHORT } from "../support/stage.ts";
 

@@ -1,9 +1,9 @@
 import { expect, onTestFinished, test, vi } from "vitest";
+import { startReceiver } from "../support/clients/receiver.ts";
 import { startEdge } from "../support/edge.ts";
-import { startNginx } from "../support/nginx.ts";
-import { decodePictures } from "../support/pictures.ts";
-import { startReceiver } from "../support/receiver.ts";
+import { decodePictures } from "../support/media/pictures.ts";
 import { scratchFolder } from "../support/scratch.ts";
+import { startNginx } from "../support/servers/nginx.ts";
 import { fixture, framesIn, synthetic } from "../support/synthetic.ts";
 
 /** An edge in front of nginx, and a way to view one of its titles to the end. */

@@ -2,8 +2,8 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { decodePictures } from "../support/pictures.ts";
-import { setUpPlaylist } from "../support/rtsp.ts";
+import { setUpPlaylist } from "../support/clients/rtsp.ts";
+import { decodePictures } from "../support/media/pictures.ts";
 import { startOf, startRtspEdge, testReceiver } from "../support/rtsp-edge.ts";
 import { fixture } from "../support/synthetic.ts";
 

@@ -3,7 +3,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, test } from "vitest";
 import { startEdge } from "../support/edge.ts";
-import { decodePictures } from "../support/pictures.ts";
+import { decodePictures } from "../support/media/pictures.ts";
 import { FIXTURES } from "../support/synthetic.ts";
 
 const GSTREAMER = fileURLToPath(new URL("rtsp/gstreamer.py", import.meta.url));

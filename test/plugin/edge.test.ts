@@ -4,11 +4,11 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { createEdge } from "../../plugin/index.ts";
+import { startReceiver } from "../support/clients/receiver.ts";
 import { CLI, runCli } from "../support/edge.ts";
-import { startReceiver } from "../support/receiver.ts";
 import { scratchFolder } from "../support/scratch.ts";
+import { startWebhook } from "../support/servers/webhook.ts";
 import { closing, SHORT, stage, titleFolder } from "../support/stage.ts";
-import { startWebhook } from "../support/webhook.ts";
 
 const INDEX = JSON.stringify(import.meta.resolve("../../plugin/index.ts"));
 const TSX = CLI.slice(0, 2);

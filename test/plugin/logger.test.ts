@@ -4,8 +4,8 @@ import { closeSync, constants, openSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { expect, onTestFinished, test } from "vitest";
+import { startReceiver } from "../support/clients/receiver.ts";
 import { CLI, controlClient, TOKEN } from "../support/edge.ts";
-import { startReceiver } from "../support/receiver.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { closing, stage, titleFolder } from "../support/stage.ts";
 

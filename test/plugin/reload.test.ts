@@ -3,13 +3,13 @@ import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { LiveConfig } from "../../plugin/reload.ts";
 import { eventually, gate, originOf } from "../support/cache.ts";
+import { startReceiver } from "../support/clients/receiver.ts";
 import { controlClient, TOKEN } from "../support/edge.ts";
-import { startReceiver } from "../support/receiver.ts";
 import { startRtspEdge } from "../support/rtsp-edge.ts";
 import { scratchFolder } from "../support/scratch.ts";
+import { startWebhook } from "../support/servers/webhook.ts";
 import { closing, LONG, stage } from "../support/stage.ts";
 import { synthetic } from "../support/synthetic.ts";
-import { startWebhook } from "../support/webhook.ts";
 
 test("tokens change at once, and one that is taken away is revoked", async () => {
   const { edge, url } = await stage({ readToken: "reader" });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { startSoak } from "../support/soak.ts";
+import { startSoak } from "../support/playout/soak.ts";
 import { closing, PATIENT } from "../support/stage.ts";
 
 test("random starts, seeks, stops, reads and purges in a small arena leave nothing pinned or booked", async () => {

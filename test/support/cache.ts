@@ -3,7 +3,7 @@ import { onTestFinished, vi } from "vitest";
 import { createOrigin, type OriginOptions } from "../../adapters/origins/origin.ts";
 import { monotonic } from "../../adapters/time.ts";
 import { Cache, type CacheOptions, type Pin, type Version } from "../../plugin/cache/cache.ts";
-import { type Content, type OriginBehaviour, startOrigin } from "./origin.ts";
+import { type Content, type OriginBehaviour, startOrigin } from "./servers/origin.ts";
 
 export const BLOCK = 256 << 10;
 

@@ -1,8 +1,8 @@
 import { onTestFinished } from "vitest";
 import type { EdgeOptions } from "../../plugin/index.ts";
+import { startReceiver } from "./clients/receiver.ts";
+import { connectRtsp } from "./clients/rtsp.ts";
 import { startEdge } from "./edge.ts";
-import { startReceiver } from "./receiver.ts";
-import { connectRtsp } from "./rtsp.ts";
 import { scratchFolder } from "./scratch.ts";
 
 /** An edge that listens for RTSP, with these titles as its origin. It ends with the test. */

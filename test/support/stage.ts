@@ -1,7 +1,7 @@
 import { onTestFinished } from "vitest";
 import type { EdgeOptions } from "../../plugin/index.ts";
+import { startReceiver } from "./clients/receiver.ts";
 import { startEdge } from "./edge.ts";
-import { startReceiver } from "./receiver.ts";
 import { scratchFolder } from "./scratch.ts";
 import { synthetic } from "./synthetic.ts";
 

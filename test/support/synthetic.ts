@@ -4,7 +4,7 @@ import { PACKET_BYTES, pidOf } from "../../adapters/mpegts/packet.ts";
 import { stampsOf } from "../../adapters/mpegts/pes.ts";
 import { type SyntheticOptions, SyntheticTitle, tagOf } from "../../adapters/mpegts/synthetic/synthetic.ts";
 
-import { blank } from "./faults.ts";
+import { blank } from "./media/faults.ts";
 
 export { type SyntheticOptions, SyntheticTitle };
 

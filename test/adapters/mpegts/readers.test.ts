@@ -8,7 +8,7 @@ import { parsePat, parsePmt, writePmt } from "../../../adapters/mpegts/psi.ts";
 import { SectionReader, sealSection, sectionPackets } from "../../../adapters/mpegts/sections.ts";
 import { planOf, scanPackets } from "../../../adapters/mpegts/timing/scan.ts";
 import { survey } from "../../../adapters/mpegts/timing/survey.ts";
-import { packetsIn } from "../../support/soundness.ts";
+import { packetsIn } from "../../support/media/soundness.ts";
 import { fixture } from "../../support/synthetic.ts";
 
 const seeded = { seed: 1, numRuns: 300 };

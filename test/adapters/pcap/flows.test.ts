@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { isCapture } from "../../../adapters/pcap/capture.ts";
 import { chooseFlow, listFlows, readFlow } from "../../../adapters/pcap/flows.ts";
 import { openCapturedTitle } from "../../../adapters/pcap/title.ts";
-import { captureOf, datagramsOf, overIp } from "../../support/faults.ts";
+import { captureOf, datagramsOf, overIp } from "../../support/media/faults.ts";
 import { scratchFolder } from "../../support/scratch.ts";
 import { synthetic } from "../../support/synthetic.ts";
 

@@ -4,8 +4,8 @@ import { expect, test } from "vitest";
 import { FlvReader } from "../../../adapters/flv/tag.ts";
 import { LiveMuxer, MOST_WAITING_BYTES } from "../../../adapters/remux/live-muxer.ts";
 import { analyse } from "../../../plugin/analysis/analyser.ts";
-import { decodePictures } from "../../support/pictures.ts";
-import { pesIn } from "../../support/soundness.ts";
+import { decodePictures } from "../../support/media/pictures.ts";
+import { pesIn } from "../../support/media/soundness.ts";
 import { FIXTURES, fixture } from "../../support/synthetic.ts";
 
 function tagsOf(flags: string) {

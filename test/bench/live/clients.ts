@@ -3,8 +3,8 @@ import { get } from "node:http";
 import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { monotonic } from "../../../adapters/time.ts";
+import { startReceiver } from "../../support/clients/receiver.ts";
 import { controlClient } from "../../support/edge.ts";
-import { startReceiver } from "../../support/receiver.ts";
 import { framesIn } from "../../support/synthetic.ts";
 
 let receivedBytes = 0;

@@ -1,6 +1,6 @@
 // A live source whose clock is 100 ppm fast, and one that is as slow, on a fake clock.
 //   npx tsx test/bench/live/drift.ts [hours] [ppm...]
-import { watchDrifting } from "../../support/drift.ts";
+import { watchDrifting } from "../../support/playout/drift.ts";
 import { target } from "../sender/report.ts";
 
 const [hours = 48, ...given] = process.argv.slice(2).map(Number);

@@ -1,6 +1,6 @@
 // The receivers in a hub's namespace: a meter on every title, and one captured stream.
 import { Meter } from "../../../plugin/cli/bench/meter.ts";
-import { type Receiver, startReceiver } from "../../support/receiver.ts";
+import { type Receiver, startReceiver } from "../../support/clients/receiver.ts";
 
 let meter: Meter;
 let receiver: Receiver;

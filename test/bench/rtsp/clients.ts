@@ -1,6 +1,6 @@
 // Everyone who asks the edge for streams, in a process of its own in the QAM's namespace.
 import { Pool } from "undici";
-import { connectRtsp } from "../../support/rtsp.ts";
+import { connectRtsp } from "../../support/clients/rtsp.ts";
 
 export interface Wanted {
   title: string;

@@ -3,9 +3,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { monotonic } from "../../../adapters/time.ts";
 import { scattered } from "../../../plugin/cli/bench/load.ts";
+import { startReceiver } from "../../support/clients/receiver.ts";
 import { startServe } from "../../support/edge.ts";
-import { startOrigin } from "../../support/origin.ts";
-import { startReceiver } from "../../support/receiver.ts";
+import { startOrigin } from "../../support/servers/origin.ts";
 import { framesIn, SyntheticTitle, synthetic } from "../../support/synthetic.ts";
 import { target } from "./report.ts";
 

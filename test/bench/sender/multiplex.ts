@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { runCarrier } from "../../support/carrier.ts";
+import { runCarrier } from "../../support/playout/carrier.ts";
 import { TITLES } from "./origin.ts";
 import { runPeer } from "./peers.ts";
 import { nothingLost, show, target } from "./report.ts";

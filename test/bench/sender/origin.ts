@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Namespace } from "../../support/network.ts";
-import { startNginx } from "../../support/nginx.ts";
+import { startNginx } from "../../support/servers/nginx.ts";
 import { synthetic } from "../../support/synthetic.ts";
 
 /** Kept between runs. */

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, test } from "vitest";
-import { pacer } from "../../support/channel.ts";
+import { startReceiver } from "../../support/clients/receiver.ts";
 import { startServe } from "../../support/edge.ts";
-import { cut, DATAGRAM_BYTES } from "../../support/faults.ts";
-import { startOrigin } from "../../support/origin.ts";
-import { startReceiver } from "../../support/receiver.ts";
+import { cut, DATAGRAM_BYTES } from "../../support/media/faults.ts";
+import { pacer } from "../../support/playout/channel.ts";
+import { startOrigin } from "../../support/servers/origin.ts";
 import { LONG } from "../../support/stage.ts";
 import { damaged, SyntheticTitle } from "../../support/synthetic.ts";
 import { CROWDED, closerOf, openTab, visit } from "./visit.ts";

@@ -3,9 +3,9 @@ import express from "express";
 import { chromium } from "playwright-core";
 import { afterAll, beforeAll } from "vitest";
 import { listen } from "../../../plugin/http/listen.ts";
+import { startReceiver } from "../../support/clients/receiver.ts";
 import { startEdge, TOKEN } from "../../support/edge.ts";
-import { startOrigin } from "../../support/origin.ts";
-import { startReceiver } from "../../support/receiver.ts";
+import { startOrigin } from "../../support/servers/origin.ts";
 import { PATIENT } from "../../support/stage.ts";
 
 const QUIET = [

@@ -1,5 +1,5 @@
 // Receivers in the QAM's namespace.
-import { type Receiver, startReceiver } from "../../support/receiver.ts";
+import { type Receiver, startReceiver } from "../../support/clients/receiver.ts";
 
 const receivers = new Map<number, Receiver>();
 

@@ -5,7 +5,7 @@ import { hasPcr, NULL_PID, payloadAt, pidOf, startsUnit } from "../../../adapter
 import { writePat, writePmt } from "../../../adapters/mpegts/psi.ts";
 import { sealSection, sectionPackets } from "../../../adapters/mpegts/sections.ts";
 import { Analyser, analyse } from "../../../plugin/analysis/analyser.ts";
-import { blank, cut, raised, recount, setPcr, shiftPcr } from "../../support/faults.ts";
+import { blank, cut, raised, recount, setPcr, shiftPcr } from "../../support/media/faults.ts";
 import { fixture, synthetic } from "../../support/synthetic.ts";
 
 const [PAT, CAT, PMT, VIDEO, AUDIO] = [0, 1, 0x1000, 0x100, 0x101];

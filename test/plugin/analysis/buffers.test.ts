@@ -6,7 +6,7 @@ import { writePat, writePmt } from "../../../adapters/mpegts/psi.ts";
 import { sectionPackets } from "../../../adapters/mpegts/sections.ts";
 import { analyse } from "../../../plugin/analysis/analyser.ts";
 import { judge, parseCriteria } from "../../../plugin/analysis/verdict.ts";
-import { cut, recount } from "../../support/faults.ts";
+import { cut, recount } from "../../support/media/faults.ts";
 import { fixture } from "../../support/synthetic.ts";
 
 const [VIDEO, AUDIO, PCR] = [0x100, 0x101, 0x102];

@@ -3,7 +3,7 @@ import { SECOND } from "../../../adapters/mpegts/clock.ts";
 import { hasPcr, pcrOf, pidOf } from "../../../adapters/mpegts/packet.ts";
 import { DeliveryAnalyser } from "../../../plugin/analysis/delivery.ts";
 import { judge } from "../../../plugin/analysis/verdict.ts";
-import { blank, cut, DATAGRAM_BYTES, datagramsOf, raised } from "../../support/faults.ts";
+import { blank, cut, DATAGRAM_BYTES, datagramsOf, raised } from "../../support/media/faults.ts";
 import { fixture, synthetic } from "../../support/synthetic.ts";
 
 const clean = synthetic({ duration: 12 });

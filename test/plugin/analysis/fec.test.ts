@@ -5,7 +5,7 @@ import { FecDecoder, parseFec } from "../../../adapters/fec.ts";
 import { analyseFile } from "../../../plugin/analysis/inputs.ts";
 import { summary } from "../../../plugin/analysis/output/summary.ts";
 import { judge } from "../../../plugin/analysis/verdict.ts";
-import { captureOf, cut, datagramsOf, overIp } from "../../support/faults.ts";
+import { captureOf, cut, datagramsOf, overIp } from "../../support/media/faults.ts";
 import { scratchFolder } from "../../support/scratch.ts";
 import { synthetic } from "../../support/synthetic.ts";
 

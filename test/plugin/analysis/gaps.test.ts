@@ -5,7 +5,7 @@ import { DeliveryAnalyser } from "../../../plugin/analysis/delivery.ts";
 import { junit } from "../../../plugin/analysis/output/junit.ts";
 import { summary } from "../../../plugin/analysis/output/summary.ts";
 import { judge } from "../../../plugin/analysis/verdict.ts";
-import { blank, cut, datagramsOf, raised, recount, setPcr } from "../../support/faults.ts";
+import { blank, cut, datagramsOf, raised, recount, setPcr } from "../../support/media/faults.ts";
 import { fixture, synthetic } from "../../support/synthetic.ts";
 
 /** At this rate a packet lasts a millisecond. */

@@ -6,7 +6,7 @@ import { parseDestination } from "../../../adapters/destination.ts";
 import { loadAddon } from "../../../addon/addon.ts";
 import { Listener } from "../../../plugin/analysis/listener.ts";
 import { verify, watchStreams } from "../../../plugin/analysis/live.ts";
-import { datagramsOf } from "../../support/faults.ts";
+import { datagramsOf } from "../../support/media/faults.ts";
 import { synthetic } from "../../support/synthetic.ts";
 
 const LOOPBACK = { host: "127.0.0.1", port: 0 };

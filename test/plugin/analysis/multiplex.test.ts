@@ -4,7 +4,7 @@ import { NULL_PID, payloadPacket, pcrPacket } from "../../../adapters/mpegts/pac
 import { writePat, writePmt } from "../../../adapters/mpegts/psi.ts";
 import { sectionPackets, writeSection } from "../../../adapters/mpegts/sections.ts";
 import { analyse } from "../../../plugin/analysis/analyser.ts";
-import { raised, recount } from "../../support/faults.ts";
+import { raised, recount } from "../../support/media/faults.ts";
 
 const text = (name) => [1 + Buffer.byteLength(name), 0x15, ...Buffer.from(name)];
 const service = [1, 0, ...text("Первый")];

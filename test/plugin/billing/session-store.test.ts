@@ -2,12 +2,12 @@ import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { createEdge } from "../../../plugin/index.ts";
-import { startOrigin } from "../../support/origin.ts";
-import { startReceiver } from "../../support/receiver.ts";
+import { startReceiver } from "../../support/clients/receiver.ts";
 import { scratchFolder } from "../../support/scratch.ts";
+import { startOrigin } from "../../support/servers/origin.ts";
+import { startWebhook } from "../../support/servers/webhook.ts";
 import { closing, LONG, PATIENT, stage, titleFolder } from "../../support/stage.ts";
 import { framesIn } from "../../support/synthetic.ts";
-import { startWebhook } from "../../support/webhook.ts";
 
 const freshOptions = () => ({ origin: titleFolder(), stateFile: join(scratchFolder(), "state.json") });
 const saved = ({ stateFile }) => JSON.parse(readFileSync(stateFile, "utf8"));

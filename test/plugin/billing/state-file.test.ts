@@ -4,12 +4,12 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { createEdge } from "../../../plugin/index.ts";
+import { startReceiver } from "../../support/clients/receiver.ts";
 import { CLI } from "../../support/edge.ts";
-import { startReceiver } from "../../support/receiver.ts";
 import { scratchFolder } from "../../support/scratch.ts";
+import { startWebhook } from "../../support/servers/webhook.ts";
 import { closing, PATIENT, stage, titleFolder } from "../../support/stage.ts";
 import { framesIn } from "../../support/synthetic.ts";
-import { startWebhook } from "../../support/webhook.ts";
 
 const freshOptions = () => ({
   origin: titleFolder(),

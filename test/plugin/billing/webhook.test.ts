@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { Webhook } from "../../../plugin/billing/webhook.ts";
-import { startWebhook } from "../../support/webhook.ts";
+import { startWebhook } from "../../support/servers/webhook.ts";
 
 async function setUp({ limit = 1000, credentials = "" } = {}) {
   const hook = await startWebhook();

@@ -5,7 +5,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { createPipeline } from "../../../plugin/http/pipeline.ts";
 import { seededRandom } from "../../../plugin/simulation/synthetic.ts";
 import { eventually, gate, noise } from "../../support/cache.ts";
-import { startDeck } from "../../support/deck.ts";
+import { startDeck } from "../../support/playout/deck.ts";
 import { synthetic } from "../../support/synthetic.ts";
 
 const BLOCK = 32 << 10;

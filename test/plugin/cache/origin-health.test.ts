@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { OriginError } from "../../../adapters/origins/exchange.ts";
 import { OriginHealth } from "../../../plugin/cache/fetch/pool/origin-health.ts";
-import { startOrigin } from "../../support/origin.ts";
+import { startOrigin } from "../../support/servers/origin.ts";
 import { closing, PATIENT, SHORT, stage } from "../../support/stage.ts";
 
 const request = (key, mirror = 0) => ({ key, mirror, range: undefined, growing: false });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { mediaPlaylist } from "../../support/hls.ts";
-import { startOrigin } from "../../support/origin.ts";
+import { mediaPlaylist } from "../../support/media/hls.ts";
+import { startOrigin } from "../../support/servers/origin.ts";
 import { closing, PATIENT, SHORT, stage } from "../../support/stage.ts";
 import { SyntheticTitle } from "../../support/synthetic.ts";
 

@@ -1,9 +1,9 @@
 import { test } from "vitest";
 import { hasPayload, payloadAt, pidOf, startsUnit } from "../../../adapters/mpegts/packet.ts";
 import { pesHeaderBytes } from "../../../adapters/mpegts/pes.ts";
+import { startReceiver } from "../../support/clients/receiver.ts";
 import { startEdge } from "../../support/edge.ts";
-import { startOrigin } from "../../support/origin.ts";
-import { startReceiver } from "../../support/receiver.ts";
+import { startOrigin } from "../../support/servers/origin.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";
 
 const SLICE = 16 << 10;

@@ -7,9 +7,9 @@ import { promisify } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { analyseFile, analyseUrl } from "../../../plugin/analysis/inputs.ts";
 import { analyzeCommand } from "../../../plugin/cli/analyze.ts";
+import { startReceiver } from "../../support/clients/receiver.ts";
 import { runCli, spawnCli } from "../../support/edge.ts";
-import { captureOf, cut, datagramsOf, overIp, shiftPcr } from "../../support/faults.ts";
-import { startReceiver } from "../../support/receiver.ts";
+import { captureOf, cut, datagramsOf, overIp, shiftPcr } from "../../support/media/faults.ts";
 import { scratchFolder } from "../../support/scratch.ts";
 import { synthetic } from "../../support/synthetic.ts";
 

@@ -1,8 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { ask } from "../../support/clients/http.ts";
 import { controlClient, startServe } from "../../support/edge.ts";
-import { ask } from "../../support/http.ts";
 import { scratchFolder } from "../../support/scratch.ts";
 import { PATIENT, titleFolder } from "../../support/stage.ts";
 

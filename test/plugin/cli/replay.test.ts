@@ -4,12 +4,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { analyse } from "../../../plugin/analysis/analyser.ts";
 import { refusingEndless } from "../../../plugin/cli/replay/endless.ts";
+import { startReceiver } from "../../support/clients/receiver.ts";
 import { runCli, spawnCli } from "../../support/edge.ts";
-import { captureOf, cut, datagramsOf, overIp } from "../../support/faults.ts";
-import { mediaPlaylist } from "../../support/hls.ts";
-import { startOrigin } from "../../support/origin.ts";
-import { startReceiver } from "../../support/receiver.ts";
+import { captureOf, cut, datagramsOf, overIp } from "../../support/media/faults.ts";
+import { mediaPlaylist } from "../../support/media/hls.ts";
 import { scratchFolder } from "../../support/scratch.ts";
+import { startOrigin } from "../../support/servers/origin.ts";
 import { closing, LONG } from "../../support/stage.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";
 

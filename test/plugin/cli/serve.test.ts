@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { startReceiver } from "../../support/clients/receiver.ts";
 import { runCli, startServe } from "../../support/edge.ts";
-import { startReceiver } from "../../support/receiver.ts";
 import { closing, PATIENT, stage, titleFolder } from "../../support/stage.ts";
 
 async function serve(...args) {

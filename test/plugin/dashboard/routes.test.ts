@@ -2,10 +2,10 @@ import { once } from "node:events";
 import { expect, test } from "vitest";
 import { PACKET_BYTES, PAT_PID, pidOf } from "../../../adapters/mpegts/packet.ts";
 import { analyse } from "../../../plugin/analysis/analyser.ts";
-import { mediaPlaylist } from "../../support/hls.ts";
-import { startOrigin } from "../../support/origin.ts";
-import { connectRtsp } from "../../support/rtsp.ts";
+import { connectRtsp } from "../../support/clients/rtsp.ts";
+import { mediaPlaylist } from "../../support/media/hls.ts";
 import { scratchFolder } from "../../support/scratch.ts";
+import { startOrigin } from "../../support/servers/origin.ts";
 import { closing, LONG, PATIENT, stage } from "../../support/stage.ts";
 import { fixture, framesIn } from "../../support/synthetic.ts";
 

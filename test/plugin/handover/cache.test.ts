@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { apiOf, startPair } from "../../support/handover.ts";
+import { apiOf, startPair } from "../../support/playout/handover.ts";
 import { synthetic } from "../../support/synthetic.ts";
 
 const LIBRARY = Object.fromEntries(

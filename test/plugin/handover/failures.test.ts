@@ -3,9 +3,17 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { listen } from "../../../plugin/http/listen.ts";
 import { startServe } from "../../support/edge.ts";
-import { apiOf, hearFrom, sendersOf, startLink, startPair, TITLES, wireFaultsOf } from "../../support/handover.ts";
-import { startOrigin } from "../../support/origin.ts";
+import {
+  apiOf,
+  hearFrom,
+  sendersOf,
+  startLink,
+  startPair,
+  TITLES,
+  wireFaultsOf,
+} from "../../support/playout/handover.ts";
 import { scratchFolder } from "../../support/scratch.ts";
+import { startOrigin } from "../../support/servers/origin.ts";
 import { closing } from "../../support/stage.ts";
 import { synthetic } from "../../support/synthetic.ts";
 

@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { frameOrderOf } from "../../support/frame-order.ts";
-import { apiOf, hearFrom, sendersOf, startPair, TITLES, wireFaultsOf } from "../../support/handover.ts";
-import { pcrErrorOf } from "../../support/multiplex.ts";
-import { startReceiver } from "../../support/receiver.ts";
-import { connectRtsp, setUpPlaylist } from "../../support/rtsp.ts";
+import { startReceiver } from "../../support/clients/receiver.ts";
+import { connectRtsp, setUpPlaylist } from "../../support/clients/rtsp.ts";
+import { frameOrderOf } from "../../support/media/frame-order.ts";
+import { apiOf, hearFrom, sendersOf, startPair, TITLES, wireFaultsOf } from "../../support/playout/handover.ts";
+import { pcrErrorOf } from "../../support/playout/multiplex.ts";
 import { scratchFolder } from "../../support/scratch.ts";
 import { closing, PATIENT } from "../../support/stage.ts";
 import { framesIn } from "../../support/synthetic.ts";

@@ -1,7 +1,7 @@
 import fastify from "fastify";
 import { expect, onTestFinished, test } from "vitest";
 import { slicecast } from "../../../plugin/hosts/fastify.ts";
-import { pipelineWith } from "../../support/http.ts";
+import { pipelineWith } from "../../support/clients/http.ts";
 
 test("two edges share a Fastify host, whose hooks, headers, parsers and not-found handler stay its own", async () => {
   const control = async (request) => new Response(await request.text());

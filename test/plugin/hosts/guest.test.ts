@@ -3,7 +3,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { originOf } from "../../support/cache.ts";
-import { startReceiver } from "../../support/receiver.ts";
+import { startReceiver } from "../../support/clients/receiver.ts";
 import { closing, SHORT, stage } from "../../support/stage.ts";
 import { synthetic } from "../../support/synthetic.ts";
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { ORIGIN_TIMEOUT } from "../../../plugin/http/media/transfer.ts";
 import { BLOCK, eventually, noise } from "../../support/cache.ts";
-import { pipelineWith } from "../../support/http.ts";
+import { pipelineWith } from "../../support/clients/http.ts";
 
 test("a request whose bytes the origin only trickles gets 502 in time, and holds nothing", async () => {
   const { get, origin, skip, pipeline } = await pipelineWith({ "a.ts": noise(64 * BLOCK) });

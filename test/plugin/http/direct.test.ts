@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { BLOCK, noise } from "../../support/cache.ts";
-import { ask, pipelineWith, serving, stalledClient } from "../../support/http.ts";
+import { ask, pipelineWith, serving, stalledClient } from "../../support/clients/http.ts";
 import { scratchFolder } from "../../support/scratch.ts";
 
 /** It fits in the kernel's socket buffers, and the film does not. */

@@ -1,6 +1,6 @@
 import express from "express";
 import { expect, test } from "vitest";
-import { ask, pipelineWith, serving } from "../../support/http.ts";
+import { ask, pipelineWith, serving } from "../../support/clients/http.ts";
 
 const PUBLIC = {
   "cache-control": "public, max-age=600, s-maxage=900",

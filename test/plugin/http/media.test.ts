@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { seededRandom } from "../../../plugin/simulation/synthetic.ts";
 import { BLOCK, noise } from "../../support/cache.ts";
-import { pipelineWith } from "../../support/http.ts";
+import { pipelineWith } from "../../support/clients/http.ts";
 
 const FILM = noise(3 * BLOCK + 1000);
 const LENGTH = FILM.length;

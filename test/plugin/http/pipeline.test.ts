@@ -5,7 +5,7 @@ import express from "express";
 import { expect, onTestFinished, test } from "vitest";
 import { pathMatcher } from "../../../plugin/http/match.ts";
 import { BLOCK, noise } from "../../support/cache.ts";
-import { ask, pipelineWith, serving } from "../../support/http.ts";
+import { ask, pipelineWith, serving } from "../../support/clients/http.ts";
 
 const files = { "a.ts": "film", "电影/b 1.ts": "other" };
 const echo = async (request, path) => Response.json({ path, url: request.url, body: await request.text() });

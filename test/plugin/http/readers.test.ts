@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { BLOCK, noise } from "../../support/cache.ts";
-import { mediaPlaylist } from "../../support/hls.ts";
-import { pipelineWith } from "../../support/http.ts";
+import { pipelineWith } from "../../support/clients/http.ts";
+import { mediaPlaylist } from "../../support/media/hls.ts";
 
 const SLICE = 8 * BLOCK;
 const FILM = noise(6 * SLICE);

@@ -3,7 +3,7 @@ import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { SEND_TIMEOUT } from "../../../plugin/http/media/transfer.ts";
 import { BLOCK, gate, noise } from "../../support/cache.ts";
-import { pipelineWith, stalledClient } from "../../support/http.ts";
+import { pipelineWith, stalledClient } from "../../support/clients/http.ts";
 
 /** More than the kernel's socket buffers hold. */
 const FILM = noise(160 * BLOCK);

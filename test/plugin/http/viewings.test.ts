@@ -5,10 +5,10 @@ import { HttpViewings, IDLE_TIMEOUT } from "../../../plugin/http/viewings/viewin
 import { AUTHORIZE_TIMEOUT, mayView } from "../../../plugin/playout/session/authorize.ts";
 import { UserLimits } from "../../../plugin/playout/session/user-limits.ts";
 import { cacheWith, eventually } from "../../support/cache.ts";
-import { ask, pipelineWith, serving, stalledClient } from "../../support/http.ts";
+import { ask, pipelineWith, serving, stalledClient } from "../../support/clients/http.ts";
 import { startRtspEdge } from "../../support/rtsp-edge.ts";
+import { startWebhook } from "../../support/servers/webhook.ts";
 import { closing, LONG, stage } from "../../support/stage.ts";
-import { startWebhook } from "../../support/webhook.ts";
 
 const media = (...uris) => `#EXTM3U\n#EXT-X-TARGETDURATION:4\n${uris.map((uri) => `#EXTINF:4,\n${uri}\n`).join("")}`;
 const FILES = {

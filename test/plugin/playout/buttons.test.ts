@@ -2,8 +2,8 @@ import { describe, expect, test } from "vitest";
 import { SECOND, stepBetween } from "../../../adapters/mpegts/clock.ts";
 import { NULL_PID, PACKET_BYTES, payloadAt, payloadOf, pidOf } from "../../../adapters/mpegts/packet.ts";
 import { pesHeaderBytes, startsPes } from "../../../adapters/mpegts/pes.ts";
-import { startDeck } from "../../support/deck.ts";
-import { errorsIn, faultsOf, packetsIn, pcrsIn } from "../../support/soundness.ts";
+import { errorsIn, faultsOf, packetsIn, pcrsIn } from "../../support/media/soundness.ts";
+import { startDeck } from "../../support/playout/deck.ts";
 import { framesIn, SyntheticTitle, synthetic } from "../../support/synthetic.ts";
 
 const film = synthetic({ bitrate: 800_000, duration: 60, gop: 24 });

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { BUTTON_TIMEOUT } from "../../../plugin/playout/scheduling/deadlines.ts";
-import { startDeck } from "../../support/deck.ts";
-import { faultsOf } from "../../support/soundness.ts";
+import { faultsOf } from "../../support/media/soundness.ts";
+import { startDeck } from "../../support/playout/deck.ts";
 import { synthetic } from "../../support/synthetic.ts";
 
 const film = synthetic({ bitrate: 1_000_000, duration: 120 });

@@ -2,8 +2,8 @@ import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
+import { startReceiver } from "../../support/clients/receiver.ts";
 import { CLI } from "../../support/edge.ts";
-import { startReceiver } from "../../support/receiver.ts";
 import { scratchFolder } from "../../support/scratch.ts";
 import { closing, titleFolder } from "../../support/stage.ts";
 

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { expect, test } from "vitest";
 import { createControl } from "../../../plugin/http/control/api.ts";
-import { startDeck } from "../../support/deck.ts";
+import { startDeck } from "../../support/playout/deck.ts";
 import { PATIENT, SHORT } from "../../support/stage.ts";
 
 test("health fails while a seek can get no memory, but not because the edge is fully booked", async () => {

@@ -4,10 +4,10 @@ import { PACKET_BITS, PACKET_BYTES, pidOf, startsUnit } from "../../../adapters/
 import { parsePmt, writePmt } from "../../../adapters/mpegts/psi.ts";
 import { crc32, SectionReader, sealSection, sectionPackets } from "../../../adapters/mpegts/sections.ts";
 import { Analyser } from "../../../plugin/analysis/analyser.ts";
-import { startDeck } from "../../support/deck.ts";
-import { errorsIn, faultsOf, packetsIn, pcrsIn } from "../../support/soundness.ts";
+import { errorsIn, faultsOf, packetsIn, pcrsIn } from "../../support/media/soundness.ts";
+import { sectionsOn } from "../../support/media/tracks.ts";
+import { startDeck } from "../../support/playout/deck.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";
-import { sectionsOn } from "../../support/tracks.ts";
 
 const short = { bitrate: 600_000, duration: 2.4 };
 const pictures = (bytes) => framesIn(bytes).filter(({ kind }) => kind !== "A");

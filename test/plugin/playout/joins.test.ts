@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { SECOND, stepBetween, WRAP } from "../../../adapters/mpegts/clock.ts";
-import { press, presses } from "../../support/buttons.ts";
-import { startDeck } from "../../support/deck.ts";
-import { faultsOf } from "../../support/soundness.ts";
+import { faultsOf } from "../../support/media/soundness.ts";
+import { press, presses } from "../../support/playout/buttons.ts";
+import { startDeck } from "../../support/playout/deck.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";
 
 const title = (seed) =>

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { SECOND } from "../../../adapters/mpegts/clock.ts";
-import { startDeck } from "../../support/deck.ts";
-import { cut, recount } from "../../support/faults.ts";
+import { cut, recount } from "../../support/media/faults.ts";
+import { startDeck } from "../../support/playout/deck.ts";
 import { synthetic } from "../../support/synthetic.ts";
 
 const SMALL = { memory: 8 << 20, sliceSize: 64 << 10 };

@@ -4,14 +4,14 @@ import { SECOND } from "../../../adapters/mpegts/clock.ts";
 import { pidOf } from "../../../adapters/mpegts/packet.ts";
 import { parsePat } from "../../../adapters/mpegts/psi.ts";
 import { neededFor } from "../../../plugin/playout/multiplex/capacity.ts";
-import { press, presses } from "../../support/buttons.ts";
-import { startDeck } from "../../support/deck.ts";
-import { cut, recount } from "../../support/faults.ts";
-import { masterPlaylist, mediaPlaylist } from "../../support/hls.ts";
-import { lateFramesOf, pcrErrorOf, startMultiplex } from "../../support/multiplex.ts";
-import { errorsIn, packetsIn } from "../../support/soundness.ts";
+import { cut, recount } from "../../support/media/faults.ts";
+import { masterPlaylist, mediaPlaylist } from "../../support/media/hls.ts";
+import { errorsIn, packetsIn } from "../../support/media/soundness.ts";
+import { sectionsOn, titleWith } from "../../support/media/tracks.ts";
+import { press, presses } from "../../support/playout/buttons.ts";
+import { startDeck } from "../../support/playout/deck.ts";
+import { lateFramesOf, pcrErrorOf, startMultiplex } from "../../support/playout/multiplex.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";
-import { sectionsOn, titleWith } from "../../support/tracks.ts";
 
 const tagsOf = (bytes, pids) =>
   framesIn(bytes).flatMap(({ pid, kind, seed, frame }) =>

@@ -3,11 +3,11 @@ import { describe, expect, test } from "vitest";
 import { pidOf } from "../../../adapters/mpegts/packet.ts";
 import { parsePat, parsePmt } from "../../../adapters/mpegts/psi.ts";
 import { analyse } from "../../../plugin/analysis/analyser.ts";
-import { press, presses } from "../../support/buttons.ts";
-import { startDeck } from "../../support/deck.ts";
-import { errorsIn, faultsOf, packetsIn } from "../../support/soundness.ts";
+import { errorsIn, faultsOf, packetsIn } from "../../support/media/soundness.ts";
+import { contentsOf, programFaultsOf, sectionsOn, titleWith } from "../../support/media/tracks.ts";
+import { press, presses } from "../../support/playout/buttons.ts";
+import { startDeck } from "../../support/playout/deck.ts";
 import { fixture, framesIn } from "../../support/synthetic.ts";
-import { contentsOf, programFaultsOf, sectionsOn, titleWith } from "../../support/tracks.ts";
 
 const pidsIn = (bytes) => [...new Set(packetsIn(bytes).map((at) => pidOf(bytes, at)))].sort((a, b) => a - b);
 const itemsOf = (titles) => Object.keys(titles).map((title) => ({ title }));

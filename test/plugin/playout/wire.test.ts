@@ -4,8 +4,8 @@ import { createOrigin } from "../../../adapters/origins/origin.ts";
 import { Cache } from "../../../plugin/cache/cache.ts";
 import { kernelSegmentsSoundly } from "../../../plugin/playout/output/pacers.ts";
 import { Playout } from "../../../plugin/playout/playout.ts";
-import { startOrigin } from "../../support/origin.ts";
-import { startReceiver } from "../../support/receiver.ts";
+import { startReceiver } from "../../support/clients/receiver.ts";
+import { startOrigin } from "../../support/servers/origin.ts";
 import { SyntheticTitle, synthetic } from "../../support/synthetic.ts";
 
 const clip = synthetic({ duration: 0.9, bitrate: 1_200_000 });

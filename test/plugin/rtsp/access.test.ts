@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
+import { connectRtsp, setUpPlaylist } from "../../support/clients/rtsp.ts";
 import { startEdge, startServe } from "../../support/edge.ts";
-import { connectRtsp, setUpPlaylist } from "../../support/rtsp.ts";
 import { startRtspEdge } from "../../support/rtsp-edge.ts";
 import { closing, LONG, PATIENT, titleFolder } from "../../support/stage.ts";
 

@@ -1,7 +1,7 @@
 import { expect, test, vi } from "vitest";
 import { parsePlayseek, parseRange } from "../../../plugin/rtsp/protocol/range.ts";
-import { pacer } from "../../support/channel.ts";
-import { DATED_EPOCH, datedSegments, datedWindow } from "../../support/hls.ts";
+import { DATED_EPOCH, datedSegments, datedWindow } from "../../support/media/hls.ts";
+import { pacer } from "../../support/playout/channel.ts";
 import { startRtspEdge, testReceiver } from "../../support/rtsp-edge.ts";
 import { PATIENT } from "../../support/stage.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";

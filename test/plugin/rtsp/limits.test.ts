@@ -5,7 +5,7 @@ import { Playout } from "../../../plugin/playout/playout.ts";
 import { MESSAGE_TIMEOUT, REPLY_TIMEOUT } from "../../../plugin/rtsp/protocol/connection.ts";
 import { listenRtsp, VIEWER_CONNECTIONS } from "../../../plugin/rtsp/server.ts";
 import { VIEWER_SESSIONS } from "../../../plugin/rtsp/session/sessions.ts";
-import { connectRtsp } from "../../support/rtsp.ts";
+import { connectRtsp } from "../../support/clients/rtsp.ts";
 import { testReceiver } from "../../support/rtsp-edge.ts";
 import { scratchFolder } from "../../support/scratch.ts";
 import { synthetic } from "../../support/synthetic.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { analyse } from "../../../plugin/analysis/analyser.ts";
-import { ON_DEMAND_ID, setUpPlaylist } from "../../support/rtsp.ts";
+import { ON_DEMAND_ID, setUpPlaylist } from "../../support/clients/rtsp.ts";
 import { startOf, startRtspEdge, testReceiver } from "../../support/rtsp-edge.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";
 

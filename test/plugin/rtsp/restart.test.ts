@@ -1,11 +1,11 @@
 import { chmodSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { connectRtsp, ON_DEMAND_ID, setUpPlaylist } from "../../support/clients/rtsp.ts";
 import { startServe } from "../../support/edge.ts";
-import { startOrigin } from "../../support/origin.ts";
-import { connectRtsp, ON_DEMAND_ID, setUpPlaylist } from "../../support/rtsp.ts";
 import { startOf, startRtspEdge, testReceiver } from "../../support/rtsp-edge.ts";
 import { scratchFolder } from "../../support/scratch.ts";
+import { startOrigin } from "../../support/servers/origin.ts";
 import { closing, PATIENT } from "../../support/stage.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";
 

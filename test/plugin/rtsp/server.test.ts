@@ -1,6 +1,6 @@
 import { parse } from "sdp-transform";
 import { expect, test, vi } from "vitest";
-import { connectRtsp } from "../../support/rtsp.ts";
+import { connectRtsp } from "../../support/clients/rtsp.ts";
 import { startOf, startRtspEdge, testReceiver } from "../../support/rtsp-edge.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";
 

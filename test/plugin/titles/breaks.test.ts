@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { SECOND, WRAP } from "../../../adapters/mpegts/clock.ts";
-import { startDeck } from "../../support/deck.ts";
+import { startDeck } from "../../support/playout/deck.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";
 
 /** Recordings one after another, each given by how long it lasts and what its clock first reads. */

@@ -5,9 +5,9 @@ import { NULL_PID, PACKET_BYTES, payloadPacket, pcrPacket, pidOf } from "../../.
 import { parsePmt, writePat, writePmt } from "../../../adapters/mpegts/psi.ts";
 import { SectionReader, sectionPackets } from "../../../adapters/mpegts/sections.ts";
 import { openTitle } from "../../../plugin/titles/open.ts";
-import { startDeck } from "../../support/deck.ts";
-import { mediaPlaylist } from "../../support/hls.ts";
-import { errorsIn, packetsIn, pcrsIn } from "../../support/soundness.ts";
+import { mediaPlaylist } from "../../support/media/hls.ts";
+import { errorsIn, packetsIn, pcrsIn } from "../../support/media/soundness.ts";
+import { startDeck } from "../../support/playout/deck.ts";
 import { framesIn, synthetic } from "../../support/synthetic.ts";
 
 const base = { bitrate: 800_000, duration: 6 };

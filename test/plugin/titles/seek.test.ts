@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { SECOND, WRAP } from "../../../adapters/mpegts/clock.ts";
-import { startDeck } from "../../support/deck.ts";
+import { startDeck } from "../../support/playout/deck.ts";
 import { framesIn, SyntheticTitle, synthetic } from "../../support/synthetic.ts";
 
 /** Seeks a held session, and plays just enough to see where it landed. */

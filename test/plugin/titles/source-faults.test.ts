@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { PACKET_BYTES, pidOf } from "../../../adapters/mpegts/packet.ts";
-import { startDeck } from "../../support/deck.ts";
-import { packetsIn } from "../../support/soundness.ts";
+import { packetsIn } from "../../support/media/soundness.ts";
+import { startDeck } from "../../support/playout/deck.ts";
 import { SyntheticTitle } from "../../support/synthetic.ts";
 
 const source = new SyntheticTitle({ bitrate: 800_000, duration: 24 });

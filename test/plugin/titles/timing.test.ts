@@ -3,8 +3,8 @@ import { describe, expect, test } from "vitest";
 import { SlicecastError } from "../../../adapters/errors.ts";
 import { SECOND, WRAP } from "../../../adapters/mpegts/clock.ts";
 import { PACKET_BYTES, pcrPacket, pidOf } from "../../../adapters/mpegts/packet.ts";
-import { startDeck } from "../../support/deck.ts";
-import { packetsIn, pcrsIn } from "../../support/soundness.ts";
+import { packetsIn, pcrsIn } from "../../support/media/soundness.ts";
+import { startDeck } from "../../support/playout/deck.ts";
 import { SyntheticTitle, synthetic } from "../../support/synthetic.ts";
 
 const base = { bitrate: 800_000, duration: 6 };

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { noise, originOf } from "../../../support/cache.ts";
+import { startReceiver } from "../../../support/clients/receiver.ts";
 import { startEdge } from "../../../support/edge.ts";
-import { startReceiver } from "../../../support/receiver.ts";
 import { SyntheticTitle } from "../../../support/synthetic.ts";
 
 const MIB = 1 << 20;

@@ -5,9 +5,9 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { analyse } from "../../../../plugin/analysis/analyser.ts";
 import { listen } from "../../../../plugin/http/listen.ts";
+import { startReceiver } from "../../../support/clients/receiver.ts";
 import { controlClient, TOKEN } from "../../../support/edge.ts";
-import { startOrigin } from "../../../support/origin.ts";
-import { startReceiver } from "../../../support/receiver.ts";
+import { startOrigin } from "../../../support/servers/origin.ts";
 import { closing, LONG, PATIENT, SHORT, stage, titleFolder } from "../../../support/stage.ts";
 
 test("a session is started, read, steered and stopped", async () => {

@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parsePat } from "../../../../adapters/mpegts/psi.ts";
-import { packager } from "../../../support/hls.ts";
-import { startReceiver } from "../../../support/receiver.ts";
+import { startReceiver } from "../../../support/clients/receiver.ts";
+import { packager } from "../../../support/media/hls.ts";
+import { contentsOf, programFaultsOf, sectionsOn, titleWith } from "../../../support/media/tracks.ts";
 import { scratchFolder } from "../../../support/scratch.ts";
 import { closing, PATIENT, stage } from "../../../support/stage.ts";
-import { contentsOf, programFaultsOf, sectionsOn, titleWith } from "../../../support/tracks.ts";
 
 const library = () =>
   scratchFolder({

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { HISTORY_SECONDS, History } from "../../../../plugin/playout/history/history.ts";
 import { MOST_ENTRIES, SessionTimeline } from "../../../../plugin/playout/history/timeline.ts";
-import { startDeck } from "../../../support/deck.ts";
+import { startDeck } from "../../../support/playout/deck.ts";
 import { stage } from "../../../support/stage.ts";
 import { damaged, SyntheticTitle, synthetic } from "../../../support/synthetic.ts";
 

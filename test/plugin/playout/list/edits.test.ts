@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { itemsOf, shortTitles, startListDeck, titlesPlayed } from "../../../support/lists.ts";
-import { startMultiplex } from "../../../support/multiplex.ts";
-import { errorsIn, faultsOf } from "../../../support/soundness.ts";
+import { errorsIn, faultsOf } from "../../../support/media/soundness.ts";
+import { itemsOf, shortTitles, startListDeck, titlesPlayed } from "../../../support/playout/lists.ts";
+import { startMultiplex } from "../../../support/playout/multiplex.ts";
 import { framesIn, synthetic } from "../../../support/synthetic.ts";
 
 const titles = shortTitles("a", "b", "c", "d");

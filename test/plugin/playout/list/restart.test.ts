@@ -2,9 +2,9 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { controlClient } from "../../../support/edge.ts";
-import { itemsOf } from "../../../support/lists.ts";
+import { errorsIn } from "../../../support/media/soundness.ts";
+import { itemsOf } from "../../../support/playout/lists.ts";
 import { scratchFolder } from "../../../support/scratch.ts";
-import { errorsIn } from "../../../support/soundness.ts";
 import { PATIENT, stage } from "../../../support/stage.ts";
 import { framesIn, synthetic } from "../../../support/synthetic.ts";
 

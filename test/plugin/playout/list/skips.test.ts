@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { itemsOf, shortTitles, startListDeck, titlesPlayed } from "../../../support/lists.ts";
-import { faultsOf } from "../../../support/soundness.ts";
+import { faultsOf } from "../../../support/media/soundness.ts";
+import { itemsOf, shortTitles, startListDeck, titlesPlayed } from "../../../support/playout/lists.ts";
 import { synthetic } from "../../../support/synthetic.ts";
 
 const titles = shortTitles("a", "advert", "b", "slate");

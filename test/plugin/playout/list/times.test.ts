@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { PACKET_BYTES } from "../../../../adapters/mpegts/packet.ts";
-import { itemsOf, shortTitles, startListDeck, titlesPlayed } from "../../../support/lists.ts";
-import { faultsOf } from "../../../support/soundness.ts";
+import { faultsOf } from "../../../support/media/soundness.ts";
+import { itemsOf, shortTitles, startListDeck, titlesPlayed } from "../../../support/playout/lists.ts";
 import { framesIn, synthetic } from "../../../support/synthetic.ts";
 
 const GOP = 0.48;

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { startReceiver } from "../../../support/receiver.ts";
+import { startReceiver } from "../../../support/clients/receiver.ts";
 import { remote } from "../../../support/remote.ts";
 
 test("with no descriptor left, a stream that needs a socket is refused, and nothing else is harmed", async () => {

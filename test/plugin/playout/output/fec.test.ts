@@ -2,8 +2,8 @@ import { expect, onTestFinished, test } from "vitest";
 import { parseDestination } from "../../../../adapters/destination.ts";
 import { FecDecoder, parseFec } from "../../../../adapters/fec.ts";
 import { startEdge } from "../../../support/edge.ts";
-import { sendWithFec } from "../../../support/fec.ts";
-import { startOrigin } from "../../../support/origin.ts";
+import { sendWithFec } from "../../../support/media/fec.ts";
+import { startOrigin } from "../../../support/servers/origin.ts";
 import { synthetic } from "../../../support/synthetic.ts";
 
 const title = synthetic({ duration: 0.4, bitrate: 20e6 });

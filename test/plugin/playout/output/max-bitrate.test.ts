@@ -4,8 +4,8 @@ import { monotonic } from "../../../../adapters/time.ts";
 import { Cache } from "../../../../plugin/cache/cache.ts";
 import { Networks } from "../../../../plugin/playout/output/networks.ts";
 import { Playout } from "../../../../plugin/playout/playout.ts";
-import { startOrigin } from "../../../support/origin.ts";
-import { startReceiver } from "../../../support/receiver.ts";
+import { startReceiver } from "../../../support/clients/receiver.ts";
+import { startOrigin } from "../../../support/servers/origin.ts";
 import { synthetic } from "../../../support/synthetic.ts";
 
 test("a stream above its booking is held to maxBitrate and says so, until that is raised, and its neighbour loses nothing", async () => {

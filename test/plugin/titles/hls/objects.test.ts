@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { purgeTitle, warmTitle } from "../../../../plugin/titles/hls/objects.ts";
 import { BLOCK, cacheOf, noise } from "../../../support/cache.ts";
-import { liveWindow, mediaPlaylist, packager } from "../../../support/hls.ts";
+import { liveWindow, mediaPlaylist, packager } from "../../../support/media/hls.ts";
 
 const FRESH = { "cache-control": "max-age=3600" };
 const same = (key) => key;

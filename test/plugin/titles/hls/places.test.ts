@@ -1,8 +1,8 @@
 // Places in a live playlist that outlast a session: media sequence numbers, and times of day.
 import { expect, test } from "vitest";
 import { parsePlaylist } from "../../../../adapters/hls/playlist.ts";
-import { startDeck } from "../../../support/deck.ts";
-import { DATED_EPOCH, DATED_SECONDS, datedSegments, datedWindow, mediaPlaylist } from "../../../support/hls.ts";
+import { DATED_EPOCH, DATED_SECONDS, datedSegments, datedWindow, mediaPlaylist } from "../../../support/media/hls.ts";
+import { startDeck } from "../../../support/playout/deck.ts";
 import { framesIn } from "../../../support/synthetic.ts";
 
 const segments = datedSegments(40);

@@ -4,9 +4,9 @@ import { SECOND } from "../../../../adapters/mpegts/clock.ts";
 import { hasPcr, PACKET_BYTES, PAT_PID, pidOf } from "../../../../adapters/mpegts/packet.ts";
 import { analyse } from "../../../../plugin/analysis/analyser.ts";
 import { eventually, originOf } from "../../../support/cache.ts";
+import { startReceiver } from "../../../support/clients/receiver.ts";
 import { startEdge } from "../../../support/edge.ts";
-import { masterPlaylist, mediaPlaylist, packager } from "../../../support/hls.ts";
-import { startReceiver } from "../../../support/receiver.ts";
+import { masterPlaylist, mediaPlaylist, packager } from "../../../support/media/hls.ts";
 import { framesIn, synthetic } from "../../../support/synthetic.ts";
 
 const SEGMENT_SECONDS = 0.96;

@@ -8,7 +8,7 @@ import { Cache } from "../../../../plugin/cache/cache.ts";
 import { MAX_LIVE_SILENCE, PlaylistSource } from "../../../../plugin/titles/hls/playlist.ts";
 import { readPlaylist } from "../../../../plugin/titles/hls/snapshot.ts";
 import { Variants } from "../../../../plugin/titles/hls/variants.ts";
-import { liveWindow, masterPlaylist, mediaPlaylist, packager } from "../../../support/hls.ts";
+import { liveWindow, masterPlaylist, mediaPlaylist, packager } from "../../../support/media/hls.ts";
 
 const SEGMENTS = Object.fromEntries(
   ["", "new"].flatMap((prefix) => Array.from({ length: 120 }, (_, n) => [`${prefix}${n}.ts`, Buffer.alloc(1000, n)])),

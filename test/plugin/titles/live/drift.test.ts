@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { watchDrifting } from "../../../support/drift.ts";
+import { watchDrifting } from "../../../support/playout/drift.ts";
 
 // In an hour the clocks part by 1.4 s. test/bench/live/drift.ts runs 100 ppm for 48 hours.
 test.each([

@@ -1,11 +1,11 @@
 import { createSocket } from "node:dgram";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { ask, stalledClient } from "../../../support/clients/http.ts";
 import { startServe } from "../../../support/edge.ts";
-import { onFreePorts } from "../../../support/fec.ts";
-import { ask, stalledClient } from "../../../support/http.ts";
-import { startOrigin } from "../../../support/origin.ts";
+import { onFreePorts } from "../../../support/media/fec.ts";
 import { scratchFolder } from "../../../support/scratch.ts";
+import { startOrigin } from "../../../support/servers/origin.ts";
 import { closing, PATIENT, SHORT, stage } from "../../../support/stage.ts";
 import { framesIn, synthetic } from "../../../support/synthetic.ts";
 

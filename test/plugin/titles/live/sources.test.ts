@@ -5,11 +5,11 @@ import { expect, onTestFinished, test } from "vitest";
 import { payloadPacket } from "../../../../adapters/mpegts/packet.ts";
 import { Input } from "../../../../plugin/titles/live/sources/input.ts";
 import { RtpOrder } from "../../../../plugin/titles/live/sources/rtp-order.ts";
-import { broadcast, pacer } from "../../../support/channel.ts";
-import { type Deck, startDeck } from "../../../support/deck.ts";
-import { onFreePorts, sendWithFec } from "../../../support/fec.ts";
-import { serving } from "../../../support/http.ts";
-import { errorsIn } from "../../../support/soundness.ts";
+import { serving } from "../../../support/clients/http.ts";
+import { onFreePorts, sendWithFec } from "../../../support/media/fec.ts";
+import { errorsIn } from "../../../support/media/soundness.ts";
+import { broadcast, pacer } from "../../../support/playout/channel.ts";
+import { type Deck, startDeck } from "../../../support/playout/deck.ts";
 import { closing, PATIENT, stage } from "../../../support/stage.ts";
 import { framesIn, synthetic } from "../../../support/synthetic.ts";
 

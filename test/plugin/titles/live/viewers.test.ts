@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { SECOND } from "../../../../adapters/mpegts/clock.ts";
 import { ChannelTitle } from "../../../../plugin/titles/live/channel-title.ts";
-import { broadcast } from "../../../support/channel.ts";
-import { startDeck } from "../../../support/deck.ts";
-import { errorsIn, faultsOf } from "../../../support/soundness.ts";
+import { errorsIn, faultsOf } from "../../../support/media/soundness.ts";
+import { broadcast } from "../../../support/playout/channel.ts";
+import { startDeck } from "../../../support/playout/deck.ts";
 import { framesIn, synthetic } from "../../../support/synthetic.ts";
 
 const BITRATE = 500_000;
