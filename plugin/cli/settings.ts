@@ -41,7 +41,12 @@ const variable = (name: string) => `SLICECAST_${kebab(name).replaceAll("-", "_")
 /** Scalars stay text for the schema to read, so that a token such as 0123 or 1e5 is not turned into a number. */
 export function fromYaml(text: string, source: string): unknown {
   try {
-    return parse(text, { schema: "failsafe", customTags: ["null"], merge: true, logLevel: "error" });
+    return parse(text.replace(/\r\n?/g, "\n"), {
+      schema: "failsafe",
+      customTags: ["null"],
+      merge: true,
+      logLevel: "error",
+    });
   } catch (error) {
     // The parser's own message quotes the text, which may hold a secret.
     const { code = "BAD_ALIAS", linePos } = error as YAMLError;

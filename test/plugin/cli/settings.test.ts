@@ -50,6 +50,7 @@ test("a list is a repeated flag, or a YAML list in the environment", async () =>
 });
 
 test.each([
+  ["lines that end in CR alone", YAML.replaceAll("\n", "\r")],
   ["a byte order mark and CRLF", `\ufeff${YAML.replaceAll("\n", "\r\n")}`],
   ["a document marker, comments and blank lines", `---\n# hub 7\n\n${YAML.replaceAll("\n", "  # note\n\n")}`],
   ["options left empty", `${YAML}readToken:\nwebhook: null\nstateFile: ~\n`],
