@@ -24,11 +24,11 @@ const ENCODES = {
   "carrier-cbr.ts": [NOISE.replace("SWING", "5"), "mpeg2video -b:v 3M -maxrate 3M -bufsize 1800k -bf 2 -muxrate 3750k"],
   "carrier-vbr-7.ts": [
     NOISE.replace("SWING", "7"),
-    "libx264 -preset ultrafast -g 25 -crf 20 -maxrate 4M -bufsize 1500k",
+    "libx264 -preset ultrafast -g 25 -crf 30 -maxrate 3M -bufsize 1200k",
   ],
   "carrier-vbr-9.ts": [
     NOISE.replace("SWING", "9"),
-    "libx264 -preset ultrafast -g 50 -crf 20 -maxrate 5M -bufsize 1500k",
+    "libx264 -preset ultrafast -g 50 -crf 30 -maxrate 4M -bufsize 1200k",
   ],
 };
 
